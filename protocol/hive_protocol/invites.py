@@ -1,0 +1,79 @@
+"""Invite tokens, and the proof that a joining device holds one.
+
+The secret never travels. It seeds a *ticket*, the transport key with which a newcomer gets through
+the door of the inviter or of a hub, and it keys a proof over the newcomer's own keys. A hub can
+therefore pass a join on, but cannot swap in keys of its own.
+"""
+
+import base64
+import hmac
+from hashlib import sha256
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+from hive_protocol import codec
+from hive_protocol.codec import Hash, PublicKey
+from hive_protocol.errors import MalformedError
+from hive_protocol.keys import Identity, transport_pair
+from hive_protocol.messages import Join
+from hive_protocol.projections.addresses import Addresses
+
+PREFIX = "hive1"
+SECRET_BYTES = 16
+_CHECK_BYTES = 4
+
+
+class Door(Struct, frozen=True, array_like=True):
+    """A member that listens: the inviter, or a hub that it is connected to."""
+
+    transport: PublicKey
+    addresses: Addresses
+
+
+class Token(Struct, frozen=True, array_like=True):
+    workspace: Hash
+    inviter: PublicKey
+    secret: Annotated[bytes, Meta(min_length=SECRET_BYTES, max_length=SECRET_BYTES)]
+    doors: Annotated[tuple[Door, ...], Meta(min_length=1, max_length=8)]
+
+    def spell(self) -> str:
+        """Letters and digits only, so a double click selects it and no shell or chat mangles it."""
+        data = codec.encode(codec.unshaped(self))
+        return PREFIX + base64.b32encode(data + _check(data)).decode().rstrip("=").lower()
+
+    def join(self, device: Identity, name: str) -> Join:
+        ticket, _ = ticket_pair(self.secret)
+        proof = _proof(self.secret, self.workspace, device.key, device.transport, name)
+        return Join(ticket, device.key, device.transport, name, proof)
+
+
+def read_token(text: str) -> Token:
+    """Read a token as pasted: perhaps wrapped over lines, in quotes or in another letter case."""
+    text = "".join(text.split()).strip("'\"`").lower()
+    if not text.startswith(PREFIX):
+        raise MalformedError(f"a token starts with {PREFIX}")
+    digits = text.removeprefix(PREFIX).upper()
+    try:
+        data = base64.b32decode(digits + "=" * (-len(digits) % 8))
+    except ValueError as error:
+        raise MalformedError("it is cut short or mistyped") from error
+    if _check(data[:-_CHECK_BYTES]) != data[-_CHECK_BYTES:]:
+        raise MalformedError("it is cut short or mistyped")
+    return codec.shaped(codec.decode(data[:-_CHECK_BYTES]), Token)
+
+
+def ticket_pair(secret: bytes) -> tuple[bytes, bytes]:
+    return transport_pair(sha256(b"hive ticket v1\0" + secret).digest())
+
+
+def proves(join: Join, secret: bytes, workspace: bytes) -> bool:
+    return hmac.compare_digest(join.proof, _proof(secret, workspace, join.device, join.transport, join.name))
+
+
+def _proof(secret: bytes, workspace: bytes, device: bytes, transport: bytes, name: str) -> bytes:
+    return hmac.digest(secret, b"hive join v1\0" + workspace + device + transport + name.encode(), "sha256")
+
+
+def _check(data: bytes) -> bytes:
+    return sha256(data).digest()[:_CHECK_BYTES]

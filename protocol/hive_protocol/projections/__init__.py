@@ -1,0 +1,21 @@
+"""One module a subject: its events, and what they mean. A new event kind is listed here."""
+
+from hive_protocol.commit import Class
+from hive_protocol.events import Setting, Vocabulary
+from hive_protocol.membership import MEMBERSHIP
+from hive_protocol.projections import addresses, calls, catalog, trust
+
+_SETTINGS: list[type[Setting]] = [
+    addresses.AddressesAnnounced,
+    catalog.McpInstalled,
+    catalog.McpRemoved,
+    catalog.McpEnabled,
+    catalog.McpDisabled,
+    trust.TrustChanged,
+    trust.TrustLocked,
+]
+
+SETTINGS = Vocabulary(_SETTINGS)
+TABLES = tuple(dict.fromkeys(kind.table for kind in _SETTINGS))
+ACTIVITY = Vocabulary([calls.ToolCalled])
+VOCABULARIES = {Class.MEMBERSHIP: MEMBERSHIP, Class.STATE: SETTINGS, Class.ACTIVITY: ACTIVITY}

@@ -1,0 +1,63 @@
+"""Replicated state: tables of registers, folded from state commits in any order."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from hive_protocol.events import INDEX_BYTES, Key, Unreadable
+from hive_protocol.graph import Stored
+from hive_protocol.membership import Role
+from hive_protocol.projections import SETTINGS, TABLES
+from hive_protocol.registers import Register, Write
+
+
+class State:
+    def __init__(self) -> None:
+        self.tables: dict[str, dict[Key, Register[Any]]] = {table: {} for table in TABLES}
+        self.unreadable: Counter[str] = Counter()
+        self.must_understand: set[str] = set()
+
+    def fold(self, stored: Stored, standing: Role | None) -> None:
+        """Take in one state commit. This loop is the cost of a replay, so it stays flat."""
+        commit, depth, tables = stored.commit, stored.place.depth, self.tables
+        commit_id, author, time_ms = commit.id, commit.header.author, commit.header.time_ms
+        events: list[Any] = SETTINGS.read(commit.records)
+        for index, event in enumerate(events):
+            if type(event) is Unreadable:
+                if standing:
+                    self._skip(event)
+                continue
+            table, key = tables[event.table], event.key(author)
+            register = table.get(key)
+            if register is None:
+                register = table[key] = Register()
+            write = Write(commit_id + index.to_bytes(INDEX_BYTES), depth, author, time_ms, event)
+            if standing == "admin" or (standing and not event.admin_only):
+                register.count(write)
+            else:
+                register.discount(write)
+
+    def _skip(self, event: Unreadable) -> None:
+        self.unreadable[event.kind] += 1
+        if event.must:
+            self.must_understand.add(event.kind)
+
+    def live(self, table: str, key: Key) -> list[Write[Any]]:
+        register = self.tables[table].get(key)
+        return register.ranked() if register else []
+
+    def registers(self, table: str) -> Iterable[Key]:
+        return self.tables[table].keys()
+
+    def live_ids(self) -> list[bytes]:
+        """An id fixes its event, so these stand for the whole state."""
+        return sorted(id for table in self.tables.values() for r in table.values() for id in r.live)
+
+    def conflicts(self) -> Iterator[list[Write[Any]]]:
+        """The live writes, winner first, of each register whose writers disagree."""
+        for table in self.tables.values():
+            for register in table.values():
+                if len(register.live) > 1:
+                    winner, *others = writes = register.ranked()
+                    if any(other.event.meaning() != winner.event.meaning() for other in others):
+                        yield writes
