@@ -1,0 +1,3 @@
+"""hive's daemon and its clients. The public Python API is `hived.client`."""
+
+__all__: list[str] = []

@@ -1,0 +1,1 @@
+"""What belongs to this device and is never shared: paths, keys, secrets and settings."""

@@ -1,0 +1,33 @@
+"""What this device remembers about a workspace, apart from its log."""
+
+from msgspec import Struct, field
+
+from hive_protocol.membership import Role
+
+
+class OpenInvite(Struct):
+    secret: bytes
+    role: Role
+    expires_ms: int
+    used_by: bytes | None = None
+
+
+class Dismissal(Struct):
+    """A peer's proof that this device was removed. It stands until that peer takes us back."""
+
+    told_by: bytes
+    reason: str
+
+
+class Settings(Struct, omit_defaults=True):
+    name: str = ""
+    hub: bool = False
+    projects: list[str] = field(default_factory=list)
+    listen: str | None = None
+    advertise: list[str] = field(default_factory=list)
+    contacts: dict[bytes, list[str]] = field(default_factory=dict)
+    """Members' transport keys and addresses, so that a device with no log can fetch one."""
+    dial: list[str] = field(default_factory=list)
+    """Addresses from `hive peers add`."""
+    invites: list[OpenInvite] = field(default_factory=list)
+    dismissal: Dismissal | None = None

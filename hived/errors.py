@@ -1,0 +1,56 @@
+"""The errors that users see. They cross the control socket as a code, a message and a hint."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class HiveError(Exception):
+    """hive refused, or could not do, what was asked. `hint` says what to do about it."""
+
+    code = "refused"
+
+    def __init__(self, message: str, hint: str = "") -> None:
+        super().__init__(message)
+        self.message = message
+        self.hint = hint
+
+
+class ConfirmationError(HiveError):
+    """Nothing was done. `preview` says what would be; repeat the call with `yes=True` to do it."""
+
+    code = "confirm"
+
+    def __init__(self, message: str, hint: str = "", preview: str = "") -> None:
+        super().__init__(message, hint or "run it again with --yes to confirm")
+        self.preview = preview
+
+
+class CursorError(HiveError):
+    """The cursor is from another store, or from before a restore. Read from the start instead."""
+
+    code = "cursor"
+
+
+class DaemonGoneError(HiveError):
+    """The daemon stopped before it answered. A change may or may not have been recorded."""
+
+    code = "gone"
+
+
+def from_wire(error: dict[str, str]) -> HiveError:
+    if error["code"] == ConfirmationError.code:
+        return ConfirmationError(error["message"], error["hint"], error["preview"])
+    kind = {kind.code: kind for kind in (CursorError, DaemonGoneError)}.get(error["code"], HiveError)
+    return kind(error["message"], error["hint"])
+
+
+def to_wire(error: HiveError) -> dict[str, str]:
+    preview = {"preview": error.preview} if isinstance(error, ConfirmationError) else {}
+    return {"code": error.code, "message": error.message, "hint": error.hint, **preview}
+
+
+def nearest(word: str, known: Iterable[str], otherwise: str) -> str:
+    """A hint for a name that is not known."""
+    by_case = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(word.lower(), by_case, n=1)
+    return f"did you mean {by_case[close[0]]}? Otherwise, {otherwise}" if close else otherwise

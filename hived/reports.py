@@ -1,0 +1,212 @@
+"""What commands return. The same shapes cross the control socket and are printed by `--json`."""
+
+from typing import Any, Literal, TypedDict
+
+Level = Literal["allow", "ask", "deny"]
+Role = Literal["viewer", "member", "admin"]
+
+
+class Entry(TypedDict):
+    position: int
+    cursor: str
+    id: str
+    kind: str
+    author: str
+    device: str
+    time: str
+    data: dict[str, Any]
+    void: bool
+    summary: str
+
+
+class EntryPage(TypedDict):
+    events: list[Entry]
+    cursor: str
+    more: bool
+
+
+class Change(TypedDict):
+    """One write to a setting."""
+
+    id: str
+    author: str
+    time: str
+    summary: str
+
+
+class Conflict(TypedDict):
+    subject: str
+    winner: Change
+    losers: list[Change]
+
+
+class Peer(TypedDict):
+    name: str
+    device: str
+    connected: bool
+    addresses: list[str]
+    behind: int | None
+    ahead: int | None
+    reason: str | None
+
+
+class Member(TypedDict):
+    name: str
+    device: str
+    role: Role
+    removed: bool
+    this_device: bool
+
+
+class Health(TypedDict):
+    health: Literal["ok", "degraded", "down", "none"]
+    servers: int
+    enabled: int
+
+
+class Status(TypedDict):
+    workspace: str
+    workspace_name: str
+    device: str
+    device_name: str | None
+    role: Role | None
+    pid: int
+    socket: str
+    listen: str | None
+    events: int
+    heads: list[str]
+    digest: str
+    peers: list[Peer]
+    mcp: Health
+    conflicts: list[Conflict]
+    unknown_kinds: dict[str, int]
+    warnings: list[str]
+
+
+class Server(TypedDict):
+    id: str
+    transport: Literal["stdio", "http", "sse"]
+    command: str | None
+    args: list[str]
+    url: str | None
+    env: dict[str, str]
+    headers: dict[str, str]
+    cwd: str | None
+    auth_token_env: str | None
+    autoload: bool
+    allowed_in_runtimes: list[str]
+    target: str
+    enabled: bool
+    status: str
+    installed_by: str
+
+
+class KeptSecret(TypedDict):
+    name: str
+    where: str
+
+
+class Installed(TypedDict):
+    server: Server
+    outcome: Literal["installed", "replaced", "unchanged"]
+    kept_local: list[KeptSecret]
+
+
+class Installation(TypedDict):
+    servers: list[Installed]
+    warnings: list[str]
+
+
+class Outcome(TypedDict):
+    changed: bool
+    notes: list[str]
+
+
+class Trust(TypedDict):
+    server: str
+    tool: str
+    session: str | None
+    level: Level
+    locked: bool
+    author: str
+
+
+class Secret(TypedDict):
+    name: str
+    server: str | None
+
+
+class Invite(TypedDict):
+    token: str
+    role: Role
+    expires: str
+    addresses: list[str]
+    warnings: list[str]
+
+
+class Synced(TypedDict):
+    synced: list[str]
+    unreachable: list[Peer]
+
+
+class Removal(TypedDict):
+    name: str
+    voided: int
+    restored: int
+    notes: list[str]
+
+
+class Verification(TypedDict):
+    ok: bool
+    commits: int
+    events: int
+    problems: list[str]
+
+
+class Step(Change):
+    """A write in the history of a setting."""
+
+    state: Literal["current", "lost", "replaced", "void"]
+    replaces: list[str]
+
+
+class Explanation(TypedDict):
+    answer: str
+    decided_by: str | None
+    history: list[Step]
+
+
+class PastState(TypedDict):
+    at: Change
+    events: int
+    digest: str
+    members: list[Member]
+    servers: list[Server]
+    trust: list[Trust]
+    conflicts: list[Conflict]
+
+
+class Backup(TypedDict):
+    path: str
+    commits: int
+
+
+class Restored(TypedDict):
+    commits: int
+    added: int
+    warnings: list[str]
+
+
+class Founded(TypedDict):
+    workspace: str
+    workspace_name: str
+    device_name: str
+    recovery_key: str
+
+
+class Joined(TypedDict):
+    workspace: str
+    workspace_name: str
+    device_name: str
+    role: Role
+    events: int
