@@ -144,6 +144,11 @@ class Invite(TypedDict):
     warnings: list[str]
 
 
+class Listening(TypedDict):
+    listen: str | None
+    addresses: list[str]
+
+
 class Synced(TypedDict):
     synced: list[str]
     unreachable: list[Peer]

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import socket
 import stat
 from pathlib import Path
 
@@ -53,6 +54,11 @@ class Folder:
         self.home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.path.parent.mkdir(mode=0o700, exist_ok=True)
         self.path.mkdir(mode=0o700, exist_ok=True)
+
+    def is_served(self) -> bool:
+        """Whether a daemon answers."""
+        with socket.socket(socket.AF_UNIX) as probe:
+            return probe.connect_ex(str(self.socket())) == 0
 
     def socket(self, suffix: str = "sock") -> Path:
         """A short path in a folder that only this user can enter."""

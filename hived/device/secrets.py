@@ -38,7 +38,9 @@ class Secrets:
             if not re.fullmatch(NAME, name):
                 raise HiveError(f"{name} cannot name a secret", "use letters, digits and _, as in API_TOKEN")
             if not value or "\0" in value or len(value.encode()) > limits.SECRET_BYTES:
-                raise HiveError(f"the value of {name} is unusable", "give text of 1 byte to 64 KiB, without NUL")
+                raise HiveError(
+                    f"the value of {name} is unusable", "give text of 1 byte to 64 KiB, without NUL"
+                )
         with self._document.edit() as stored:
             stored.by_server.setdefault(server or _ANY_SERVER, {}).update(values)
 

@@ -158,7 +158,7 @@ class Store:
         return (row.stored for row in self.rows(classes=[class_]))
 
     def rows(
-        self, start: int | None = None, *, classes: Collection[Class] = Class, descending: bool = False
+        self, start: int | None = None, *, classes: Collection[Class] = tuple(Class), descending: bool = False
     ) -> Iterator[Row]:
         """Commits in order, from the one that starts at or next beyond a position."""
         wanted = " OR ".join(f"class = {class_.value}" for class_ in classes)

@@ -75,6 +75,7 @@ class Writer:
         self._work = trio.Event()
         self._noted = trio.Event()
         self._changed = trio.Event()
+        self._revealing = False
         self._snapshot_commits = self.replica.graph.commits
 
     async def append(
@@ -87,6 +88,12 @@ class Writer:
         result: T = await self._submit(_Append(command, class_, signer or self._device.identity))
         return result
 
+    def rehearse(self, command: Callable[[Draft], T]) -> T:
+        """Raise what `append` would, and append nothing: for a command with an outside effect to come."""
+        if refusal := self.refusal():
+            raise refusal
+        return self.replica.draft(self._device.identity.key).run(command)
+
     async def accept(self, commits: Sequence[Commit], source: object = None) -> int:
         """Store what can be stored of others' commits, and return how many that was."""
         added: int = await self._submit(_Accept(commits, source))
@@ -98,10 +105,29 @@ class Writer:
             self._activity.append(event)
             self._noted.set()
 
+    async def flush_activity(self) -> None:
+        """Return once the activity noted so far is durable."""
+        if self._activity:
+            self._queue_activity()
+            await self.accept([])
+
     async def changed(self, since: int) -> None:
         """Wait until the log has grown past a position."""
         while self.log.position <= since:
             await self._changed.wait()
+
+    async def settled(self) -> None:
+        """Wait until no batch is half folded, so that state and graph agree."""
+        while self._revealing:
+            await self._changed.wait()
+
+    def require_admin(self, doing: str, key: bytes | None = None) -> None:
+        key, membership = key or self._device.identity.key, self.replica.membership
+        if refusal := self.refusal(key):
+            raise refusal
+        if membership.role(key) != "admin":
+            admins = ", ".join(member.name for member in membership.present() if member.role == "admin")
+            raise HiveError(f"only an admin can {doing}", f"ask one of: {admins or 'the recovery key'}")
 
     def refusal(self, key: bytes | None = None) -> HiveError | None:
         """Why a key, by default this device's, cannot append now."""
@@ -113,15 +139,21 @@ class Writer:
             return HiveError(self.failure, "free some disk space, then run `hive down` and try again")
         if member and member.removal:
             act = member.removal
-            return HiveError(f"this device was removed: {membership.name_of(act.author)} {act.event.describe()}", rejoin)
+            return HiveError(
+                f"this device was removed: {membership.name_of(act.author)} {act.event.describe()}", rejoin
+            )
         if dismissal and key == own:
             return HiveError(f"this device was removed: {dismissal.reason}", rejoin)
         if membership.role(key) == "viewer":
-            return HiveError("this device is a viewer, and cannot write", "an admin can run `hive members promote`")
+            return HiveError(
+                "this device is a viewer, and cannot write", "an admin can run `hive members promote`"
+            )
         if membership.role(key) is None and key in membership.storable:
             return HiveError("this device's admission is void, because its inviter was removed", rejoin)
         if membership.role(key) is None:
-            return HiveError("this device has not fetched the workspace yet", "run `hive sync` while a peer is up")
+            return HiveError(
+                "this device has not fetched the workspace yet", "run `hive sync` while a peer is up"
+            )
         return None
 
     async def run(self) -> None:
@@ -237,7 +269,9 @@ class Writer:
             self.failure = f"the log is read-only, because a write failed: {error}"
             logger.error("%s", self.failure)
             raise self.refusal() or error from error
+        self._revealing = True
         await paced(self.log.reveal(pending))
+        self._revealing = False
         if self.replica.state is not before:
             self.widened += [
                 f"a change of membership widened trust in {server} {tool}{in_session(session)}"
@@ -254,12 +288,14 @@ class Writer:
         self._snapshot_commits = self.replica.graph.commits
         if self.log.snapshot_path and not self.failure:
             try:
-                await trio.to_thread.run_sync(snapshots.save, self.log.snapshot_path, self.log.encode_snapshot())
+                await trio.to_thread.run_sync(
+                    snapshots.save, self.log.snapshot_path, self.log.encode_snapshot()
+                )
             except OSError as error:
                 logger.warning("could not save a snapshot: %s", error)
 
 
-async def paced(steps: Iterable[T]) -> list[T]:
+async def paced(steps: Iterable[T | None]) -> list[T]:
     """Run long work in slices, so that other tasks keep their latency. Returns all that is not None."""
     results, deadline = [], trio.current_time() + SLICE_S
     for step in steps:

@@ -37,7 +37,9 @@ class Connection:
     def __init__(self, context: Context, address: Address, server: bytes, keys: tuple[bytes, bytes]) -> None:
         self.server = server
         curve = {"curve_serverkey": server, "curve_publickey": keys[0], "curve_secretkey": keys[1]}
-        self.socket = Socket(context, zmq.DEALER, reconnect_ivl=-1, ipv6=":" in address.host, **curve, **LINK_OPTIONS)
+        self.socket = Socket(
+            context, zmq.DEALER, reconnect_ivl=-1, ipv6=":" in address.host, **curve, **LINK_OPTIONS
+        )
         self._monitor = Monitor(self.socket, zmq.EVENT_HANDSHAKE_SUCCEEDED | sum(_FAILURES))
         self._address = address
 

@@ -1,6 +1,5 @@
 """The listening socket, and the doorman who checks each key during the CURVE handshake."""
 
-import errno
 from collections.abc import Callable
 from typing import Protocol
 
@@ -8,7 +7,6 @@ import trio
 import zmq
 
 from hive_protocol.keys import Identity
-from hived.errors import HiveError
 from hived.net.addresses import Address
 from hived.net.dial import LINGER_MS, LINK_OPTIONS
 from hived.net.sockets import Context, Monitor, Socket
@@ -53,11 +51,7 @@ class Listener:
         except zmq.ZMQError as error:
             if previous and not self.address:
                 await self.bind(previous)
-            in_use = error.errno == errno.EADDRINUSE
-            raise HiveError(
-                f"cannot listen at {wanted}: {zmq.strerror(error.errno or 0).lower()}",
-                "choose another port, or port 0 for a free one" if in_use else "use an address of this machine",
-            ) from error
+            raise wanted.cannot_listen(error.errno) from error
         endpoint = self._router.raw.get_string(zmq.LAST_ENDPOINT)
         await self.unbind()
         self._endpoint, self.address = endpoint, Address(wanted.host, int(endpoint.rpartition(":")[2]))

@@ -3,6 +3,7 @@
 import functools
 import operator
 from collections.abc import Iterable
+from types import GenericAlias
 from typing import Annotated, Any, ClassVar
 
 import msgspec
@@ -97,7 +98,8 @@ class Vocabulary:
         self.kinds = tuple(kinds)
         self.union: Any = functools.reduce(operator.or_, self.kinds)
         # msgspec compiles a Struct's type once, but a bare `list[...]` on every call.
-        self._body: Any = msgspec.defstruct("Body", [("events", list[self.union])], array_like=True)
+        events = GenericAlias(list, self.union)
+        self._body: Any = msgspec.defstruct("Body", [("events", events)], array_like=True)
 
     def check(self, records: list[Record]) -> list[Event]:
         events: list[Event] = codec.shaped((records,), self._body).events

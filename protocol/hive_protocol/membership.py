@@ -10,6 +10,7 @@ everything: by the time we reach an admin, we know if it was removed, and at whi
 """
 
 import heapq
+import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Annotated, Literal
@@ -168,3 +169,8 @@ class Membership:
 
     def present(self) -> list[Member]:
         return [member for member in self.members.values() if not member.removal]
+
+    def free_name(self, wanted: str) -> str:
+        taken = {member.name.lower() for member in self.present()}
+        names = itertools.chain([wanted], (f"{wanted[:58]}-{number}" for number in itertools.count(2)))
+        return next(name for name in names if name.lower() not in taken)

@@ -69,7 +69,7 @@ class Join(_Message, tag="join"):
     proof: Hash
 
 
-Outcome = Literal["admitted", "unknown", "used", "expired", "refused", "unreachable"]
+Outcome = Literal["admitted", "unknown", "used", "expired", "rekey", "refused", "unreachable"]
 
 
 class Verdict(_Message, tag="verdict"):

@@ -179,7 +179,9 @@ class Replica:
             verdicts = (self.membership, after)
             roles = [verdict.role(lane.author) for verdict in verdicts]
             low, high = sorted(
-                verdict.accepted_until(lane.author, number, lane.top.seq) if role not in (None, "viewer") else 0
+                verdict.accepted_until(lane.author, number, lane.top.seq)
+                if role not in (None, "viewer")
+                else 0
                 for verdict, role in zip(verdicts, roles, strict=True)
             )
             span = Span(number, low if roles[0] == roles[1] else 0, high)

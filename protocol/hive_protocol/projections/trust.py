@@ -52,7 +52,9 @@ class TrustLocked(TrustSetting, tag="trust.locked"):
         return f"locked {self.target()} at {self.level}" if self.level else f"unlocked {self.target()}"
 
 
-def setting(view: View, table: str, server: str, tool: str, session: str | None) -> Write[TrustSetting] | None:
+def setting(
+    view: View, table: str, server: str, tool: str, session: str | None
+) -> Write[TrustSetting] | None:
     """The winning write of one register, unless it says `unset`."""
     writes = view.live(table, (server, tool, session))
     return writes[0] if writes and writes[0].event.level else None

@@ -1,0 +1,87 @@
+"""Printing. Text from peers, manifests and servers stays text: no control character gets through."""
+
+import json
+import os
+import re
+import sys
+import unicodedata
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+import click
+
+_CONTROL = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]"
+)
+
+
+def plain(text: object) -> str:
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), str(text))
+
+
+def say(text: object = "", *, colour: str | None = None, err: bool = False) -> None:
+    """One line."""
+    line, stream = plain(text), sys.stderr if err else sys.stdout
+    styled = colour and stream.isatty() and not os.environ.get("NO_COLOR")
+    try:
+        print(click.style(line, fg=colour) if styled else line, file=stream, flush=True)
+    except BrokenPipeError:
+        os._exit(0)  # the reader has what it wanted
+
+
+def say_block(text: str, *, err: bool = False) -> None:
+    """Several lines that the daemon laid out, perhaps a diff."""
+    for line in text.split("\n"):
+        say(line, colour={"+ ": "green", "- ": "red"}.get(line[:2]), err=err)
+
+
+def emit(value: object) -> None:
+    say(json.dumps(value))
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        say(f"warning: {warning}", colour="yellow", err=True)
+
+
+def note(notes: Iterable[str]) -> None:
+    for text in notes:
+        say(f"note: {text}")
+
+
+def complain(message: str, hint: str) -> None:
+    say(f"error: {message}", colour="red", err=True)
+    if hint:
+        say(f"hint: {hint}", err=True)
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> None:
+    cells = [[plain("" if cell is None else cell) for cell in row] for row in rows]
+    if not cells:
+        say(empty)
+        return
+    cells.insert(0, [title.upper() for title in header])
+    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        say(
+            "  ".join(
+                cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)
+            ).rstrip()
+        )
+
+
+def _width(text: str) -> int:
+    wide = sum(unicodedata.east_asian_width(character) in "WF" for character in text)
+    return len(text) + wide - sum(map(bool, map(unicodedata.combining, text)))
+
+
+def short(event: str) -> str:
+    commit, _, index = event.partition(":")
+    return f"{commit[:8]}:{index}"
+
+
+def local_time(iso: str) -> str:
+    try:
+        return f"{datetime.fromisoformat(iso).astimezone():%Y-%m-%d %H:%M:%S}"
+    except (ValueError, OverflowError, OSError):
+        return iso  # a peer's clock may say anything

@@ -1,0 +1,75 @@
+"""The top of the command tree, and the one place where errors become messages."""
+
+import importlib
+import os
+import sys
+from pathlib import Path
+
+import click
+
+from hived.cli.output import complain
+from hived.errors import HiveError
+
+# Each module is imported when one of its commands is asked for, which keeps start-up short.
+_SECTIONS = {
+    "workspace": ("init", "link", "up", "down", "status"),
+    "team": ("invite", "join", "members", "peers", "sync"),
+    "servers": ("mcp",),
+    "trust": ("trust", "secret"),
+    "history": ("log", "why", "conflicts", "undo", "verify", "backup", "restore"),
+}
+
+
+class _Root(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for names in _SECTIONS.values() for name in names]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        for module, names in _SECTIONS.items():
+            if cmd_name in names:
+                command: click.Command = getattr(importlib.import_module(f"hived.cli.{module}"), cmd_name)
+                return command
+        return None
+
+
+@click.group(cls=_Root, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.option(
+    "-C",
+    "folder",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Run as if started in DIR.",
+)
+@click.version_option(package_name="hived", prog_name="hive")
+def hive(folder: Path | None) -> None:
+    """One signed log for a team's MCP servers, tool trust and agents."""
+    if folder:
+        os.chdir(folder)
+
+
+def main() -> None:
+    try:
+        code = hive.main(prog_name="hive", standalone_mode=False)
+        sys.stdout.flush()
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        code = 2
+    except click.UsageError as error:
+        complain(error.format_message(), f"see `{error.ctx.command_path if error.ctx else 'hive'} --help`")
+        code = 2
+    except HiveError as error:
+        complain(error.message, error.hint)
+        code = 1
+    except click.Abort:
+        code = 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        code = 0
+    except OSError as error:
+        place = f": {error.filename}" if error.filename else ""
+        complain(
+            f"{(error.strerror or str(error)).lower()}{place}",
+            "check the path, its permissions and the free space",
+        )
+        code = 1
+    sys.exit(code or 0)

@@ -1,0 +1,199 @@
+"""invite, join, members, peers and sync."""
+
+from typing import Any
+
+import click
+
+from hived import client, reports
+from hived.cli.options import confirmed, reporting, workspace, yes_option
+from hived.cli.output import local_time, note, say, table, warn
+from hived.reports import Role
+from hived.wording import counted
+
+_ROLES = click.Choice(["admin", "member", "viewer"], case_sensitive=False)
+_advertise = click.option(
+    "--advertise",
+    multiple=True,
+    metavar="HOST:PORT",
+    help="Where others should dial, if not where it listens.",
+)
+_recovery_key = click.option("--recovery-key", metavar="FILE", help="Act with the workspace's recovery key.")
+
+
+def _invited(invite: reports.Invite) -> None:
+    until, addresses = local_time(invite["expires"]), ", ".join(invite["addresses"])
+    say(f"One {invite['role']} can join until {until}, at {addresses}.", err=True)
+    say("Send them this, in private, to run as `hive join TOKEN`:", err=True)
+    say(invite["token"])
+    warn(invite["warnings"])
+
+
+@click.command()
+@click.option("--listen", metavar="HOST:PORT", help="Listen here from now on. Port 0 picks one and keeps it.")
+@_advertise
+@click.option("--role", type=_ROLES, default="member", show_default=True)
+@click.option("--expires", default="24h", show_default=True, metavar="TIME", help="Such as 30m, 24h or 7d.")
+@reporting(_invited)
+def invite(listen: str | None, advertise: tuple[str, ...], role: Role, expires: str) -> reports.Invite:
+    """Make a token with which one device can join."""
+    return workspace().invite(listen=listen, advertise=advertise, role=role, expires=expires)
+
+
+def _joined(joined: reports.Joined) -> None:
+    events = counted(joined["events"], "event")
+    say(f"Joined {joined['workspace_name']} as {joined['device_name']} ({joined['role']}), with {events}.")
+
+
+@click.command()
+@click.argument("token", nargs=-1, required=True, metavar="TOKEN")
+@click.option("--as", "device_name", metavar="NAME", help="This device's name. Default: user@host.")
+@click.option("--listen", metavar="HOST:PORT", help="Also let peers dial this device.")
+@click.option("--hub", is_flag=True, help="Use no checkout: this device only stores and relays.")
+@reporting(_joined)
+def join(token: tuple[str, ...], device_name: str | None, listen: str | None, hub: bool) -> reports.Joined:
+    """Join a workspace. If it is interrupted, run it again."""
+
+    def progress(held: int, to_go: int) -> None:
+        say(f"Fetching: {counted(held, 'event')} so far, {counted(to_go, 'commit')} to go", err=True)
+
+    return client.join("".join(token), device_name=device_name, listen=listen, hub=hub, progress=progress)
+
+
+@click.group()
+def members() -> None:
+    """List, promote and remove devices."""
+
+
+def show_members(members: list[reports.Member]) -> None:
+    rows = (
+        (
+            m["name"],
+            m["role"],
+            m["device"][:12],
+            "removed" if m["removed"] else "this device" * m["this_device"],
+        )
+        for m in members
+    )
+    table(["name", "role", "device", ""], rows, "No members are known yet.")
+
+
+@members.command("list")
+@reporting(show_members)
+def list_members() -> list[reports.Member]:
+    """List the members, best rank first."""
+    return workspace().members()
+
+
+@members.command()
+@click.argument("name")
+@click.option("--role", type=_ROLES, required=True)
+@_recovery_key
+@reporting(lambda outcome: say("Promoted." if outcome["changed"] else "It has that role already."))
+def promote(name: str, role: Role, recovery_key: str | None) -> reports.Outcome:
+    """Give a member a higher role."""
+    return workspace().promote(name, role, recovery_key=recovery_key)
+
+
+def _removed(removal: reports.Removal) -> None:
+    restored = f", and {removal['restored']} count again" if removal["restored"] else ""
+    say(f"Removed {removal['name']}: {counted(removal['voided'], 'event')} became void{restored}.")
+    note(removal["notes"])
+
+
+@members.command()
+@click.argument("name")
+@click.option("--reason", default="", help="What the device will be told.")
+@click.option("--void-from", metavar="EVENT", help="Also void this event of its own, and all it wrote since.")
+@click.option(
+    "--accept-late", is_flag=True, help="For a removed device: count all it wrote that has arrived."
+)
+@_recovery_key
+@yes_option
+@reporting(_removed)
+def remove(
+    name: str, reason: str, void_from: str | None, accept_late: bool, recovery_key: str | None, yes: bool
+) -> reports.Removal:
+    """Cut a device off, and void whatever it writes from now on."""
+    hive = workspace()
+    return confirmed(
+        lambda yes: hive.remove_member(
+            name,
+            reason=reason,
+            void_from=void_from,
+            accept_late=accept_late,
+            recovery_key=recovery_key,
+            yes=yes,
+        ),
+        yes,
+    )
+
+
+@click.group()
+def peers() -> None:
+    """Show and change how devices reach each other."""
+
+
+def _show_peers(peers: list[reports.Peer]) -> None:
+    def detail(peer: reports.Peer) -> str:
+        gaps = [
+            f"{counted(n, 'commit')} {side}"
+            for n, side in ((peer["behind"], "behind"), (peer["ahead"], "ahead"))
+            if n
+        ]
+        return peer["reason"] or ", ".join(gaps) or "up to date"
+
+    rows = (
+        (p["name"], "connected" if p["connected"] else "down", " ".join(p["addresses"]), detail(p))
+        for p in peers
+    )
+    table(["name", "link", "addresses", "detail"], rows, "No peers yet: `hive invite` adds one.")
+
+
+@peers.command("list")
+@reporting(_show_peers)
+def list_peers() -> list[reports.Peer]:
+    """Show who is connected, how far behind, and why a link is down."""
+    return workspace().peers()
+
+
+def _listening(result: reports.Listening) -> None:
+    addresses = ", ".join(result["addresses"])
+    say(f"Listening at {result['listen']}; peers dial {addresses}." if result["listen"] else "Not listening.")
+
+
+@peers.command()
+@click.argument("address", metavar="HOST:PORT|off")
+@_advertise
+@reporting(_listening)
+def listen(address: str, advertise: tuple[str, ...]) -> reports.Listening:
+    """Let peers dial this device, from now on."""
+    return workspace().listen(address, advertise=advertise)
+
+
+@peers.command()
+@click.argument("address", metavar="HOST:PORT")
+@reporting(_show_peers)
+def add(address: str) -> list[reports.Peer]:
+    """Also dial an address that no member has announced."""
+    return workspace().add_peer(address)
+
+
+@peers.command()
+@click.argument("address", metavar="HOST:PORT")
+@reporting(_show_peers)
+def forget(address: str) -> Any:
+    """Stop dialling an address that was added."""
+    return workspace()._call("peers.forget", address=address)
+
+
+def _synced(result: reports.Synced) -> None:
+    say(f"Level with {', '.join(result['synced'])}." if result["synced"] else "No peer is reachable.")
+    note(f"{peer['name']} is offline: {peer['reason']}" for peer in result["unreachable"])
+
+
+@click.command()
+@click.option("--timeout", type=click.FloatRange(0, 86_400), default=30, show_default=True, metavar="S")
+@reporting(_synced)
+def sync(timeout: float) -> reports.Synced:
+    """Wait until every reachable peer has the same commits."""
+    return workspace().sync(timeout=timeout)

@@ -1,0 +1,103 @@
+"""`hive trust` and `hive secret`."""
+
+import sys
+
+import click
+
+from hived import reports
+from hived.cli.options import json_option, reporting, session_option, workspace
+from hived.cli.output import emit, note, say, table
+from hived.reports import Level
+
+_SECRET_CHARACTERS = 1 << 17  # past the daemon's limit, which it names
+
+
+@click.group()
+def trust() -> None:
+    """Allow, hold or deny calls to tools."""
+
+
+def _setter(level: Level | None, summary: str) -> None:
+    @trust.command(level or "unset", help=f"{summary} TOOL may be '*'.")
+    @click.argument("server")
+    @click.argument("tool")
+    @session_option
+    @click.option("--lock", is_flag=True, help="As an admin: a floor that no member can lift.")
+    @json_option
+    def command(server: str, tool: str, session: str | None, lock: bool, as_json: bool) -> None:
+        outcome = workspace().set_trust(server, tool, level, session=session, lock=lock)
+        if as_json:
+            emit(outcome)
+            return
+        state = (f"locked at {level}" if level else "unlocked") if lock else level or "unset"
+        say(f"{server} {tool}{f' in session {session}' if session else ''}: {state}")
+        note(outcome["notes"])
+
+
+_setter("allow", "Let calls through.")
+_setter("ask", "Hold each call for approval.")
+_setter("deny", "Hide a tool, and refuse calls to it.")
+_setter(None, "Take a setting away.")
+
+
+def show_trust(settings: list[reports.Trust]) -> None:
+    rows = (
+        (t["server"], t["tool"], t["level"] + " (locked)" * t["locked"], t["session"] or "all", t["author"])
+        for t in settings
+    )
+    table(
+        ["server", "tool", "level", "session", "set by"], rows, "No trust is set, so every tool is allowed."
+    )
+
+
+@trust.command("list")
+@reporting(show_trust)
+def list_trust() -> list[reports.Trust]:
+    """List the levels that are set."""
+    return workspace().trust_list()
+
+
+@click.group()
+def secret() -> None:
+    """Keep values for ${NAME} references, on this device only."""
+
+
+_server = click.option("--server", metavar="ID", help="For this server only.")
+
+
+@secret.command("set")
+@click.argument("name")
+@_server
+@reporting(lambda secret: say(f"{secret['name']} is set, on this device only."))
+def set_secret(name: str, server: str | None) -> reports.Secret:
+    """Store a secret. The value comes from stdin or a prompt."""
+    hive = workspace()
+    if sys.stdin.isatty():
+        value = click.prompt(name, hide_input=True, err=True)
+    else:
+        value = (
+            sys.stdin.buffer.read(_SECRET_CHARACTERS).decode("utf-8-sig", "surrogateescape").rstrip("\r\n")
+        )
+    hive.set_secret(name, value, server=server)
+    return reports.Secret(name=name, server=server)
+
+
+@secret.command()
+@click.argument("name")
+@_server
+@reporting(lambda secret: say(f"{secret['name']} is unset."))
+def unset(name: str, server: str | None) -> reports.Secret:
+    """Delete a secret."""
+    workspace().unset_secret(name, server=server)
+    return reports.Secret(name=name, server=server)
+
+
+@secret.command("list")
+@reporting(
+    lambda secrets: table(
+        ["name", "server"], ((s["name"], s["server"] or "all") for s in secrets), "No secrets."
+    )
+)
+def list_secrets() -> list[reports.Secret]:
+    """List the secrets' names."""
+    return workspace().secrets()

@@ -1,0 +1,94 @@
+"""init, link, up, down and status."""
+
+import click
+
+from hived import client, reports
+from hived.cli import history, servers, team, trust
+from hived.cli.options import json_option, reporting, workspace
+from hived.cli.output import emit, local_time, say, short
+from hived.wording import counted
+
+
+def _founded(founded: reports.Founded) -> None:
+    say(f"Started the workspace {founded['workspace_name']}, with this device as {founded['device_name']}.")
+    say(f"Its recovery key is {founded['recovery_key']}")
+    say("Move that file somewhere safe, off this machine: it outranks every admin.")
+    say("Next: `hive mcp install FILE`, or `hive invite --listen 0.0.0.0:7420` for a teammate.")
+
+
+@click.command()
+@click.option("--name", metavar="WORKSPACE", help="The workspace's name. Default: this folder's.")
+@click.option("--as", "device_name", metavar="NAME", help="This device's name. Default: user@host.")
+@click.option("--hub", is_flag=True, help="Use no checkout: this device only stores and relays.")
+@reporting(_founded)
+def init(name: str | None, device_name: str | None, hub: bool) -> reports.Founded:
+    """Start a workspace in this folder."""
+    return client.init(name=name, device_name=device_name, hub=hub)
+
+
+@click.command()
+@click.argument("name", metavar="[WORKSPACE]", required=False)
+@reporting(lambda status: say(f"This folder is a project of {status['workspace_name']}."))
+def link(name: str | None) -> reports.Status:
+    """Add this checkout to a workspace that this device is in."""
+    return client.link(workspace=name)
+
+
+@click.command()
+@reporting(lambda status: say(f"The daemon of {status['workspace_name']} is running as pid {status['pid']}."))
+def up() -> reports.Status:
+    """Start the daemon. Every other command does so too."""
+    return workspace().status()
+
+
+@click.command()
+@reporting(
+    lambda result: say("The daemon has stopped." if result["stopped"] else "The daemon was not running.")
+)
+def down() -> dict[str, bool]:
+    """Stop the daemon."""
+    return {"stopped": workspace().down()}
+
+
+@click.command()
+@click.option("--at", metavar="EVENT", help="Show the state as the author of this event saw it.")
+@json_option
+def status(at: str | None, as_json: bool) -> None:
+    """Show this device, its peers, conflicts and warnings."""
+    if at is not None:
+        (emit if as_json else _show_past)(workspace().status_at(at))
+    else:
+        (emit if as_json else _show_status)(workspace().status())
+
+
+def _show_status(status: reports.Status) -> None:
+    mcp, peers = status["mcp"], status["peers"]
+    say(f"workspace  {status['workspace_name']} ({status['workspace'][:12]})")
+    say(f"device     {status['device_name'] or status['device'][:12]} ({status['role'] or 'no role'})")
+    say(
+        f"daemon     pid {status['pid']}, "
+        + (f"listening at {status['listen']}" if status["listen"] else "not listening")
+    )
+    say(f"log        {counted(status['events'], 'event')}, digest {status['digest'][:12]}")
+    names = ", ".join(peer["name"] + ("" if peer["connected"] else " (offline)") for peer in peers)
+    say(f"peers      {names or 'none'}")
+    say(f"servers    {mcp['servers']} installed, {mcp['enabled']} enabled, health {mcp['health']}")
+    if status["conflicts"]:
+        say()
+        history.show_conflicts(status["conflicts"])
+    for warning in status["warnings"]:
+        say(f"warning: {warning}", colour="yellow")
+
+
+def _show_past(past: reports.PastState) -> None:
+    at = past["at"]
+    say(f"At {short(at['id'])} ({local_time(at['time'])}), when {at['author']} {at['summary']}:")
+    say()
+    team.show_members(past["members"])
+    say()
+    servers.show_servers(past["servers"])
+    say()
+    trust.show_trust(past["trust"])
+    if past["conflicts"]:
+        say()
+        history.show_conflicts(past["conflicts"])

@@ -1,0 +1,22 @@
+"""hive from Python. What `__all__` names is the public API; `docs/python.md` describes it."""
+
+from hived.client.asynchronous import AsyncHive, connect_async
+from hived.client.blocking import Event, Hive, connect
+from hived.client.enrolment import init, join, link, restore
+from hived.errors import ConfirmationError, CursorError, DaemonGoneError, HiveError
+
+__all__ = [
+    "AsyncHive",
+    "ConfirmationError",
+    "CursorError",
+    "DaemonGoneError",
+    "Event",
+    "Hive",
+    "HiveError",
+    "connect",
+    "connect_async",
+    "init",
+    "join",
+    "link",
+    "restore",
+]

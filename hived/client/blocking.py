@@ -1,0 +1,238 @@
+"""The blocking client: one method a command."""
+
+import os
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Self, cast
+
+from hived import reports
+from hived.client.channel import Channel
+from hived.client.sources import PathLike, read_file
+from hived.device.checkout import locate
+from hived.device.paths import Home
+from hived.errors import DaemonGoneError
+from hived.reports import Level, Role
+
+FOLLOW_WAIT_S = 10
+RETRY_S = 0.1
+
+
+class Event:
+    """An entry of the log. Later versions may add attributes."""
+
+    position: int
+    cursor: str
+    id: str
+    kind: str
+    author: str
+    device: str
+    time: str
+    data: dict[str, Any]
+    void: bool
+    summary: str
+
+    def __init__(self, entry: reports.Entry) -> None:
+        vars(self).update(entry)
+
+    def __repr__(self) -> str:
+        return f"<Event {self.position} {self.kind} by {self.author}>"
+
+
+class Subscription:
+    """A place in the event stream. Each call to `fetch` moves it on by one page."""
+
+    def __init__(self, channel: Channel, follow: bool, **query: Any) -> None:
+        self.is_over = False
+        self._channel = channel
+        self._follow = follow
+        self._query = query
+        self._has_begun = False
+
+    def fetch(self) -> list[Event]:
+        folder = self._channel.folder
+        try:
+            # A follower revives a daemon that crashed, but waits for one that was stopped on purpose.
+            start = not self._has_begun or folder.socket().exists()
+            wait = FOLLOW_WAIT_S if self._follow and self._has_begun else 0
+            page: reports.EntryPage = self._channel.call("events", self._query | {"wait": wait}, start=start)
+        except DaemonGoneError:
+            time.sleep(RETRY_S)
+            if not self._follow:
+                raise
+            return []
+        self._has_begun, self.is_over = True, not (self._follow or page["more"])
+        self._query |= {"since": page["cursor"], "last": None}
+        return [Event(entry) for entry in page["events"]]
+
+
+class Hive:
+    """A workspace, through its daemon. Get one from `connect`. Threads may share it."""
+
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def _call(self, command: str, /, **args: object) -> Any:
+        return self._channel.call(command, args)
+
+    def down(self) -> bool:
+        """Stop the daemon. False if it was not running."""
+        return self._channel.stop_daemon()
+
+    def status(self) -> reports.Status:
+        return cast(reports.Status, self._call("status"))
+
+    def status_at(self, event: str) -> reports.PastState:
+        return cast(reports.PastState, self._call("status.at", event=event))
+
+    # The team
+
+    def invite(
+        self,
+        *,
+        listen: str | None = None,
+        advertise: Sequence[str] = (),
+        role: Role = "member",
+        expires: str = "24h",
+    ) -> reports.Invite:
+        result = self._call("invite", listen=listen, advertise=many(advertise), role=role, expires=expires)
+        return cast(reports.Invite, result)
+
+    def members(self) -> list[reports.Member]:
+        return cast(list[reports.Member], self._call("members.list"))
+
+    def promote(self, name: str, role: Role, *, recovery_key: PathLike | None = None) -> reports.Outcome:
+        key = recovery_key and read_file(recovery_key)
+        return cast(reports.Outcome, self._call("members.promote", name=name, role=role, recovery_key=key))
+
+    def remove_member(
+        self,
+        name: str,
+        *,
+        reason: str = "",
+        void_from: str | None = None,
+        accept_late: bool = False,
+        recovery_key: PathLike | None = None,
+        yes: bool = False,
+    ) -> reports.Removal:
+        cut = {"void_from": void_from, "accept_late": accept_late}
+        key = recovery_key and read_file(recovery_key)
+        result = self._call("members.remove", name=name, reason=reason, recovery_key=key, yes=yes, **cut)
+        return cast(reports.Removal, result)
+
+    def peers(self) -> list[reports.Peer]:
+        return cast(list[reports.Peer], self._call("peers.list"))
+
+    def listen(self, address: str, *, advertise: Sequence[str] = ()) -> reports.Listening:
+        return cast(reports.Listening, self._call("peers.listen", address=address, advertise=many(advertise)))
+
+    def add_peer(self, address: str) -> list[reports.Peer]:
+        return cast(list[reports.Peer], self._call("peers.add", address=address))
+
+    def sync(self, *, timeout: float = 30) -> reports.Synced:
+        return cast(reports.Synced, self._call("sync", timeout=timeout))
+
+    # Servers, trust and secrets
+
+    def install(
+        self, source: PathLike, *, id: str | None = None, keep_local: Sequence[str] = (), yes: bool = False
+    ) -> reports.Installation:
+        manifest = {"content": read_file(source), "source": os.fspath(source)}
+        result = self._call("mcp.install", id=id, keep_local=many(keep_local), yes=yes, **manifest)
+        return cast(reports.Installation, result)
+
+    def add_server(
+        self, id: str, entry: Mapping[str, Any], *, keep_local: Sequence[str] = (), yes: bool = False
+    ) -> reports.Installation:
+        """`entry` is what a manifest holds for one server, such as `{"command": "uvx", "args": [...]}`."""
+        result = self._call("mcp.add", id=id, entry=dict(entry), keep_local=many(keep_local), yes=yes)
+        return cast(reports.Installation, result)
+
+    def servers(self) -> list[reports.Server]:
+        return cast(list[reports.Server], self._call("mcp.list"))
+
+    def server(self, id: str) -> reports.Server:
+        return cast(reports.Server, self._call("mcp.show", id=id))
+
+    def enable(self, id: str, *, session: str | None = None, yes: bool = False) -> reports.Outcome:
+        return cast(reports.Outcome, self._call("mcp.enable", id=id, session=session, yes=yes))
+
+    def disable(self, id: str, *, session: str | None = None) -> reports.Outcome:
+        return cast(reports.Outcome, self._call("mcp.disable", id=id, session=session))
+
+    def remove_server(self, id: str, *, yes: bool = False) -> reports.Outcome:
+        return cast(reports.Outcome, self._call("mcp.remove", id=id, yes=yes))
+
+    def set_trust(
+        self, server: str, tool: str, level: Level | None, *, session: str | None = None, lock: bool = False
+    ) -> reports.Outcome:
+        """A level of None unsets."""
+        result = self._call("trust.set", server=server, tool=tool, level=level, session=session, lock=lock)
+        return cast(reports.Outcome, result)
+
+    def trust(self, server: str, tool: str, *, session: str | None = None) -> Level:
+        """The level that applies to a call."""
+        return cast(Level, self._call("trust.get", server=server, tool=tool, session=session))
+
+    def trust_list(self) -> list[reports.Trust]:
+        return cast(list[reports.Trust], self._call("trust.list"))
+
+    def set_secret(self, name: str, value: str, *, server: str | None = None) -> None:
+        self._call("secret.set", name=name, value=value, server=server)
+
+    def unset_secret(self, name: str, *, server: str | None = None) -> None:
+        self._call("secret.unset", name=name, server=server)
+
+    def secrets(self) -> list[reports.Secret]:
+        return cast(list[reports.Secret], self._call("secret.list"))
+
+    # History
+
+    def events(
+        self,
+        *,
+        kinds: Sequence[str] = (),
+        since: str | None = None,
+        last: int | None = None,
+        author: str | None = None,
+        activity: bool = False,
+        follow: bool = False,
+    ) -> Iterator[Event]:
+        """History, oldest first, and with `follow` then live events, across restarts of the daemon."""
+        query = {"kinds": many(kinds), "since": since, "last": last, "author": author, "activity": activity}
+        subscription = Subscription(self._channel, follow, **query)
+        while not subscription.is_over:
+            yield from subscription.fetch()
+
+    def why(self, server: str, tool: str | None = None, *, session: str | None = None) -> reports.Explanation:
+        return cast(reports.Explanation, self._call("why", server=server, tool=tool, session=session))
+
+    def conflicts(self) -> list[reports.Conflict]:
+        return cast(list[reports.Conflict], self._call("conflicts"))
+
+    def undo(self, event: str) -> reports.Outcome:
+        return cast(reports.Outcome, self._call("undo", event=event))
+
+    def verify(self, *, repair: bool = False) -> reports.Verification:
+        return cast(reports.Verification, self._call("verify", repair=repair))
+
+    def backup(self, path: PathLike, *, yes: bool = False) -> reports.Backup:
+        return cast(reports.Backup, self._call("backup", path=str(Path(path).resolve()), yes=yes))
+
+
+def connect(path: PathLike = ".", *, home: PathLike | None = None) -> Hive:
+    """The workspace that a folder belongs to. Its daemon is started when first needed."""
+    return Hive(Channel(*locate(Path(path), Home(home))))
+
+
+def many(words: Sequence[str]) -> list[str]:
+    return [words] if isinstance(words, str) else list(words)

@@ -1,0 +1,47 @@
+"""Starting a daemon on demand, and waiting for one to be gone."""
+
+import fcntl
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from hived.device.paths import Folder
+from hived.errors import HiveError
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
+
+
+def ensure_daemon(folder: Folder) -> None:
+    """However many commands race here, one starts the daemon and the rest wait for it."""
+    if folder.is_served():
+        return
+    import subprocess
+
+    with locked(folder.start_lock):
+        if folder.is_served():
+            return
+        started = subprocess.run(
+            [sys.executable, "-P", "-m", "hived.daemon", "--detach", "--workspace", folder.workspace],
+            env=os.environ | {"HIVE_HOME": str(folder.home.path)},
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            start_new_session=True,
+            check=False,
+        )
+        if not folder.is_served():
+            said = started.stderr.decode(errors="replace").strip().rpartition("error: ")[2]
+            message, _, hint = said.partition("\nhint: ")
+            if not hint:
+                raise HiveError(f"the daemon did not start: {said[-300:]}", f"see {folder.daemon_log}")
+            raise HiveError(message, hint)

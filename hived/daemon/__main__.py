@@ -1,0 +1,3 @@
+from hived.daemon.main import main
+
+main()

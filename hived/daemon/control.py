@@ -1,0 +1,93 @@
+"""The control socket: one CBOR request in, one CBOR reply out. `docs/events.md` specifies it."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import trio
+import zmq
+from msgspec import Struct
+
+from hive_protocol import codec, limits
+from hive_protocol.errors import InvalidEventError, MalformedError
+from hived.commands import Caller, Registry
+from hived.device.paths import Folder
+from hived.errors import HiveError, to_wire
+from hived.net.sockets import Context, Socket
+
+logger = logging.getLogger(__name__)
+
+REQUEST_BYTES = 40 * limits.MIB
+OPEN_REQUESTS = 2048
+UNREAD_REPLIES = 64
+LINGER_MS = 500
+
+
+class _Request(Struct):
+    command: str
+    args: dict[str, Any] = {}
+    project: str | None = None
+
+
+class Control:
+    def __init__(
+        self, context: Context, folder: Folder, registry: Registry, caller: Callable[[Path | None], Caller]
+    ) -> None:
+        self._context = context
+        self._folder = folder
+        self._registry = registry
+        self._caller = caller
+
+    async def run(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
+        path = self._folder.socket()
+        socket = Socket(self._context, zmq.ROUTER, maxmsgsize=REQUEST_BYTES, sndhwm=UNREAD_REPLIES)
+        try:
+            socket.raw.bind(f"ipc://{path}")
+            path.chmod(0o600)
+            task_status.started()
+            async with trio.open_nursery() as nursery:
+                while True:
+                    *envelope, request = await socket.receive()
+                    nursery.start_soon(self._answer, socket, envelope, request, len(nursery.child_tasks))
+        finally:
+            socket.close(LINGER_MS)
+            path.unlink(missing_ok=True)  # only a crash leaves it, which is how followers tell
+
+    async def _answer(self, socket: Socket, envelope: list[bytes], data: bytes, open_requests: int) -> None:
+        reply: dict[str, object] = {"id": None}
+        try:
+            fields = codec.decode(data)
+            request = codec.shaped(fields, _Request)
+            reply["id"] = fields.get("id")
+            if open_requests >= OPEN_REQUESTS:
+                raise HiveError("too many requests are waiting", "try again in a moment")
+            caller = self._caller(Path(request.project) if request.project else None)
+            encoded = codec.encode(
+                reply | {"result": await self._registry.call(request.command, caller, request.args)}
+            )
+        except Exception as error:
+            encoded = codec.encode(reply | {"error": to_wire(self._explain(error))})
+        with suppress(ConnectionError):
+            socket.send(*envelope, encoded)
+
+    def _explain(self, error: Exception) -> HiveError:
+        while isinstance(error, ExceptionGroup):
+            error = error.exceptions[0]
+        match error:
+            case HiveError():
+                return error
+            case MalformedError():
+                return HiveError(f"bad request: {error}", "send a CBOR map with `command` and `args`")
+            case InvalidEventError():
+                return HiveError(str(error), "shorten it; docs/limits.md lists the limits")
+            case OSError():
+                return HiveError(
+                    f"{error.strerror or error}: {error.filename or self._folder.path}",
+                    "check the path, its permissions and the free space",
+                )
+        logger.error("a command failed", exc_info=error)
+        return HiveError(
+            f"the daemon hit a bug: {error!r}", f"please report it, with {self._folder.daemon_log}"
+        )

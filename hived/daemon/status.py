@@ -1,0 +1,96 @@
+"""`hive status`: the state now, with all that deserves attention, or the state at an event."""
+
+import os
+from collections.abc import Callable, Sequence
+
+from hive_protocol.events import event_id, spell
+from hived import reports
+from hived.commands import Caller, command
+from hived.device.device import Device
+from hived.history.changes import conflicts
+from hived.history.past import replica_at
+from hived.log.feed import Feed
+from hived.log.writer import Writer
+from hived.mcp import catalog, trust
+from hived.team import members
+from hived.team.peers import Peers
+from hived.wording import counted
+
+
+class Status:
+    def __init__(
+        self, writer: Writer, device: Device, peers: Peers, warners: Sequence[Callable[[], list[str]]]
+    ) -> None:
+        self._writer = writer
+        self._device = device
+        self._peers = peers
+        self._warners = warners
+
+    @command("status")
+    async def status(self, caller: Caller) -> reports.Status:
+        await self._writer.settled()
+        replica, settings, key = self._writer.replica, self._device.settings.value, self._device.identity.key
+        own = replica.membership.members.get(key)
+        servers = catalog.report(replica.state, replica.membership)
+        enabled = sum(server["enabled"] for server in servers)
+        return reports.Status(
+            workspace=replica.workspace.hex(),
+            workspace_name=replica.membership.name or settings.name,
+            device=key.hex(),
+            device_name=own.name if own else None,
+            role=own.role if own and not own.removal and not settings.dismissal else None,
+            pid=os.getpid(),
+            socket=f"ipc://{self._device.folder.socket()}",
+            listen=settings.listen,
+            events=replica.graph.events,
+            heads=sorted(head.hex() for head in replica.graph.heads),
+            digest=replica.digest().hex(),
+            peers=self._peers.report(),
+            mcp=reports.Health(health="ok" if enabled else "none", servers=len(servers), enabled=enabled),
+            conflicts=conflicts(replica),
+            unknown_kinds=dict(replica.unreadable()[0]),
+            warnings=self._warnings() + [warning for warner in self._warners for warning in warner()],
+        )
+
+    def _warnings(self) -> list[str]:
+        replica, warnings = self._writer.replica, list(self._writer.widened)
+        membership, refusal = replica.membership, self._writer.refusal()
+        own = membership.members.get(self._device.identity.key)
+        is_viewer = (
+            own and own.role == "viewer" and not own.removal and not self._device.settings.value.dismissal
+        )
+        if refusal and (self._writer.failure or not is_viewer):
+            warnings.append(f"{refusal.message}; {refusal.hint}")
+        for key in sorted(replica.graph.forked_authors()):
+            if not (key in membership.members and membership.members[key].removal):
+                warnings.append(
+                    f"the history of {membership.name_of(key)} has forked: a restored or copied HIVE_HOME "
+                    "wrote before it synced. Both sides are kept. If two machines hold that key, remove it "
+                    "and invite each"
+                )
+        skipped, required = replica.unreadable()
+        if required:
+            warnings.append(
+                f"upgrade hive: tool calls are refused until it can read {', '.join(sorted(required))}"
+            )
+        elif skipped:
+            warnings.append(
+                f"this version skips {counted(skipped.total(), 'event')} that a newer hive may read"
+            )
+        return warnings
+
+    @command("status.at")
+    async def status_at(self, caller: Caller, *, event: str) -> reports.PastState:
+        feed = Feed(self._writer.log)
+        row, index = feed.find(event)
+        entry, past = feed.entry(row, index), await replica_at(self._writer.log, row, index)
+        id = spell(event_id(row.stored.commit.id, index))
+        return reports.PastState(
+            at=reports.Change(id=id, author=entry["author"], time=entry["time"], summary=entry["summary"]),
+            events=past.graph.events - (row.end - row.position - index),
+            digest=past.digest().hex(),
+            members=members.report(past.membership, self._device.identity.key),
+            servers=catalog.report(past.state, past.membership),
+            trust=trust.report(past.state, past.membership),
+            conflicts=conflicts(past),
+        )

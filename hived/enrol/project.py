@@ -1,0 +1,35 @@
+"""Making a checkout one of a workspace's projects."""
+
+from importlib.resources import files
+from pathlib import Path
+
+from hived.device.checkout import MARKER, marked_workspace
+from hived.device.documents import write_atomically
+from hived.errors import HiveError
+
+_IGNORED = "# hive generates all but these.\n*\n!.gitignore\n!config.toml\n!workspace\n"
+
+
+def require_free(project: Path, workspace: str | None) -> None:
+    """Refuse a folder that belongs to any other workspace."""
+    if not project.is_dir():
+        raise HiveError(f"{project} is not a folder", "create it first")
+    if (marked := marked_workspace(project)) not in (None, workspace):
+        raise HiveError(
+            f"{project} already belongs to the workspace {str(marked)[:12]}",
+            f"see `hive status`, or run `hive join TOKEN`; to start afresh, delete {project / MARKER}",
+        )
+    (project / MARKER).parent.mkdir(exist_ok=True)
+
+
+def mark(project: Path, workspace: str) -> None:
+    require_free(project, workspace)
+    folder = (project / MARKER).parent
+    starting = {
+        ".gitignore": _IGNORED.encode(),
+        "config.toml": files(__package__).joinpath("config.toml").read_bytes(),
+        MARKER.name: f"{workspace}\n".encode(),
+    }
+    for name, content in starting.items():
+        if not (folder / name).exists():
+            write_atomically(folder / name, content, 0o644)

@@ -1,0 +1,1 @@
+"""Reading the log back: streams, explanations, undoing, backups and verification."""

@@ -1,0 +1,32 @@
+"""The commands for this device's secrets. None of them ever returns a value."""
+
+from hived import reports
+from hived.commands import Caller, command
+from hived.device.device import Device
+from hived.errors import HiveError
+from hived.log.writer import Writer
+from hived.mcp.catalog import installed
+
+
+class SecretCommands:
+    def __init__(self, writer: Writer, device: Device) -> None:
+        self._replica = writer.replica
+        self._secrets = device.secrets
+
+    @command("secret.set")
+    async def set_secret(self, caller: Caller, *, name: str, value: str, server: str | None = None) -> None:
+        if server is not None:
+            installed(self._replica.state, server)
+        self._secrets.put({name: value}, server)
+
+    @command("secret.unset")
+    async def unset(self, caller: Caller, *, name: str, server: str | None = None) -> None:
+        if self._secrets.drop(name, server):
+            return
+        owners = [owner for owner, stored in self._secrets.names() if stored == name and owner]
+        hint = f"add --server {' or '.join(owners)}" if owners else "see `hive secret list`"
+        raise HiveError(f"there is no secret {name} for {server or 'all servers'}", hint)
+
+    @command("secret.list")
+    async def list_secrets(self, caller: Caller) -> list[reports.Secret]:
+        return [reports.Secret(name=name, server=server) for server, name in self._secrets.names()]

@@ -1,0 +1,1 @@
+"""Who is in the workspace, and how their devices reach each other."""
