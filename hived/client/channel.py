@@ -13,6 +13,7 @@ from hived.device.paths import Folder
 from hived.errors import DaemonGoneError, HiveError, from_wire
 
 _LAST_WORDS_MS = 50
+_NEVER_MS = 2**30  # with -1, ZeroMQ drops a reply that arrived just before the daemon hung up
 
 
 class _Line:
@@ -21,7 +22,7 @@ class _Line:
     def __init__(self, path: Path) -> None:
         context: zmq.Context[zmq.Socket[bytes]] = zmq.Context.instance()
         self._socket = context.socket(zmq.DEALER)
-        self._socket.linger, self._socket.reconnect_ivl = 0, -1
+        self._socket.linger, self._socket.reconnect_ivl = 0, _NEVER_MS
         address = f"inproc://hive-{os.urandom(8).hex()}"
         self._monitor = self._socket.get_monitor_socket(zmq.EVENT_DISCONNECTED | zmq.EVENT_CLOSED, address)
         self._poller = zmq.Poller()

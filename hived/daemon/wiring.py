@@ -85,8 +85,8 @@ class Daemon:
             backups,
             Verify(writer, device.folder, self._on_damage),
         )
-        await nursery.start(backups.merge_salvage)
         await nursery.start(network.run)
+        await nursery.start(backups.merge_salvage)
         await nursery.start(peers.run)
         await nursery.start(Control(context, device.folder, registry, self._caller).run)
 

@@ -15,6 +15,7 @@ from hived.net.sockets import Context, Monitor, Socket
 HANDSHAKE_S = 4.0
 STAGGER_S = 0.25
 LINGER_MS = 100
+_NEVER_MS = 2**30  # with -1, ZeroMQ drops what a peer said just before it hung up
 LINK_OPTIONS = {"maxmsgsize": limits.MESSAGE_BYTES + 64, "sndhwm": 64, "rcvhwm": 8}
 
 REFUSED = "it does not let this device in"
@@ -38,7 +39,7 @@ class Connection:
         self.server = server
         curve = {"curve_serverkey": server, "curve_publickey": keys[0], "curve_secretkey": keys[1]}
         self.socket = Socket(
-            context, zmq.DEALER, reconnect_ivl=-1, ipv6=":" in address.host, **curve, **LINK_OPTIONS
+            context, zmq.DEALER, reconnect_ivl=_NEVER_MS, ipv6=":" in address.host, **curve, **LINK_OPTIONS
         )
         self._monitor = Monitor(self.socket, zmq.EVENT_HANDSHAKE_SUCCEEDED | sum(_FAILURES))
         self._address = address

@@ -98,8 +98,13 @@ class Graph(Struct):
                 place = self.lanes[place.lane].base
         return reach
 
+    def span(self, lane: int, after: int, until: int) -> Span:
+        """A lane that forks from another begins after its base."""
+        base = self.lanes[lane].base
+        return Span(lane, max(after, base.seq) if base else after, until)
+
     def beyond(self, reach: Reach) -> list[Span]:
-        spans = (Span(n, reach.get(n, 0), lane.top.seq) for n, lane in enumerate(self.lanes))
+        spans = (self.span(n, reach.get(n, 0), lane.top.seq) for n, lane in enumerate(self.lanes))
         return [span for span in spans if span.after < span.until]
 
     def forked_authors(self) -> set[bytes]:

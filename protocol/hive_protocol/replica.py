@@ -184,7 +184,7 @@ class Replica:
                 else 0
                 for verdict, role in zip(verdicts, roles, strict=True)
             )
-            span = Span(number, low if roles[0] == roles[1] else 0, high)
+            span = self.graph.span(number, low if roles[0] == roles[1] else 0, high)
             if span.after < span.until:
                 spans.append(span)
         return spans

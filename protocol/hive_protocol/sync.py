@@ -80,6 +80,10 @@ class Exchange:
 
     def after_page(self, page: Page, commits: Sequence[Commit]) -> None:
         """Call once the replica has taken what it could of the page's commits."""
+        for commit in commits:
+            # It would not send what it knows us to have, so it does not hold what we thought it did.
+            if place := self._replica.place_of(commit.id):
+                self._shared.pop(place.lane, None)
         if self._note_shared(map(_tip, commits)):
             raise MalformedError("a page holds a commit without its parents, or by a stranger")
         probe = bool(page.diverged) and not self._diverged
