@@ -1,0 +1,122 @@
+"""Whatever the bytes, a decoder gives a value or our own error."""
+
+import base64
+import io
+from contextlib import suppress
+from hashlib import sha256
+
+import cbor2
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from hive_protocol import codec, invites, messages
+from hive_protocol.commit import PURPOSE, Class, Packed, unpack
+from hive_protocol.errors import MalformedError
+from hive_protocol.projections import VOCABULARIES
+from hived.errors import HiveError
+from hived.log import bundles
+from tests.support.replicas import FIRST, RECOVERY, Device, forge
+
+scalars = (
+    st.none()
+    | st.booleans()
+    | st.integers(-(2**63), 2**64 - 1)
+    | st.text(max_size=8)
+    | st.binary(max_size=34)
+)
+values = st.recursive(
+    scalars,
+    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.text(max_size=4), inner, max_size=4),
+)
+
+
+@st.composite
+def mutated(draw, original):
+    start = draw(st.integers(0, len(original)))
+    return original[:start] + draw(st.binary(max_size=4)) + original[start + draw(st.integers(0, 4)) :]
+
+
+@given(values)
+def test_values_survive_the_round_trip(value):
+    assert codec.decode(codec.encode(value)) == codec.decode(codec.canonical(value)) == value
+
+
+@given(st.binary() | mutated(FIRST.packed.body))
+def test_what_decodes_strictly_means_the_same_to_a_plain_decoder(data):
+    with suppress(MalformedError):
+        assert codec.encode(codec.decode(data)) == codec.encode(cbor2.loads(data))
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        "a2616101616102",
+        "a10101",
+        "c11a00000001",
+        "c249010000000000000000",
+        "0101",
+        "9f01ff",
+        "f7",
+        "81" * 40 + "01",
+        "5b" + "ff" * 8,
+    ],
+)
+def test_loose_cbor_is_refused(data):
+    with pytest.raises(MalformedError):
+        codec.decode(bytes.fromhex(data))
+
+
+@given(st.binary() | mutated(messages.encode(messages.Push([FIRST.packed]))))
+def test_messages(data):
+    with suppress(MalformedError):
+        message = messages.decode(data)
+        assert message is None or messages.decode(messages.encode(message)) == message
+
+
+@given(mutated(FIRST.packed.header), mutated(FIRST.packed.body))
+def test_no_change_to_a_commit_goes_unnoticed(header, body):
+    with suppress(MalformedError):
+        assert unpack(Packed(header, FIRST.packed.signature, body)).packed == FIRST.packed
+
+
+@given(mutated(FIRST.packed.header))
+def test_signed_headers(header):
+    with suppress(MalformedError):
+        assert (
+            unpack(Packed(header, RECOVERY.sign(PURPOSE + header), FIRST.packed.body)).id
+            == sha256(header).digest()
+        )
+
+
+@given(st.data(), st.sampled_from(Class))
+def test_folds_are_total(data, class_):
+    kind = data.draw(st.sampled_from(VOCABULARIES[class_].kinds))
+    fields = data.draw(st.dictionaries(st.sampled_from(kind.__struct_fields__), values))
+    device = Device()
+    commit = unpack(
+        forge(device.replica, device.identity, [fields | {"kind": kind.__struct_config__.tag}], class_).packed
+    )
+    assert device.replica.accept([commit]) == [commit]
+
+
+@given(
+    st.text()
+    | st.binary().map(lambda data: "hive1" + base64.b32encode(data + sha256(data).digest()[:4]).decode())
+)
+def test_tokens(text):
+    with suppress(MalformedError):
+        assert invites.read_token(text).doors
+
+
+BUNDLE = b"".join(
+    map(cbor2.dumps, [{"format": "hive backup 1", "workspace": FIRST.id}, codec.unshaped(FIRST.packed), 1])
+)
+
+
+@given(st.binary() | mutated(BUNDLE))
+def test_backups(data):
+    file = io.BytesIO(data)
+    file.name = "backup"
+    with suppress(HiveError):
+        assert {commit.id for page in bundles.Reader(file).pages() for commit in page} <= {FIRST.id}

@@ -1,0 +1,27 @@
+import pytest
+
+from hive_protocol.projections.trust import TrustSetting
+from hive_protocol.registers import Register
+from hive_protocol.replica import Replica
+from tests.simulator import simulate
+
+
+@pytest.mark.parametrize("first", range(0, 300, 50))
+def test_a_team_converges_through_every_fault(first):
+    for seed in range(first, first + 50):
+        simulate(seed)
+
+
+@pytest.mark.parametrize(
+    ("owner", "method", "broken"),
+    [
+        pytest.param(TrustSetting, "precedence", lambda self: 0, id="the latest trust wins"),
+        pytest.param(Register, "discount", lambda self, write: None, id="void writes are forgotten"),
+        pytest.param(Replica, "_restated", lambda self, after: [], id="a removal rebuilds nothing"),
+    ],
+)
+def test_a_broken_rule_is_caught(monkeypatch, owner, method, broken):
+    monkeypatch.setattr(owner, method, broken)
+    with pytest.raises(AssertionError, match="replay with"):
+        for seed in range(100):
+            simulate(seed)

@@ -1,0 +1,256 @@
+"""A team on a hostile network, from a seed: `python -m tests.simulator --seeds 10000`.
+
+Nodes run the real replica and sync code, and talk in real encoded messages. The network loses,
+repeats and reorders those, and splits in two. Nodes crash, and go back to old backups, which forks
+their chains. Admins admit, promote and remove. One member lies. Then the network heals.
+
+A commit is *acknowledged* once it is on its author's disk. A restore can destroy the only copy of
+one, which no protocol survives, so exactly those are excused.
+"""
+
+import argparse
+import itertools
+import multiprocessing
+import random
+import sys
+import time
+from contextlib import suppress
+from unittest import mock
+
+from hive_protocol import codec, limits, messages, sync
+from hive_protocol.commit import Class, Packed, unpack
+from hive_protocol.errors import MalformedError
+from hive_protocol.membership import ROLES
+from hive_protocol.memory import MemoryReplica
+from hive_protocol.messages import Page, Push, Tip, Tips, Want
+from hive_protocol.projections import catalog
+from hive_protocol.projections.calls import ToolCalled
+from hive_protocol.projections.trust import TrustChanged, TrustLocked
+from tests.support import model
+from tests.support.replicas import FIRST, RECOVERY, Device, forge, shuffled
+
+STEPS = 150
+NODES = 6
+HEALING_ROUNDS = 12
+
+
+class Node(Device):
+    def __init__(self, name, commits=(FIRST,)):
+        super().__init__(name, commits)
+        self.exchanges = {}
+        self.backup = list(commits)
+
+    def restart(self, commits):
+        self.replica, self.exchanges = MemoryReplica(FIRST.id, commits), {}
+
+    def shuns(self, other):
+        member = self.replica.membership.members.get(other.identity.key)
+        return bool(member and member.removal)
+
+
+class Simulation:
+    def __init__(self, seed):
+        self.random = random.Random(seed)
+        self.nodes = [Node("founder")]
+        self.liar = self.admit(self.nodes[0], "liar", self.random.choice(["member", "admin"]))
+        self.admit(self.nodes[0], "second", "admin")
+        self.flight = []
+        self.island = set()
+        self.acknowledged = set()
+        self.healed = False
+
+    def run(self):
+        acts = {
+            self.deliver: 50,
+            self.write: 20,
+            self.heartbeat: 10,
+            self.lie: 5,
+            self.govern: 5,
+            self.split: 2,
+            self.crash: 2,
+            self.back_up: 2,
+            self.restore: 2,
+        }
+        for act in self.random.choices(list(acts), list(acts.values()), k=STEPS):
+            act(self.random.choice(self.nodes))
+        self.check(self.heal())
+
+    # What can happen
+
+    def write(self, node):
+        if self.random.random() < 0.1:
+            self.publish(node, node.write(ToolCalled("git", "status", "allowed", 1), class_=Class.ACTIVITY))
+        else:
+            events = [self.event(node) for _ in range(self.random.randint(1, 3))]
+            self.publish(node, node.write(*events, time_ms=self.random.randrange(limits.LATEST_TIME_MS)))
+
+    def event(self, node):
+        choose = self.random.choice
+        server, level = choose(["git", "time"]), choose(model.STRICTNESS)
+        installed = catalog.installation(node.state, server)
+        return choose(
+            [
+                TrustChanged(server, "reset", None, level),
+                TrustChanged("git", choose(["reset", "*"]), choose([None, "s"]), level),
+                TrustLocked(server, "reset", None, level),
+                catalog.McpInstalled(server, catalog.Definition("stdio", choose("ab"))),
+                catalog.McpRemoved(server),
+                catalog.McpEnabled(server, None, installed.id if installed else bytes(34)),
+                catalog.McpDisabled(server, None),
+            ]
+        )
+
+    def admit(self, node, name, role, **options):
+        self.nodes.append(Node(name, node.admit(name, role, **options).commits))
+        return self.nodes[-1]
+
+    def govern(self, node):
+        """Anyone may try anything: the rules decide what it is worth."""
+        signer = RECOVERY if node is not self.liar and self.random.random() < 0.15 else None
+        target, role, dice = self.random.choice(self.nodes), self.random.choice(ROLES), self.random.random()
+        if dice < 0.5 and len(self.nodes) < NODES:
+            self.admit(node, f"node{len(self.nodes)}", role, signer=signer)
+        elif dice < 0.65:
+            node.admit(target.name, role, signer=signer)
+        else:
+            theirs = [commit.id for commit in node.commits if commit.header.author == target.identity.key]
+            early = (self.random.choice(theirs),) if theirs else ()
+            node.remove(target.name, self.random.choice([None, early, ()]), signer=signer)
+        self.publish(node, node.commits[-1])
+
+    def lie(self, _):
+        liar, choose = self.liar, self.random.choice
+        victim = choose([node for node in self.nodes if node is not liar])
+        past = MemoryReplica(FIRST.id, liar.commits[: self.random.randint(2, len(liar.commits))])
+        known = [commit.id + bytes(2) for commit in liar.commits]
+        allow = codec.unshaped(
+            TrustChanged("git", "reset", None, "allow", replaces=(choose(known), bytes(2), b"\0\1"))
+        )
+        back_dated = forge(
+            past, liar.identity, [allow, allow, {"kind": "trust.changed", "level": 7}, {"kind": "new"}]
+        )
+        orphan = forge(liar.replica, liar.identity, [allow], heads=(self.random.randbytes(32),))
+        unsigned = Packed(back_dated.packed.header, self.random.randbytes(64), back_dated.packed.body)
+        phantom = Tip(victim.identity.key, self.random.randint(1, 9), self.random.randbytes(32))
+        lies = [
+            Push([back_dated.packed]),
+            Push([back_dated.packed]),
+            Push([orphan.packed]),
+            Push([unsigned]),
+            Page([orphan.packed]),
+            Page([], (victim.identity.key,)),
+            Tips([phantom]),
+            Want([phantom]),
+        ]
+        self.flight.append((liar, victim, choose([*map(messages.encode, lies), self.random.randbytes(9)])))
+
+    def split(self, _):
+        self.island = {node for node in self.nodes if self.random.random() < 0.4}
+
+    def crash(self, node):
+        node.restart(node.commits)
+
+    def back_up(self, node):
+        node.backup = node.commits
+
+    def restore(self, node):
+        lost = {commit.id for commit in node.commits}
+        node.restart(node.backup)
+        self.acknowledged -= lost - {commit.id for other in self.nodes for commit in other.commits}
+
+    def heartbeat(self, node):
+        for peer in self.nodes:
+            self.send(node, peer, Tips(sync.tips_of(node.replica)))
+
+    # The network
+
+    def publish(self, node, commit):
+        self.acknowledged.add(commit.id)
+        for peer in self.nodes:
+            self.send(node, peer, Push([commit.packed]))
+
+    def send(self, sender, receiver, message):
+        if sender is not receiver:
+            copies = 1 if self.healed else self.random.choice([0, 1, 1, 1, 1, 2])
+            self.flight += [(sender, receiver, messages.encode(message))] * copies
+
+    def deliver(self, _):
+        for _ in range(min(4, len(self.flight))):
+            sender, node, data = self.flight.pop(
+                0 if self.healed else self.random.randrange(len(self.flight))
+            )
+            apart = (sender in self.island) != (node in self.island) or node.shuns(sender)
+            if self.healed or not apart:
+                try:
+                    self.receive(node, sender, messages.decode(data))
+                except MalformedError:
+                    node.exchanges.pop(sender, None)  # the link is dropped, and starts afresh
+
+    def receive(self, node, sender, message):
+        exchange = node.exchanges.setdefault(sender, sync.Exchange(node.replica))
+        match message:
+            case Want():
+                self.send(node, sender, sync.answer(node.replica, message))
+                return
+            case Tips():
+                exchange.on_tips(message)
+            case Page() | Push():
+                commits = [unpack(packed) for packed in message.commits]
+                node.replica.accept(commits)
+                if isinstance(message, Page):
+                    exchange.after_page(message, commits)
+                else:
+                    exchange.after_push(commits)
+        if exchange.is_behind():
+            self.send(node, sender, exchange.want())
+
+    def heal(self):
+        """Join the honest nodes in a line, so that commits have to be relayed."""
+        honest = [node for node in self.nodes if node is not self.liar]
+        self.acknowledged &= {commit.id for node in honest for commit in node.commits}
+        self.healed, self.flight = True, []
+        for _ in range(HEALING_ROUNDS):
+            for left, right in itertools.pairwise(honest):
+                for sender, receiver in ((left, right), (right, left)):
+                    self.send(sender, receiver, Tips(sync.tips_of(sender.replica)))
+                    for _ in range(1000):
+                        if self.flight:
+                            self.deliver(None)
+                    assert not self.flight, "sync does not come to rest"
+            if len({frozenset(node.replica.graph.heads) for node in honest}) == 1:
+                return honest
+        raise AssertionError("the nodes never converge")
+
+    def check(self, nodes):
+        replayed = MemoryReplica(FIRST.id, shuffled(nodes[0].commits, self.random))
+        for node in nodes:
+            assert node.replica.digest() == replayed.digest(), f"{node.name} differs from a replay"
+            assert self.acknowledged <= {commit.id for commit in node.commits}, f"{node.name} lost a commit"
+            model.check(node.replica)
+
+
+def simulate(seed):
+    """Raise AssertionError, naming the seed, if anything that must hold does not."""
+    try:
+        with mock.patch.object(limits, "PAGE_COMMITS", 5):  # so that catching up takes several pages
+            Simulation(seed).run()
+    except Exception as error:
+        raise AssertionError(
+            f"{error}; replay with `python -m tests.simulator --first {seed} --seeds 1`"
+        ) from error
+
+
+def main():
+    parser = argparse.ArgumentParser(description="Run the replication simulator.")
+    parser.add_argument("--first", type=int, default=0)
+    parser.add_argument("--seeds", type=int, default=10_000)
+    options, started = parser.parse_args(), time.monotonic()
+    with multiprocessing.Pool() as pool, suppress(KeyboardInterrupt):
+        pool.map(simulate, range(options.first, options.first + options.seeds))
+        print(f"{options.seeds} seeds held, in {time.monotonic() - started:.0f} s")
+        return 0
+    return 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,44 @@
+"""The merge rules in their plainest form, written apart from the code that they check."""
+
+from collections import defaultdict
+
+from hive_protocol.commit import Class
+from hive_protocol.events import Setting, event_id, resolve
+from hive_protocol.projections import SETTINGS
+from hive_protocol.replica import counts
+
+STRICTNESS = ["allow", None, "ask", "deny"]
+
+
+def live_writes(replica):
+    """For each register: the counted writes that no counted write replaces, even through void ones."""
+    registers = defaultdict(dict)
+    for stored in replica.archive.of_class(Class.STATE):
+        commit = stored.commit
+        for index, event in enumerate(SETTINGS.read(commit.records)):
+            if isinstance(event, Setting):
+                replaces = [resolve(ref, commit.id) for ref in event.replaces]
+                write = (counts(replica.membership, stored, index, event), replaces, event)
+                registers[event.table, event.key(commit.header.author)][event_id(commit.id, index)] = write
+    return {register: _live(writes) for register, writes in registers.items()}
+
+
+def _live(writes):
+    replaced, pending = set(), [id for counted, ids, _ in writes.values() if counted for id in ids]
+    while pending:
+        id = pending.pop()
+        if id in writes and id not in replaced:
+            replaced.add(id)
+            pending += writes[id][1]
+    return {id: event for id, (counted, _, event) in writes.items() if counted and id not in replaced}
+
+
+def check(replica):
+    for (table, key), live in live_writes(replica).items():
+        ranked = replica.state.live(table, key)
+        assert {write.id for write in ranked} == live.keys(), f"the live writes of {table} {key} differ"
+        if live and table in ("trust", "locks"):
+            strictest = max((event.level for event in live.values()), key=STRICTNESS.index)
+            assert ranked[0].event.level == strictest, f"a merge widened trust in {key}"
+        for kind in {event.kind for event in live.values()} & {"mcp.disabled", "mcp.removed"}:
+            assert ranked[0].event.kind == kind, f"{kind} lost a merge"

@@ -1,0 +1,161 @@
+"""Teammates for tests: each a real daemon with its own HIVE_HOME and checkout."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+
+from hived import client
+from hived.device.paths import Home
+
+BIN = Path(sys.executable).parent
+GIT = {"command": "uvx", "args": ["mcp-server-git"]}
+
+
+def until(condition, timeout_s=30):
+    """Wait for a condition, and return its value."""
+    deadline = time.monotonic() + timeout_s
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {condition}"
+        time.sleep(0.02)
+    return value
+
+
+def is_alive(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+class Teammate:
+    """Acts as its `Hive` client, and can also run the command line."""
+
+    def __init__(self, root, name):
+        self.name = name
+        self.home = root / name / "home"
+        self.checkout = root / name / "checkout"
+        self.checkout.mkdir(parents=True)
+        self.env = os.environ | {"HIVE_HOME": str(self.home)}
+        self._hive = None
+
+    def __getattr__(self, method):
+        self._hive = self._hive or client.connect(self.checkout, home=self.home)
+        return getattr(self._hive, method)
+
+    @property
+    def folder(self):
+        (folder,) = Home(self.home).workspaces()
+        return folder
+
+    def start(self, *words, **options):
+        """Begin `hive WORDS`."""
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        options = {"cwd": self.checkout, "env": self.env, "text": True} | pipes | options
+        return subprocess.Popen([BIN / "hive", *map(str, words)], **options)
+
+    def run(self, *words, code=0, input="", **options):
+        process = self.start(*words, **options)
+        stdout, stderr = process.communicate(input, timeout=90)
+        assert process.returncode == code, stdout + stderr
+        assert "Traceback" not in stderr
+        return subprocess.CompletedProcess(words, code, stdout, stderr)
+
+    def json(self, *words):
+        return json.loads(self.run(*words, "--json").stdout)
+
+    def refused(self, *words, **options):
+        """Run a command that must fail with a hint and append nothing. Returns what it said."""
+        before = self.status()["events"]
+        said = self.run(*words, code=1, **options).stderr
+        assert "error: " in said and "hint: " in said
+        assert self.status()["events"] == before
+        return said
+
+    def join(self, token, **options):
+        return client.join(token, self.checkout, device_name=self.name, home=self.home, **options)
+
+    def last(self, kind):
+        return list(self.events(kinds=[kind]))[-1]
+
+    def warns(self, words):
+        return any(words in warning for warning in self.status()["warnings"])
+
+    def kill(self):
+        pid = self.status()["pid"]
+        os.kill(pid, signal.SIGKILL)
+        until(lambda: not is_alive(pid) and not self.folder.is_served())
+
+    def stop(self):
+        for folder in Home(self.home).workspaces():
+            channel = client.blocking.Channel(folder, None)
+            channel.stop_daemon()
+            channel.close()
+        if self._hive:
+            self._hive.close()
+
+
+class Team:
+    def __init__(self, root):
+        self.root = root
+        self.everyone = []
+        self.members = []
+
+    def __call__(self, *names):
+        """The first founds the workspace and listens; the others join it."""
+        founder = self.stranger(names[0])
+        self.recovery_key = client.init(
+            founder.checkout, name="acme", device_name=names[0], home=founder.home
+        )["recovery_key"]
+        self.members.append(founder)
+        for name in names[1:]:
+            self.add(name)
+        return list(self.members)
+
+    def stranger(self, name):
+        self.everyone.append(Teammate(self.root, name))
+        return self.everyone[-1]
+
+    def add(self, name, role="member", by=None, **options):
+        newcomer = self.stranger(name)
+        token = by.invite(role=role) if by else self.members[0].invite(listen="127.0.0.1:0", role=role)
+        newcomer.join(token["token"], **options)
+        self.members.append(newcomer)
+        return newcomer
+
+    def converged(self, *members):
+        def agree():
+            for member in members or self.members:
+                member.sync()
+            states = [member.status() for member in members or self.members]
+            return len({(status["digest"], *status["heads"]) for status in states}) == 1
+
+        until(agree)
+
+    @contextmanager
+    def partitioned(self):
+        """Nobody listens, so everyone is alone."""
+        self.converged()
+        listening = [(member, member.status()["listen"]) for member in self.members]
+        for member, address in listening:
+            if address:
+                member.listen("off")
+        until(lambda: not any(peer["connected"] for member in self.members for peer in member.peers()))
+        yield
+        for member, address in listening:
+            if address:
+                member.listen(address)
+                for other in self.members:
+                    if other is not member:
+                        with suppress(client.HiveError):
+                            other.add_peer(address)
+
+    def stop(self):
+        for teammate in self.everyone:
+            teammate.stop()
