@@ -44,6 +44,7 @@ CREATE TABLE store (epoch TEXT NOT NULL);
 """
 _SELECT = "SELECT position, lane, seq, depth, checksum, header, signature, body FROM commits"
 _CHUNK_ROWS = 32
+_WAL_PAGES = 200  # a short WAL is soon overwritten in place, and that syncs faster than a growing file
 _NUMBERS = struct.Struct("<4q")
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 
@@ -87,7 +88,9 @@ class Store:
     def _open_both(self) -> None:
         os.close(os.open(self.path, os.O_CREAT | os.O_RDONLY, 0o600))
         try:
-            self._writer = self._connect("PRAGMA journal_mode = WAL")
+            self._writer = self._connect(
+                f"PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = {_WAL_PAGES}"
+            )
             self._reader = self._connect()
             version = self._writer.execute("PRAGMA user_version").fetchone()[0]
         except sqlite3.OperationalError:

@@ -25,6 +25,7 @@ class Draft:
         self.events: list[Event] = []
         self.records: list[Record] = []
         self._state = state
+        self._holds_settings = class_ is Class.STATE
         self._latest: dict[str, dict[Key, int]] = {table: {} for table in state.tables}
         self._encoded = bytearray()
 
@@ -45,16 +46,18 @@ class Draft:
         index = len(self.events)
         if index == limits.COMMIT_EVENTS:
             raise self._full()
-        if isinstance(event, Setting):
-            key, latest = event.key(self.author), self._latest[event.table]
+        ref = index.to_bytes(INDEX_BYTES)
+        if self._holds_settings:
+            setting: Any = event
+            key, latest = setting.key(self.author), self._latest[setting.table]
             if key in latest:
-                event.replaces = (latest[key].to_bytes(INDEX_BYTES),)
+                setting.replaces = (latest[key].to_bytes(INDEX_BYTES),)
             else:
-                register = self._state.tables[event.table].get(key)
-                event.replaces = tuple(register.live) if register else ()
+                register = self._state.tables[setting.table].get(key)
+                setting.replaces = tuple(register.live) if register else ()
             latest[key] = index
         self.events.append(event)
-        return index.to_bytes(INDEX_BYTES)
+        return ref
 
     def live(self, table: str, key: Key) -> list[Write[Any]]:
         index = self._latest[table].get(key)

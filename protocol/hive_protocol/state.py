@@ -22,17 +22,19 @@ class State:
         commit, depth, tables = stored.commit, stored.place.depth, self.tables
         commit_id, author, time_ms = commit.id, commit.header.author, commit.header.time_ms
         events: list[Any] = SETTINGS.read(commit.records)
+        is_admin = standing == "admin"
         for index, event in enumerate(events):
             if type(event) is Unreadable:
                 if standing:
                     self._skip(event)
                 continue
             table, key = tables[event.table], event.key(author)
-            register = table.get(key)
-            if register is None:
+            try:
+                register = table[key]
+            except KeyError:
                 register = table[key] = Register()
             write = Write(commit_id + index.to_bytes(INDEX_BYTES), depth, author, time_ms, event)
-            if standing == "admin" or (standing and not event.admin_only):
+            if is_admin or (standing and not event.admin_only):
                 register.count(write)
             else:
                 register.discount(write)

@@ -37,5 +37,7 @@ def test_a_peers_text_cannot_drive_the_terminal(laptop):
 
 
 def test_the_command_line_starts_without_the_daemons_libraries():
-    loaded = subprocess.check_output([sys.executable, "-c", "import sys, hived.cli.workspace; print(*sys.modules)"], text=True)
+    loaded = subprocess.check_output(
+        [sys.executable, "-c", "import sys, hived.cli.workspace; print(*sys.modules)"], text=True
+    )
     assert not {"trio", "msgspec", "nacl", "mcp", "sqlite3"} & set(loaded.split())

@@ -17,7 +17,10 @@ PROTOCOL = Path(__file__).parents[2] / "protocol"
 VECTORS = json.loads((PROTOCOL / "vectors/v1.json").read_text())
 CDDL = (PROTOCOL / "hive.cddl").read_text()
 IDENTITIES = {entry["name"]: Identity(bytes.fromhex(entry["seed"])) for entry in VECTORS["keys"]}
-COMMITS = [unpack(Packed(*(bytes.fromhex(entry[part]) for part in ("header", "signature", "body")))) for entry in VECTORS["commits"]]
+COMMITS = [
+    unpack(Packed(*(bytes.fromhex(entry[part]) for part in ("header", "signature", "body"))))
+    for entry in VECTORS["commits"]
+]
 
 
 def conforms(rule, data):
@@ -32,7 +35,10 @@ def test_keys():
 
 
 def test_commits_give_their_ids_digests_and_state():
-    replica, signers = MemoryReplica(COMMITS[0].id), {identity.key: identity for identity in IDENTITIES.values()}
+    replica, signers = (
+        MemoryReplica(COMMITS[0].id),
+        {identity.key: identity for identity in IDENTITIES.values()},
+    )
     for commit, entry in zip(COMMITS, VECTORS["commits"], strict=True):
         replica.accept([commit])
         assert (commit.id.hex(), replica.digest().hex()) == (entry["id"], entry["digest_after"])
@@ -53,7 +59,11 @@ def test_the_invite():
     invite = VECTORS["invite"]
     token = invites.read_token(invite["token"])
     join = token.join(IDENTITIES[invite["device"]], invite["device"])
-    assert (token.spell(), join.ticket.hex(), join.proof.hex()) == (invite["token"], invite["ticket"], invite["proof"])
+    assert (token.spell(), join.ticket.hex(), join.proof.hex()) == (
+        invite["token"],
+        invite["ticket"],
+        invite["proof"],
+    )
     assert conforms("token", codec.encode(codec.unshaped(token)))
 
 
