@@ -11,9 +11,7 @@ SUITES = ("log",)
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench", description="Measure hive beside its peers.")
-    parser.add_argument(
-        "suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; default: all"
-    )
+    parser.add_argument("suites", nargs="*", metavar="SUITE", help=f"any of {', '.join(SUITES)}; default: all")
     parser.add_argument("--json", action="store_true", help="print one JSON object a figure")
     parser.add_argument("--dir", default=".", help="a folder on the disk to measure; default: this one")
     options = parser.parse_args()

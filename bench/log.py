@@ -91,10 +91,7 @@ def single(scratch: Path) -> Iterator[Figure]:
         file.write(payload)
         flush(file.fileno())
 
-    with (
-        (scratch / "bare").open("wb", buffering=0) as file,
-        client.connect(scratch, home=scratch / "daemon") as daemon,
-    ):
+    with (scratch / "bare").open("wb", buffering=0) as file, client.connect(scratch, home=scratch / "daemon") as daemon:
         try:
             daemon.add_server("git", {"command": "git-server"})
             contenders = {
@@ -109,9 +106,7 @@ def single(scratch: Path) -> Iterator[Figure]:
     yield from (Figure(f"single append: {name}", value * 1e6, "us") for name, value in seconds.items())
     yield at_most("single append: hive over bare", seconds["hive"] / seconds["bare write and fdatasync"], 2)
     replay = medians(interleaved({"hive": hive.replay, "eventsourcing": peer.replay}, 5))
-    yield Figure(
-        "replay of one-event commits: hive over eventsourcing", replay["eventsourcing"] / replay["hive"], "x"
-    )
+    yield Figure("replay of one-event commits: hive over eventsourcing", replay["eventsourcing"] / replay["hive"], "x")
 
 
 def batched(scratch: Path) -> Iterator[Figure]:
@@ -124,6 +119,4 @@ def batched(scratch: Path) -> Iterator[Figure]:
     ):
         seconds = medians(interleaved(contenders, rounds))
         yield from (Figure(f"{title}: {name}", events / value, "events/s") for name, value in seconds.items())
-        yield at_least(
-            f"{title}: hive over eventsourcing", seconds["eventsourcing"] / seconds["hive"], target
-        )
+        yield at_least(f"{title}: hive over eventsourcing", seconds["eventsourcing"] / seconds["hive"], target)

@@ -14,9 +14,7 @@ class Figure(NamedTuple):
     met: bool | None = None
 
 
-def interleaved(
-    contenders: Mapping[str, Callable[[], object]], rounds: int, burst: int = 1
-) -> dict[str, list[float]]:
+def interleaved(contenders: Mapping[str, Callable[[], object]], rounds: int, burst: int = 1) -> dict[str, list[float]]:
     """The seconds that each call took. Each round calls each contender `burst` times, in rotating order."""
     names = list(contenders)
     seconds: dict[str, list[float]] = {name: [] for name in names}

@@ -14,6 +14,9 @@ class HiveError(Exception):
         self.message = message
         self.hint = hint
 
+    def sentence(self) -> str:
+        return f"{self.message}; {self.hint}" if self.hint else self.message
+
 
 class ConfirmationError(HiveError):
     """Nothing was done. `preview` says what would be; repeat the call with `yes=True` to do it."""
@@ -47,6 +50,13 @@ def from_wire(error: dict[str, str]) -> HiveError:
 def to_wire(error: HiveError) -> dict[str, str]:
     preview = {"preview": error.preview} if isinstance(error, ConfirmationError) else {}
     return {"code": error.code, "message": error.message, "hint": error.hint, **preview}
+
+
+def sole_error(error: BaseException) -> BaseException:
+    """The first failure in a task tree, which is the cause of any others."""
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return error
 
 
 def nearest(word: str, known: Iterable[str], otherwise: str) -> str:

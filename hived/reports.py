@@ -62,6 +62,13 @@ class Health(TypedDict):
     health: Literal["ok", "degraded", "down", "none"]
     servers: int
     enabled: int
+    problems: dict[str, str]
+
+
+class FileError(TypedDict):
+    file: str
+    line: int | None
+    cause: str
 
 
 class Status(TypedDict):
@@ -78,9 +85,16 @@ class Status(TypedDict):
     digest: str
     peers: list[Peer]
     mcp: Health
+    approvals: int
+    errors: list[FileError]
     conflicts: list[Conflict]
     unknown_kinds: dict[str, int]
     warnings: list[str]
+
+
+class Override(TypedDict):
+    command: list[str]
+    env: dict[str, str]
 
 
 class Server(TypedDict):
@@ -98,7 +112,27 @@ class Server(TypedDict):
     target: str
     enabled: bool
     status: str
+    reason: str | None
     installed_by: str
+    local: bool
+    override: Override | None
+
+
+class Tool(TypedDict):
+    server: str
+    tool: str
+    name: str
+    description: str
+    level: Level
+    held: bool
+
+
+class Approval(TypedDict):
+    item: str
+    summary: str
+    detail: str
+    token: str
+    missing_secrets: list[str]
 
 
 class KeptSecret(TypedDict):
@@ -114,6 +148,27 @@ class Installed(TypedDict):
 
 class Installation(TypedDict):
     servers: list[Installed]
+    warnings: list[str]
+
+
+class Discovered(TypedDict):
+    id: str
+    client: str
+    path: str
+    target: str
+    local_paths: list[str]
+    installed: bool
+
+
+class Discovery(TypedDict):
+    servers: list[Discovered]
+    warnings: list[str]
+
+
+class Connection(TypedDict):
+    path: str
+    moved: list[str]
+    backup: str | None
     warnings: list[str]
 
 

@@ -1,6 +1,16 @@
-"""Numbers and lists in sentences."""
+"""Numbers, lists and other people's text in sentences."""
 
+import re
 from collections.abc import Sequence
+
+_CONTROL = re.compile(
+    "[\x00-\x1f\x7f-\x9f\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]"
+)
+
+
+def plain(text: object) -> str:
+    """On one line, with every control character spelled out."""
+    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), str(text))
 
 
 def counted(number: int, noun: str) -> str:
@@ -10,3 +20,8 @@ def counted(number: int, noun: str) -> str:
 def bulleted(lines: Sequence[str], most: int = 20) -> str:
     rest = [f"and {len(lines) - most:,} more"] if len(lines) > most else []
     return "\n".join(f"  {line}" for line in [*lines[:most], *rest])
+
+
+def printable(text: str) -> str:
+    """For the log, which holds only valid Unicode."""
+    return text.encode(errors="replace").decode()

@@ -18,6 +18,7 @@ def own_environment(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", f"{BIN}:/usr/bin:/bin:/usr/sbin:/sbin:/usr/local/bin:/opt/homebrew/bin")
     monkeypatch.setenv("HOME", str(tmp_path / "user"))
     monkeypatch.setenv("HIVE_HOME", str(tmp_path / "hive-home"))
+    monkeypatch.setenv("HIVE_TMUX_SOCKET", str(tmp_path / "tmux"))
     monkeypatch.setenv("LANG", "C.UTF-8")
 
 

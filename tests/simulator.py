@@ -123,12 +123,8 @@ class Simulation:
         victim = choose([node for node in self.nodes if node is not liar])
         past = MemoryReplica(FIRST.id, liar.commits[: self.random.randint(2, len(liar.commits))])
         known = [commit.id + bytes(2) for commit in liar.commits]
-        allow = codec.unshaped(
-            TrustChanged("git", "reset", None, "allow", replaces=(choose(known), bytes(2), b"\0\1"))
-        )
-        back_dated = forge(
-            past, liar.identity, [allow, allow, {"kind": "trust.changed", "level": 7}, {"kind": "new"}]
-        )
+        allow = codec.unshaped(TrustChanged("git", "reset", None, "allow", replaces=(choose(known), bytes(2), b"\0\1")))
+        back_dated = forge(past, liar.identity, [allow, allow, {"kind": "trust.changed", "level": 7}, {"kind": "new"}])
         orphan = forge(liar.replica, liar.identity, [allow], heads=(self.random.randbytes(32),))
         unsigned = Packed(back_dated.packed.header, self.random.randbytes(64), back_dated.packed.body)
         phantom = Tip(victim.identity.key, self.random.randint(1, 9), self.random.randbytes(32))
@@ -176,9 +172,7 @@ class Simulation:
 
     def deliver(self, _):
         for _ in range(min(4, len(self.flight))):
-            sender, node, data = self.flight.pop(
-                0 if self.healed else self.random.randrange(len(self.flight))
-            )
+            sender, node, data = self.flight.pop(0 if self.healed else self.random.randrange(len(self.flight)))
             apart = (sender in self.island) != (node in self.island) or node.shuns(sender)
             if self.healed or not apart:
                 try:
@@ -235,9 +229,7 @@ def simulate(seed):
         with mock.patch.object(limits, "PAGE_COMMITS", 5):  # so that catching up takes several pages
             Simulation(seed).run()
     except Exception as error:
-        raise AssertionError(
-            f"{error}; replay with `python -m tests.simulator --first {seed} --seeds 1`"
-        ) from error
+        raise AssertionError(f"{error}; replay with `python -m tests.simulator --first {seed} --seeds 1`") from error
 
 
 def main():

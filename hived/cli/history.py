@@ -68,10 +68,7 @@ def why(server: str, tool: str | None, session: str | None) -> reports.Explanati
 def show_conflicts(conflicts: list[reports.Conflict]) -> None:
     for conflict in conflicts:
         say(f"conflict: {conflict['subject']}", colour="yellow")
-        for label, change in [
-            ("wins ", conflict["winner"]),
-            *(("loses", loser) for loser in conflict["losers"]),
-        ]:
+        for label, change in [("wins ", conflict["winner"]), *(("loses", loser) for loser in conflict["losers"])]:
             say(f"  {label}  {short(change['id'])}  {change['author']} {change['summary']}")
     say("To settle a conflict, set the value again." if conflicts else "No conflicts.")
 
@@ -103,19 +100,14 @@ def verify(repair: bool, as_json: bool) -> None:
         say(f"Verified {counted(result['commits'], 'commit')} and {counted(result['events'], 'event')}.")
     if result["problems"] and not repair:
         raise HiveError(f"the log is damaged: {'; '.join(result['problems'])}", "run `hive verify --repair`")
-    warn(
-        f"{problem}; the log is being salvaged, and `hive status` says more"
-        for problem in result["problems"][:1]
-    )
+    warn(f"{problem}; the log is being salvaged, and `hive status` says more" for problem in result["problems"][:1])
 
 
 @click.command()
 @click.argument("file")
 @yes_option
 @reporting(
-    lambda result: say(
-        f"Wrote {counted(result['commits'], 'commit')} to {result['path']}, without keys or secrets."
-    )
+    lambda result: say(f"Wrote {counted(result['commits'], 'commit')} to {result['path']}, without keys or secrets.")
 )
 def backup(file: str, yes: bool) -> reports.Backup:
     """Write the whole log to a file."""

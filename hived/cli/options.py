@@ -8,17 +8,21 @@ from typing import Any, TypeVar
 import click
 
 from hived.cli.output import emit, say_block
-from hived.client import ConfirmationError, Hive, HiveError, connect
+from hived.client import ConfirmationError, HiveError
+from hived.client.front import Front
 
 T = TypeVar("T")
+
+STARTED_IN = "hive.started_in"
+"""The key in click's `meta` of the folder that was current before `-C`."""
 
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
 session_option = click.option("--session", metavar="S", help="In this session only.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-def workspace() -> Hive:
-    return click.get_current_context().with_resource(connect())
+def workspace() -> Front:
+    return click.get_current_context().with_resource(Front())
 
 
 def reporting(show: Callable[[Any], object]) -> Callable[[Callable[..., object]], Callable[..., None]]:

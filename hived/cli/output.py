@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import sys
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -10,13 +9,7 @@ from datetime import datetime
 
 import click
 
-_CONTROL = re.compile(
-    "[\x00-\x1f\x7f-\x9f\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]"
-)
-
-
-def plain(text: object) -> str:
-    return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), str(text))
+from hived.wording import plain
 
 
 def say(text: object = "", *, colour: str | None = None, err: bool = False) -> None:
@@ -63,11 +56,7 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -
     cells.insert(0, [title.upper() for title in header])
     widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
     for row in cells:
-        say(
-            "  ".join(
-                cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)
-            ).rstrip()
-        )
+        say("  ".join(cell + " " * (width - _width(cell)) for cell, width in zip(row, widths, strict=True)).rstrip())
 
 
 def _width(text: str) -> int:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from hived.cli.options import STARTED_IN
 from hived.cli.output import complain
 from hived.errors import HiveError
 
@@ -15,6 +16,8 @@ _SECTIONS = {
     "workspace": ("init", "link", "up", "down", "status"),
     "team": ("invite", "join", "members", "peers", "sync"),
     "servers": ("mcp",),
+    "gateway": ("connect", "disconnect"),
+    "approvals": ("approvals", "approve", "reject"),
     "trust": ("trust", "secret"),
     "history": ("log", "why", "conflicts", "undo", "verify", "backup", "restore"),
 }
@@ -41,8 +44,10 @@ class _Root(click.Group):
     help="Run as if started in DIR.",
 )
 @click.version_option(package_name="hived", prog_name="hive")
-def hive(folder: Path | None) -> None:
+@click.pass_context
+def hive(context: click.Context, folder: Path | None) -> None:
     """One signed log for a team's MCP servers, tool trust and agents."""
+    context.meta[STARTED_IN] = Path.cwd()
     if folder:
         os.chdir(folder)
 
@@ -68,8 +73,7 @@ def main() -> None:
     except OSError as error:
         place = f": {error.filename}" if error.filename else ""
         complain(
-            f"{(error.strerror or str(error)).lower()}{place}",
-            "check the path, its permissions and the free space",
+            f"{(error.strerror or str(error)).lower()}{place}", "check the path, its permissions and the free space"
         )
         code = 1
     sys.exit(code or 0)

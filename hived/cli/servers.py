@@ -1,29 +1,39 @@
 """`hive mcp`: the catalog."""
 
+import shlex
+import sys
+from pathlib import Path
+from typing import Any
+
 import click
 
 from hived import reports
-from hived.cli.options import confirmed, pairs, reporting, session_option, workspace, yes_option
-from hived.cli.output import note, say, table, warn
+from hived.cli import gateway
+from hived.cli.options import confirmed, json_option, pairs, reporting, session_option, workspace, yes_option
+from hived.cli.output import emit, note, say, table, warn
 
 _keep_local = click.option(
     "--keep-local", multiple=True, metavar="NAME", help="Keep this variable, header or flag out of the log."
 )
+_local = click.option("--local", is_flag=True, help="On this device only.")
 env_option = click.option("--env", multiple=True, metavar="K=V", callback=pairs, help="Set a variable.")
 
 
-@click.group()
+@click.group(commands=[gateway.serve, gateway.tools, gateway.call, gateway.logs, gateway.login, gateway.logout])
 def mcp() -> None:
     """Install, enable and use MCP servers."""
 
 
 def show_installation(installation: reports.Installation) -> None:
+    if not installation["servers"]:
+        say("There is nothing new to install.")
     for result in installation["servers"]:
         server, id = result["server"], result["server"]["id"]
         if result["outcome"] == "unchanged":
             say(f"{id} is installed already.")
         else:
-            say(f"{result['outcome'].capitalize()} {id}, disabled. Shared with the team:")
+            whose = "On this device only" if server["local"] else "Shared with the team"
+            say(f"{result['outcome'].capitalize()} {id}, disabled. {whose}:")
             _show_definition(server)
         for kept in result["kept_local"]:
             say(f"  Kept on this device: {kept['name']} (from {kept['where']})")
@@ -50,15 +60,16 @@ def _show_definition(server: reports.Server) -> None:
 
 
 @mcp.command()
-@click.argument("source", metavar="FILE")
+@click.argument("source", metavar="FILE|URL|OWNER/REPO/PATH|linear")
 @click.option("--id", help="Rename a manifest's only server, or pick one of several.")
 @_keep_local
+@_local
 @yes_option
 @reporting(show_installation)
-def install(source: str, id: str | None, keep_local: tuple[str, ...], yes: bool) -> reports.Installation:
+def install(source: str, id: str | None, keep_local: tuple[str, ...], local: bool, yes: bool) -> reports.Installation:
     """Add a manifest's servers, disabled. Nothing is run."""
     hive = workspace()
-    return confirmed(lambda yes: hive.install(source, id=id, keep_local=keep_local, yes=yes), yes)
+    return confirmed(lambda yes: hive.install(source, id=id, keep_local=keep_local, local=local, yes=yes), yes)
 
 
 @mcp.command()
@@ -70,24 +81,57 @@ def install(source: str, id: str | None, keep_local: tuple[str, ...], yes: bool)
 @click.option("--transport", type=click.Choice(["stdio", "http", "sse"], case_sensitive=False))
 @click.option("--auth-token-env", metavar="NAME", help="Send this secret as a bearer token.")
 @click.option("--autoload", is_flag=True, help="Start it with the daemon, not on first use.")
+@click.option("--runtime", "allowed_in_runtimes", multiple=True, metavar="R", help="Allow it only in these.")
+@click.option("--timeout", "timeout_s", type=int, metavar="S", help="How long a call may take.")
 @_keep_local
+@_local
 @yes_option
 @reporting(show_installation)
 def add(
-    id: str, command: tuple[str, ...], keep_local: tuple[str, ...], yes: bool, **entry: object
+    id: str, command: tuple[str, ...], keep_local: tuple[str, ...], local: bool, yes: bool, **entry: object
 ) -> reports.Installation:
     """Add a server by its command or URL, disabled."""
     if bool(command) == bool(entry["url"]):
         raise click.UsageError("give either `-- COMMAND [ARG]...` or --url")
     hive, entry = workspace(), entry | {"command": list(command) or None}
-    return confirmed(lambda yes: hive.add_server(id, entry, keep_local=keep_local, yes=yes), yes)
+    return confirmed(lambda yes: hive.add_server(id, entry, keep_local=keep_local, local=local, yes=yes), yes)
+
+
+def _show_discovery(discovery: reports.Discovery) -> None:
+    rows = (
+        (s["id"], s["client"], "installed" if s["installed"] else "local paths" * bool(s["local_paths"]), s["target"])
+        for s in discovery["servers"]
+    )
+    table(["id", "client", "note", "runs or dials"], rows, "No client on this device has a server.")
+    warn(discovery["warnings"])
+
+
+@mcp.command("import")
+@click.argument("ids", nargs=-1, metavar="[ID]...")
+@click.option("--list", "list_only", is_flag=True, help="Only show what there is.")
+@_local
+@yes_option
+@json_option
+def import_servers(ids: tuple[str, ...], list_only: bool, local: bool, yes: bool, as_json: bool) -> None:
+    """Install the servers that your clients already have, disabled."""
+    hive, home = workspace(), str(Path.home())
+    if list_only:
+        (emit if as_json else _show_discovery)(hive.do("mcp.discover", home=home))
+        return
+    if not ids and not yes and sys.stdin.isatty():
+        _show_discovery(discovery := hive.do("mcp.discover", home=home))
+        new = [server["id"] for server in discovery["servers"] if not server["installed"]]
+        ids, yes = tuple(id for id in new if click.confirm(f"Import {id}?", err=True)), True
+        if not ids:
+            return
+    installation = confirmed(lambda yes: hive.do("mcp.import", home=home, ids=ids, local=local, yes=yes), yes)
+    (emit if as_json else show_installation)(installation)
 
 
 def show_servers(servers: list[reports.Server]) -> None:
-    rows = ((s["id"], s["status"], s["transport"], s["target"]) for s in servers)
-    table(
-        ["id", "status", "transport", "runs or dials"], rows, "No servers: `hive mcp install FILE` adds one."
-    )
+    rows = ((s["id"], s["status"] + " (local)" * s["local"], s["transport"], s["target"]) for s in servers)
+    table(["id", "status", "transport", "runs or dials"], rows, "No servers: `hive mcp import` or `install` adds some.")
+    note(f"{server['id']}: {server['reason']}" for server in servers if server["reason"])
 
 
 @mcp.command("list")
@@ -100,6 +144,9 @@ def list_servers() -> list[reports.Server]:
 def _show_server(server: reports.Server) -> None:
     say(f"{server['id']}: {server['status']}, installed by {server['installed_by']}")
     _show_definition(server)
+    if override := server["override"]:
+        say(f"  override: {shlex.join([*map('='.join, override['env'].items()), *override['command']])}")
+    note(filter(None, [server["reason"]]))
 
 
 @mcp.command()
@@ -118,21 +165,23 @@ def _done(verb: str, outcome: reports.Outcome) -> None:
 @mcp.command()
 @click.argument("id")
 @session_option
+@_local
 @yes_option
 @reporting(lambda outcome: _done("enabled", outcome))
-def enable(id: str, session: str | None, yes: bool) -> reports.Outcome:
-    """Turn a server on for the team."""
+def enable(id: str, session: str | None, local: bool, yes: bool) -> reports.Outcome:
+    """Turn a server on for the team, and start it here."""
     hive = workspace()
-    return confirmed(lambda yes: hive.enable(id, session=session, yes=yes), yes)
+    return confirmed(lambda yes: hive.enable(id, session=session, local=local, yes=yes), yes)
 
 
 @mcp.command()
 @click.argument("id")
 @session_option
+@_local
 @reporting(lambda outcome: _done("disabled", outcome))
-def disable(id: str, session: str | None) -> reports.Outcome:
+def disable(id: str, session: str | None, local: bool) -> reports.Outcome:
     """Turn a server off for the team."""
-    return workspace().disable(id, session=session)
+    return workspace().disable(id, session=session, local=local)
 
 
 @mcp.command()
@@ -143,3 +192,16 @@ def remove(id: str, yes: bool) -> reports.Outcome:
     """Take a server out of the catalog."""
     hive = workspace()
     return confirmed(lambda yes: hive.remove_server(id, yes=yes), yes)
+
+
+@mcp.command()
+@click.argument("id")
+@click.argument("command", nargs=-1, metavar="[-- COMMAND [ARG]...]")
+@env_option
+@click.option("--clear", is_flag=True, help="Go back to the team's definition.")
+@reporting(lambda outcome: _done("set", outcome))
+def override(id: str, command: tuple[str, ...], env: dict[str, str], clear: bool) -> Any:
+    """Change a server's command or variables on this device only."""
+    if clear == bool(command or env):
+        raise click.UsageError("give --env or `-- COMMAND [ARG]...`, or else --clear")
+    return workspace().do("mcp.override", id=id, words=command, env=env)

@@ -12,10 +12,7 @@ from hived.wording import counted
 
 _ROLES = click.Choice(["admin", "member", "viewer"], case_sensitive=False)
 _advertise = click.option(
-    "--advertise",
-    multiple=True,
-    metavar="HOST:PORT",
-    help="Where others should dial, if not where it listens.",
+    "--advertise", multiple=True, metavar="HOST:PORT", help="Where others should dial, if not where it listens."
 )
 _recovery_key = click.option("--recovery-key", metavar="FILE", help="Act with the workspace's recovery key.")
 
@@ -66,12 +63,7 @@ def members() -> None:
 
 def show_members(members: list[reports.Member]) -> None:
     rows = (
-        (
-            m["name"],
-            m["role"],
-            m["device"][:12],
-            "removed" if m["removed"] else "this device" * m["this_device"],
-        )
+        (m["name"], m["role"], m["device"][:12], "removed" if m["removed"] else "this device" * m["this_device"])
         for m in members
     )
     table(["name", "role", "device", ""], rows, "No members are known yet.")
@@ -104,9 +96,7 @@ def _removed(removal: reports.Removal) -> None:
 @click.argument("name")
 @click.option("--reason", default="", help="What the device will be told.")
 @click.option("--void-from", metavar="EVENT", help="Also void this event of its own, and all it wrote since.")
-@click.option(
-    "--accept-late", is_flag=True, help="For a removed device: count all it wrote that has arrived."
-)
+@click.option("--accept-late", is_flag=True, help="For a removed device: count all it wrote that has arrived.")
 @_recovery_key
 @yes_option
 @reporting(_removed)
@@ -117,12 +107,7 @@ def remove(
     hive = workspace()
     return confirmed(
         lambda yes: hive.remove_member(
-            name,
-            reason=reason,
-            void_from=void_from,
-            accept_late=accept_late,
-            recovery_key=recovery_key,
-            yes=yes,
+            name, reason=reason, void_from=void_from, accept_late=accept_late, recovery_key=recovery_key, yes=yes
         ),
         yes,
     )
@@ -136,16 +121,11 @@ def peers() -> None:
 def _show_peers(peers: list[reports.Peer]) -> None:
     def detail(peer: reports.Peer) -> str:
         gaps = [
-            f"{counted(n, 'commit')} {side}"
-            for n, side in ((peer["behind"], "behind"), (peer["ahead"], "ahead"))
-            if n
+            f"{counted(n, 'commit')} {side}" for n, side in ((peer["behind"], "behind"), (peer["ahead"], "ahead")) if n
         ]
         return peer["reason"] or ", ".join(gaps) or "up to date"
 
-    rows = (
-        (p["name"], "connected" if p["connected"] else "down", " ".join(p["addresses"]), detail(p))
-        for p in peers
-    )
+    rows = ((p["name"], "connected" if p["connected"] else "down", " ".join(p["addresses"]), detail(p)) for p in peers)
     table(["name", "link", "addresses", "detail"], rows, "No peers yet: `hive invite` adds one.")
 
 

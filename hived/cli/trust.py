@@ -45,9 +45,7 @@ def show_trust(settings: list[reports.Trust]) -> None:
         (t["server"], t["tool"], t["level"] + " (locked)" * t["locked"], t["session"] or "all", t["author"])
         for t in settings
     )
-    table(
-        ["server", "tool", "level", "session", "set by"], rows, "No trust is set, so every tool is allowed."
-    )
+    table(["server", "tool", "level", "session", "set by"], rows, "No trust is set, so every tool is allowed.")
 
 
 @trust.command("list")
@@ -75,9 +73,7 @@ def set_secret(name: str, server: str | None) -> reports.Secret:
     if sys.stdin.isatty():
         value = click.prompt(name, hide_input=True, err=True)
     else:
-        value = (
-            sys.stdin.buffer.read(_SECRET_CHARACTERS).decode("utf-8-sig", "surrogateescape").rstrip("\r\n")
-        )
+        value = sys.stdin.buffer.read(_SECRET_CHARACTERS).decode("utf-8-sig", "surrogateescape").rstrip("\r\n")
     hive.set_secret(name, value, server=server)
     return reports.Secret(name=name, server=server)
 
@@ -94,9 +90,7 @@ def unset(name: str, server: str | None) -> reports.Secret:
 
 @secret.command("list")
 @reporting(
-    lambda secrets: table(
-        ["name", "server"], ((s["name"], s["server"] or "all") for s in secrets), "No secrets."
-    )
+    lambda secrets: table(["name", "server"], ((s["name"], s["server"] or "all") for s in secrets), "No secrets.")
 )
 def list_secrets() -> list[reports.Secret]:
     """List the secrets' names."""

@@ -23,7 +23,10 @@ def _founded(founded: reports.Founded) -> None:
 @reporting(_founded)
 def init(name: str | None, device_name: str | None, hub: bool) -> reports.Founded:
     """Start a workspace in this folder."""
-    return client.init(name=name, device_name=device_name, hub=hub)
+    founded = client.init(name=name, device_name=device_name, hub=hub)
+    if not hub:
+        workspace().status()  # its daemon writes the live files
+    return founded
 
 
 @click.command()
@@ -42,9 +45,7 @@ def up() -> reports.Status:
 
 
 @click.command()
-@reporting(
-    lambda result: say("The daemon has stopped." if result["stopped"] else "The daemon was not running.")
-)
+@reporting(lambda result: say("The daemon has stopped." if result["stopped"] else "The daemon was not running."))
 def down() -> dict[str, bool]:
     """Stop the daemon."""
     return {"stopped": workspace().down()}
@@ -73,6 +74,10 @@ def _show_status(status: reports.Status) -> None:
     names = ", ".join(peer["name"] + ("" if peer["connected"] else " (offline)") for peer in peers)
     say(f"peers      {names or 'none'}")
     say(f"servers    {mcp['servers']} installed, {mcp['enabled']} enabled, health {mcp['health']}")
+    for id, reason in mcp["problems"].items():
+        say(f"           {id}: {reason}")
+    if status["approvals"]:
+        say(f"approvals  {status['approvals']} waiting; run `hive approve`")
     if status["conflicts"]:
         say()
         history.show_conflicts(status["conflicts"])

@@ -1,6 +1,5 @@
 """The blocking client: one method a command."""
 
-import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -8,7 +7,7 @@ from typing import Any, Self, cast
 
 from hived import reports
 from hived.client.channel import Channel
-from hived.client.sources import PathLike, read_file
+from hived.client.sources import PathLike, read_file, read_source
 from hived.device.checkout import locate
 from hived.device.paths import Home
 from hived.errors import DaemonGoneError
@@ -97,12 +96,7 @@ class Hive:
     # The team
 
     def invite(
-        self,
-        *,
-        listen: str | None = None,
-        advertise: Sequence[str] = (),
-        role: Role = "member",
-        expires: str = "24h",
+        self, *, listen: str | None = None, advertise: Sequence[str] = (), role: Role = "member", expires: str = "24h"
     ) -> reports.Invite:
         result = self._call("invite", listen=listen, advertise=many(advertise), role=role, expires=expires)
         return cast(reports.Invite, result)
@@ -144,17 +138,32 @@ class Hive:
     # Servers, trust and secrets
 
     def install(
-        self, source: PathLike, *, id: str | None = None, keep_local: Sequence[str] = (), yes: bool = False
+        self,
+        source: PathLike,
+        *,
+        id: str | None = None,
+        keep_local: Sequence[str] = (),
+        local: bool = False,
+        yes: bool = False,
     ) -> reports.Installation:
-        manifest = {"content": read_file(source), "source": os.fspath(source)}
-        result = self._call("mcp.install", id=id, keep_local=many(keep_local), yes=yes, **manifest)
+        """`source` is a file, an https URL, `owner/repo/path` on GitHub, or `linear`."""
+        content, name = read_source(source)
+        result = self._call(
+            "mcp.install", content=content, source=name, id=id, keep_local=many(keep_local), local=local, yes=yes
+        )
         return cast(reports.Installation, result)
 
     def add_server(
-        self, id: str, entry: Mapping[str, Any], *, keep_local: Sequence[str] = (), yes: bool = False
+        self,
+        id: str,
+        entry: Mapping[str, Any],
+        *,
+        keep_local: Sequence[str] = (),
+        local: bool = False,
+        yes: bool = False,
     ) -> reports.Installation:
         """`entry` is what a manifest holds for one server, such as `{"command": "uvx", "args": [...]}`."""
-        result = self._call("mcp.add", id=id, entry=dict(entry), keep_local=many(keep_local), yes=yes)
+        result = self._call("mcp.add", id=id, entry=dict(entry), keep_local=many(keep_local), local=local, yes=yes)
         return cast(reports.Installation, result)
 
     def servers(self) -> list[reports.Server]:
@@ -163,11 +172,28 @@ class Hive:
     def server(self, id: str) -> reports.Server:
         return cast(reports.Server, self._call("mcp.show", id=id))
 
-    def enable(self, id: str, *, session: str | None = None, yes: bool = False) -> reports.Outcome:
-        return cast(reports.Outcome, self._call("mcp.enable", id=id, session=session, yes=yes))
+    def enable(self, id: str, *, session: str | None = None, local: bool = False, yes: bool = False) -> reports.Outcome:
+        return cast(reports.Outcome, self._call("mcp.enable", id=id, session=session, local=local, yes=yes))
 
-    def disable(self, id: str, *, session: str | None = None) -> reports.Outcome:
-        return cast(reports.Outcome, self._call("mcp.disable", id=id, session=session))
+    def disable(self, id: str, *, session: str | None = None, local: bool = False) -> reports.Outcome:
+        return cast(reports.Outcome, self._call("mcp.disable", id=id, session=session, local=local))
+
+    def tools(self, id: str | None = None) -> list[reports.Tool]:
+        return cast(list[reports.Tool], self._call("mcp.tools", id=id))
+
+    def call(self, id: str, tool: str, arguments: Mapping[str, Any] = {}) -> dict[str, Any]:
+        """The tool's result, as MCP has it."""
+        return cast(dict[str, Any], self._call("mcp.call", id=id, tool=tool, arguments=dict(arguments)))
+
+    def approvals(self) -> list[reports.Approval]:
+        return cast(list[reports.Approval], self._call("approvals"))
+
+    def approve(self, item: str, *, token: str | None = None, yes: bool = False) -> reports.Outcome:
+        """With the `token` of an entry of `approvals`, this approves exactly what that entry showed."""
+        return cast(reports.Outcome, self._call("approve", item=item, token=token, yes=yes))
+
+    def reject(self, item: str) -> reports.Outcome:
+        return cast(reports.Outcome, self._call("reject", item=item))
 
     def remove_server(self, id: str, *, yes: bool = False) -> reports.Outcome:
         return cast(reports.Outcome, self._call("mcp.remove", id=id, yes=yes))

@@ -50,18 +50,27 @@ class _Line:
         self._socket.close()
 
 
+def origin(project: Path | None) -> dict[str, str | None]:
+    """Where this client runs, and as whom."""
+    credential = os.environ.get("HIVE_AGENT")
+    return {
+        "project": str(project) if project else None,
+        "session": os.environ.get("HIVE_SESSION"),
+        "credential": credential,
+        "path": os.environ.get("PATH") if os.isatty(0) and not credential else None,
+    }
+
+
 class Channel:
     def __init__(self, folder: Folder, project: Path | None) -> None:
         self.folder = folder
-        self.project = project
+        self._origin = origin(project)
         self._idle: list[_Line] = []
         self._closed = False
 
     def call(self, command: str, args: Mapping[str, Any] = {}, *, start: bool = True) -> Any:
         try:
-            request = cbor2.dumps(
-                {"command": command, "args": args, "project": self.project and str(self.project)}
-            )
+            request = cbor2.dumps({"command": command, "args": args, **self._origin})
         except (cbor2.CBORError, UnicodeError) as error:
             raise HiveError(f"an argument cannot be sent: {error}", "use UTF-8 text") from error
         line = self._borrow(start)

@@ -31,9 +31,7 @@ def init(
     return founding.init(Home(home), None if hub else Path(path).resolve(), name, device_name)
 
 
-def link(
-    path: PathLike = ".", workspace: str | None = None, *, home: PathLike | None = None
-) -> reports.Status:
+def link(path: PathLike = ".", workspace: str | None = None, *, home: PathLike | None = None) -> reports.Status:
     """Add a checkout to a workspace that this device is in."""
     from hived.device.checkout import marked_workspace
     from hived.enrol import project

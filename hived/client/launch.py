@@ -32,7 +32,7 @@ def ensure_daemon(folder: Folder) -> None:
             return
         started = subprocess.run(
             [sys.executable, "-P", "-m", "hived.daemon", "--detach", "--workspace", folder.workspace],
-            env=os.environ | {"HIVE_HOME": str(folder.home.path)},
+            env=os.environ | {"HIVE_HOME": str(folder.home.path), "HIVE_PROCESS": ""},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.PIPE,

@@ -1,13 +1,28 @@
 """Getting the bytes of a file that the user names."""
 
+import json
 import os
 from pathlib import Path
 
 from hived.errors import HiveError
 
 MANIFEST_BYTES = 1 << 20
+PRESETS = {"linear": {"id": "linear", "transport": "http", "url": "https://mcp.linear.app/mcp"}}
 
 PathLike = str | os.PathLike[str]
+
+
+def read_source(source: PathLike) -> tuple[bytes, str]:
+    """A manifest by its path, URL, GitHub shorthand or preset, and what to call it."""
+    name = os.fspath(source)
+    if Path(name).expanduser().exists() and not Path(name).is_dir():
+        return read_file(name), name
+    if name.lower() in PRESETS:
+        return json.dumps(PRESETS[name.lower()]).encode(), name
+    from hived.client.fetching import addresses, fetch
+
+    urls = addresses(name) if isinstance(source, str) else []
+    return (fetch(urls, MANIFEST_BYTES), name.partition("?")[0]) if urls else (read_file(name), name)
 
 
 def read_file(path: PathLike, limit: int = MANIFEST_BYTES) -> bytes:

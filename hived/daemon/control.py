@@ -1,18 +1,17 @@
 """The control socket: one CBOR request in, one CBOR reply out. `docs/events.md` specifies it."""
 
+import json
 import logging
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Any
 
 import trio
 import zmq
-from msgspec import Struct
 
 from hive_protocol import codec, limits
 from hive_protocol.errors import InvalidEventError, MalformedError
-from hived.commands import Caller, Registry
+from hived.commands import Caller, Origin, Registry
 from hived.device.paths import Folder
 from hived.errors import HiveError, to_wire
 from hived.net.sockets import Context, Socket
@@ -25,15 +24,14 @@ UNREAD_REPLIES = 64
 LINGER_MS = 500
 
 
-class _Request(Struct):
+class _Request(Origin):
     command: str
     args: dict[str, Any] = {}
-    project: str | None = None
 
 
 class Control:
     def __init__(
-        self, context: Context, folder: Folder, registry: Registry, caller: Callable[[Path | None], Caller]
+        self, context: Context, folder: Folder, registry: Registry, caller: Callable[[Origin], Caller]
     ) -> None:
         self._context = context
         self._folder = folder
@@ -63,18 +61,14 @@ class Control:
             reply["id"] = fields.get("id")
             if open_requests >= OPEN_REQUESTS:
                 raise HiveError("too many requests are waiting", "try again in a moment")
-            caller = self._caller(Path(request.project) if request.project else None)
-            encoded = codec.encode(
-                reply | {"result": await self._registry.call(request.command, caller, request.args)}
-            )
+            caller = self._caller(request)
+            encoded = _encode(reply | {"result": await self._registry.call(request.command, caller, request.args)})
         except Exception as error:
-            encoded = codec.encode(reply | {"error": to_wire(self._explain(error))})
+            encoded = _encode(reply | {"error": to_wire(self._explain(error))})
         with suppress(ConnectionError):
             socket.send(*envelope, encoded)
 
     def _explain(self, error: Exception) -> HiveError:
-        while isinstance(error, ExceptionGroup):
-            error = error.exceptions[0]
         match error:
             case HiveError():
                 return error
@@ -88,6 +82,11 @@ class Control:
                     "check the path, its permissions and the free space",
                 )
         logger.error("a command failed", exc_info=error)
-        return HiveError(
-            f"the daemon hit a bug: {error!r}", f"please report it, with {self._folder.daemon_log}"
-        )
+        return HiveError(f"the daemon hit a bug: {error!r}", f"please report it, with {self._folder.daemon_log}")
+
+
+def _encode(reply: dict[str, object]) -> bytes:
+    try:
+        return codec.encode(reply)
+    except UnicodeError:  # JSON lets a server send half of a surrogate pair, and CBOR does not
+        return codec.encode(json.loads(json.dumps(reply, ensure_ascii=False).encode(errors="replace")))

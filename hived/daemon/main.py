@@ -29,6 +29,8 @@ LOG_BYTES = 2 * MIB
 LOG_FILES = 3
 LOCK_WAIT_S = 20
 SALVAGES = 3
+_CALLERS_OWN = ("TMUX", "TMUX_PANE", "HIVE_AGENT", "HIVE_SESSION", "HIVE_WORKSPACE", "CLAUDECODE")
+"""The daemon is the same whoever started it, so it hands none of these on."""
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})
@@ -38,6 +40,8 @@ SALVAGES = 3
 @click.version_option(package_name="hived")
 def main(start: str, workspace: str | None, detach: bool) -> None:
     """Run hive's daemon in the foreground, for systemd or launchd."""
+    for name in _CALLERS_OWN:
+        os.environ.pop(name, None)
     os.umask(os.umask(0) | 0o022)
     try:
         home = Home()
@@ -53,9 +57,7 @@ def main(start: str, workspace: str | None, detach: bool) -> None:
     except HiveError as error:
         sys.exit(f"error: {error.message}\nhint: {error.hint}")
     except (OSError, sqlite3.Error) as error:
-        sys.exit(
-            f"error: the daemon cannot run: {error}\nhint: check the free space and permissions of HIVE_HOME"
-        )
+        sys.exit(f"error: the daemon cannot run: {error}\nhint: check the free space and permissions of HIVE_HOME")
 
 
 def _take_lock(folder: Folder) -> bool:

@@ -1,17 +1,25 @@
 """`hive status`: the state now, with all that deserves attention, or the state at an event."""
 
+import json
 import os
-from collections.abc import Callable, Sequence
+from typing import Annotated
+
+import trio
+from msgspec import Meta
 
 from hive_protocol.events import event_id, spell
 from hived import reports
-from hived.commands import Caller, command
+from hived.approvals.desk import Desk
+from hived.commands import Caller, Who, command
 from hived.device.device import Device
+from hived.files.mirror import Mirror
+from hived.history.backups import Backups
 from hived.history.changes import conflicts
 from hived.history.past import replica_at
 from hived.log.feed import Feed
 from hived.log.writer import Writer
 from hived.mcp import catalog, trust
+from hived.mcp.health import Health
 from hived.team import members
 from hived.team.peers import Peers
 from hived.wording import counted
@@ -19,20 +27,44 @@ from hived.wording import counted
 
 class Status:
     def __init__(
-        self, writer: Writer, device: Device, peers: Peers, warners: Sequence[Callable[[], list[str]]]
+        self, writer: Writer, device: Device, peers: Peers, backups: Backups, health: Health, desk: Desk, mirror: Mirror
     ) -> None:
         self._writer = writer
         self._device = device
         self._peers = peers
-        self._warners = warners
+        self._backups = backups
+        self._health = health
+        self._desk = desk
+        self._mirror = mirror
 
-    @command("status")
+    async def as_file(self, caller: Caller) -> str:
+        """`status.json`, which leaves out whatever changes with every event."""
+        shown = {
+            "workspace": self._writer.replica.workspace.hex(),
+            "device": self._device.identity.key.hex(),
+            "mcp": self._health.summary(caller),
+            "servers": {server["id"]: server["status"] for server in await self._health.list_servers(caller)},
+            "peers": [{"name": peer["name"], "connected": peer["connected"]} for peer in self._peers.report()],
+            "approvals": [{"item": a["item"], "summary": a["summary"]} for a in await self._desk.approvals(caller)],
+            "errors": self._mirror.errors(caller),
+            "warnings": self._all_warnings(caller),
+        }
+        return json.dumps(shown, indent=2) + "\n"
+
+    @command("changes", Who.ANYONE)
+    async def changes(
+        self, caller: Caller, *, after: int | None = None, wait: Annotated[float, Meta(ge=0, le=60)] = 10
+    ) -> int:
+        """A number that differs from `after` once anything has changed, in the log or only here."""
+        with trio.move_on_after(wait):
+            await self._device.pulse.after(-1 if after is None else after)
+        return self._device.pulse.version
+
+    @command("status", Who.ANYONE)
     async def status(self, caller: Caller) -> reports.Status:
         await self._writer.settled()
         replica, settings, key = self._writer.replica, self._device.settings.value, self._device.identity.key
         own = replica.membership.members.get(key)
-        servers = catalog.report(replica.state, replica.membership)
-        enabled = sum(server["enabled"] for server in servers)
         return reports.Status(
             workspace=replica.workspace.hex(),
             workspace_name=replica.membership.name or settings.name,
@@ -46,19 +78,22 @@ class Status:
             heads=sorted(head.hex() for head in replica.graph.heads),
             digest=replica.digest().hex(),
             peers=self._peers.report(),
-            mcp=reports.Health(health="ok" if enabled else "none", servers=len(servers), enabled=enabled),
+            mcp=self._health.summary(caller),
+            approvals=len(await self._desk.approvals(caller)),
+            errors=self._mirror.errors(caller),
             conflicts=conflicts(replica),
             unknown_kinds=dict(replica.unreadable()[0]),
-            warnings=self._warnings() + [warning for warner in self._warners for warning in warner()],
+            warnings=self._all_warnings(caller),
         )
+
+    def _all_warnings(self, caller: Caller) -> list[str]:
+        return self._warnings() + self._peers.warnings() + self._backups.warnings() + self._mirror.warnings(caller)
 
     def _warnings(self) -> list[str]:
         replica, warnings = self._writer.replica, list(self._writer.widened)
         membership, refusal = replica.membership, self._writer.refusal()
         own = membership.members.get(self._device.identity.key)
-        is_viewer = (
-            own and own.role == "viewer" and not own.removal and not self._device.settings.value.dismissal
-        )
+        is_viewer = own and own.role == "viewer" and not own.removal and not self._device.settings.value.dismissal
         if refusal and (self._writer.failure or not is_viewer):
             warnings.append(f"{refusal.message}; {refusal.hint}")
         for key in sorted(replica.graph.forked_authors()):
@@ -70,16 +105,12 @@ class Status:
                 )
         skipped, required = replica.unreadable()
         if required:
-            warnings.append(
-                f"upgrade hive: tool calls are refused until it can read {', '.join(sorted(required))}"
-            )
+            warnings.append(f"upgrade hive: tool calls are refused until it can read {', '.join(sorted(required))}")
         elif skipped:
-            warnings.append(
-                f"this version skips {counted(skipped.total(), 'event')} that a newer hive may read"
-            )
+            warnings.append(f"this version skips {counted(skipped.total(), 'event')} that a newer hive may read")
         return warnings
 
-    @command("status.at")
+    @command("status.at", Who.ANYONE)
     async def status_at(self, caller: Caller, *, event: str) -> reports.PastState:
         feed = Feed(self._writer.log)
         row, index = feed.find(event)

@@ -1,34 +1,20 @@
-"""The daemon's parts, and the one tree of tasks that runs them."""
+"""The root of the daemon's one tree of tasks."""
 
 import logging
 import signal
-from collections.abc import Awaitable, Callable
-from pathlib import Path
+from collections.abc import Awaitable, Callable, Sequence
 
 import trio
 import zmq
 
-from hived.commands import Caller, Registry, command
-from hived.daemon.control import Control
-from hived.daemon.status import Status
+from hive_protocol.commit import Class, Commit
+from hived.commands import Caller, command
+from hived.daemon.features import Features
 from hived.device.device import Device
-from hived.history.backups import Backups
-from hived.history.stream import Stream
-from hived.history.undo import Undo
-from hived.history.verify import Verify
-from hived.history.why import Why
 from hived.log.log import Log
 from hived.log.store import DamagedError
 from hived.log.writer import Writer
-from hived.mcp.catalog import Catalog
-from hived.mcp.secrets import SecretCommands
-from hived.mcp.trust import Trust
-from hived.net.network import Network
 from hived.net.sockets import Context
-from hived.team.invites import Invites
-from hived.team.members import Members
-from hived.team.peers import Peers
-from hived.team.tickets import Tickets
 
 logger = logging.getLogger(__name__)
 
@@ -44,19 +30,23 @@ class Daemon:
         """Until told to stop, or until the database shows damage, which is returned."""
         self._token = trio.lowlevel.current_trio_token()
         self._log.store.on_damage = self._on_damage
+        self._device.adopt_path()
         context: Context = zmq.Context()
         try:
             with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
                 async with trio.open_nursery() as base:
                     writer = Writer(self._log, self._device)
+                    writer.listeners.append(self._on_commits)
                     base.start_soon(writer.run)
                     base.start_soon(self._stop_on, signals.__anext__)
                     # The features stop first, so that the writer outlives whatever may still append.
-                    async with trio.open_nursery() as features:
-                        await self._start(features, context, writer)
+                    async with trio.open_nursery() as nursery:
+                        features = Features(nursery, context, writer, self._device)
+                        features.registry.add(self)
+                        await features.start(self._on_damage)
                         ready()
                         await self._stopping.wait()
-                        features.cancel_scope.cancel()
+                        nursery.cancel_scope.cancel()
                     base.cancel_scope.cancel()
         except* DamagedError:
             logger.error("stopping, because the database is damaged")
@@ -64,41 +54,9 @@ class Daemon:
             context.destroy()
         return self._damage
 
-    async def _start(self, nursery: trio.Nursery, context: Context, writer: Writer) -> None:
-        device = self._device
-        tickets = Tickets(writer, device)
-        network = Network(context, writer, device, tickets)
-        peers = Peers(network, device)
-        backups = Backups(writer, device.folder)
-        registry = Registry(
-            self,
-            Status(writer, device, peers, [peers.warnings, backups.warnings]),
-            peers,
-            Invites(tickets, peers, network, device),
-            Members(writer, device),
-            Catalog(writer, device),
-            Trust(writer),
-            SecretCommands(writer, device),
-            Stream(writer),
-            Why(writer),
-            Undo(writer),
-            backups,
-            Verify(writer, device.folder, self._on_damage),
-        )
-        await nursery.start(network.run)
-        await nursery.start(backups.merge_salvage)
-        await nursery.start(peers.run)
-        await nursery.start(Control(context, device.folder, registry, self._caller).run)
-
-    def _caller(self, project: Path | None) -> Caller:
-        """A checkout that names this workspace is linked by using it, as after a fresh clone."""
-        if project and str(project) not in self._device.settings.value.projects:
-            try:
-                with self._device.settings.edit() as settings:
-                    settings.projects.append(str(project))
-            except OSError as error:
-                logger.warning("could not link %r: %s", project, error)
-        return Caller(project)
+    def _on_commits(self, commits: Sequence[Commit], source: object) -> None:
+        if any(commit.header.class_ is not Class.ACTIVITY for commit in commits):
+            self._device.pulse.fire()
 
     @command("down")
     async def down(self, caller: Caller) -> None:

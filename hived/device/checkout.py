@@ -29,12 +29,23 @@ def marked_workspace(project: Path) -> str | None:
     return words[0]
 
 
+def in_clone(start: Path, home: Home) -> Location | None:
+    """In a session's clone, the clone stands in for the project. The daemon knows whose it is."""
+    if start.is_relative_to(home.path / "sessions"):
+        for folder in home.workspaces():
+            if folder.clones in start.parents:
+                return Location(folder, folder.clones / start.relative_to(folder.clones).parts[0])
+    return None
+
+
 def locate(start: Path, home: Home) -> Location:
     start = start.resolve()
     if not start.is_dir():
         raise HiveError(f"{start} is not a folder", "name a checkout that has a .hive folder")
     if named := os.environ.get("HIVE_WORKSPACE"):
         return Location(by_name(home, named), None)
+    if clone := in_clone(start, home):
+        return clone
     for project in (start, *start.parents):
         if workspace := marked_workspace(project):
             folder = home.folder(workspace)

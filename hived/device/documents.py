@@ -3,7 +3,7 @@
 import copy
 import os
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -37,8 +37,9 @@ def write_atomically(path: Path, content: bytes | Iterable[bytes], mode: int = 0
 class Document(Generic[T]):
     """A typed JSON file that only hive writes."""
 
-    def __init__(self, path: Path, shape: type[T]) -> None:
+    def __init__(self, path: Path, shape: type[T], on_change: Callable[[], None] = lambda: None) -> None:
         self.path = path
+        self._on_change = on_change
         try:
             self.value = msgspec.json.decode(path.read_bytes(), type=shape) if path.exists() else shape()
         except msgspec.DecodeError as error:
@@ -52,3 +53,4 @@ class Document(Generic[T]):
         if edited != self.value or not self.path.exists():
             write_atomically(self.path, msgspec.json.format(msgspec.json.encode(edited)) + b"\n")
             self.value = edited
+            self._on_change()

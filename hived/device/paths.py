@@ -4,6 +4,7 @@ import hashlib
 import os
 import socket
 import stat
+import sys
 from pathlib import Path
 
 from hived.errors import HiveError
@@ -11,16 +12,26 @@ from hived.errors import HiveError
 _SOCKET_PATH_BYTES = 100  # macOS allows 103
 
 
+def hive_words() -> list[str]:
+    """How another program runs this very hive, whatever its PATH."""
+    script = Path(sys.executable).with_name("hive")
+    return [str(script)] if script.exists() else [sys.executable, "-P", "-m", "hived.cli"]
+
+
+def _default_home() -> Path:
+    import platformdirs
+
+    return platformdirs.user_data_path("hive")
+
+
 class Home:
     """One teammate's data on one machine."""
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
-        path = path or os.environ.get("HIVE_HOME")
-        if not path:
-            import platformdirs
+        self.path = Path(path or os.environ.get("HIVE_HOME") or _default_home()).expanduser().resolve()
 
-            path = platformdirs.user_data_path("hive")
-        self.path = Path(path).expanduser().resolve()
+    def is_default(self) -> bool:
+        return self.path == _default_home().resolve()
 
     def folder(self, workspace: str) -> "Folder":
         return Folder(self, workspace)
@@ -46,6 +57,7 @@ class Folder:
         self.database = self.path / "log.db"
         self.snapshot = self.path / "snapshot"
         self.salvaged = self.path / "salvaged.cbor"
+        self.clones = home.path / "sessions" / workspace[:12]
         self.daemon_log = self.path / "daemon.log"
         self.daemon_lock = self.path / "daemon.lock"
         self.start_lock = self.path / "start.lock"

@@ -1,7 +1,7 @@
 """This device's secrets. The log only ever holds their names."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from msgspec import Struct, field
@@ -20,8 +20,8 @@ class _Stored(Struct):
 
 
 class Secrets:
-    def __init__(self, path: Path) -> None:
-        self._document = Document(path, _Stored)
+    def __init__(self, path: Path, on_change: Callable[[], None]) -> None:
+        self._document = Document(path, _Stored, on_change)
 
     def get(self, name: str, server: str | None = None) -> str | None:
         """The server's own entry, or else the one for all servers."""
@@ -38,9 +38,7 @@ class Secrets:
             if not re.fullmatch(NAME, name):
                 raise HiveError(f"{name} cannot name a secret", "use letters, digits and _, as in API_TOKEN")
             if not value or "\0" in value or len(value.encode()) > limits.SECRET_BYTES:
-                raise HiveError(
-                    f"the value of {name} is unusable", "give text of 1 byte to 64 KiB, without NUL"
-                )
+                raise HiveError(f"the value of {name} is unusable", "give text of 1 byte to 64 KiB, without NUL")
         with self._document.edit() as stored:
             stored.by_server.setdefault(server or _ANY_SERVER, {}).update(values)
 

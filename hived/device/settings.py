@@ -23,6 +23,8 @@ class Settings(Struct, omit_defaults=True):
     name: str = ""
     hub: bool = False
     projects: list[str] = field(default_factory=list)
+    path: str = ""
+    """The PATH of the terminal that last ran a command."""
     listen: str | None = None
     advertise: list[str] = field(default_factory=list)
     contacts: dict[bytes, list[str]] = field(default_factory=dict)

@@ -3,6 +3,7 @@
 import json
 import re
 import tomllib
+from pathlib import Path
 from typing import Any
 
 import json5
@@ -15,12 +16,41 @@ LENIENT_BYTES = 256 * limits.KIB
 
 
 class ParseError(HiveError):
-    def __init__(
-        self, source: object, line: int | None, cause: str, hint: str = "fix it and try again"
-    ) -> None:
+    def __init__(self, source: object, line: int | None, cause: str, hint: str = "fix it and try again") -> None:
         super().__init__(f"{source}{f', line {line}' if line else ''}: {cause}", hint)
         self.line = line
         self.cause = cause
+
+
+def read_small(path: Path, limit: int = limits.MANIFEST_BYTES) -> bytes | None:
+    """None if there is no such file. A checkout may link any name to a device or a pipe."""
+    try:
+        if not path.is_file():
+            return None
+        with path.open("rb") as file:
+            content = file.read(limit + 1)
+    except FileNotFoundError:
+        return None
+    except OSError as error:
+        raise ParseError(path, None, f"it cannot be read: {error.strerror}") from error
+    if len(content) > limit:
+        raise ParseError(path, None, f"it is over {limit // limits.MIB} MiB")
+    return content
+
+
+def folded(key: str) -> str:
+    """A key without its letter case and word separators."""
+    return re.sub("[-_ ]", "", key).lower()
+
+
+def line_of(text: str, *keys: str) -> int | None:
+    """Where a path of keys leads, going by each one's next mention. The parsers keep no positions."""
+    position = None
+    for key in filter(None, keys):
+        mention = re.compile(rf"^[^#\n]*?(?<![\w-])({re.escape(key)})(?![\w-])", re.IGNORECASE | re.MULTILINE)
+        if found := mention.search(text, position or 0):
+            position = found.start()
+    return None if position is None else text.count("\n", 0, position) + 1
 
 
 def read_text(content: bytes, source: object) -> str:

@@ -32,19 +32,14 @@ def init(home: Home, checkout: Path | None, name: str | None, device_name: str |
     folder = home.folder(first.id.hex())
     folder.create()
     recovery_key = home.recovery_key(folder.workspace)
-    purpose = (
-        f"The recovery key of the hive workspace {name} ({folder.workspace[:12]}).\nIt outranks every admin."
-    )
+    purpose = f"The recovery key of the hive workspace {name} ({folder.workspace[:12]}).\nIt outranks every admin."
     keys.save(recovery_key, recovery_seed, purpose)
     keys.save(folder.key, device_seed, DEVICE_KEY)
     with Log.open(folder) as log:
         log.accept([first])
     _settle(folder, checkout, name)
     return reports.Founded(
-        workspace=folder.workspace,
-        workspace_name=name,
-        device_name=device_name,
-        recovery_key=str(recovery_key),
+        workspace=folder.workspace, workspace_name=name, device_name=device_name, recovery_key=str(recovery_key)
     )
 
 
@@ -53,9 +48,7 @@ def workspace_of(backup: Path) -> str:
         return bundles.Reader(file).workspace.hex()
 
 
-def recover(
-    folder: Folder, checkout: Path | None, backup: Path, recovery_key: Path, device_name: str | None
-) -> int:
+def recover(folder: Folder, checkout: Path | None, backup: Path, recovery_key: Path, device_name: str | None) -> int:
     """Have the recovery key admit this device as an admin. Returns the number of commits restored."""
     recovery, device_name, seed = keys.load(recovery_key), names.device_name(device_name), keys.new_seed()
     if checkout:
@@ -71,9 +64,7 @@ def recover(
                     f"{recovery_key} is not this backup's recovery key", "use the file that `hive init` made"
                 )
             keys.save(folder.key, seed, DEVICE_KEY)
-            admission = MemberAdmitted(
-                device.key, device.transport, membership.free_name(device_name), "admin"
-            )
+            admission = MemberAdmitted(device.key, device.transport, membership.free_name(device_name), "admin")
             log.append(recovery, lambda draft: draft.append(admission), Class.MEMBERSHIP)
     except (HiveError, MalformedError) as error:
         if is_new:

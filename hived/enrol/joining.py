@@ -29,17 +29,12 @@ _REFUSALS = {
     "used": ("this invite was already used by another device", _NEW_INVITE),
     "expired": ("this invite has expired", _NEW_INVITE),
     "rekey": ("the inviter refuses this device's key", _NEW_INVITE),
-    "unreachable": (
-        "the inviter is not connected to its hub",
-        "try again while the inviter's daemon is running",
-    ),
+    "unreachable": ("the inviter is not connected to its hub", "try again while the inviter's daemon is running"),
 }
 
 
 class Joining:
-    def __init__(
-        self, home: Home, token: str, checkout: Path | None, name: str | None, listen: str | None
-    ) -> None:
+    def __init__(self, home: Home, token: str, checkout: Path | None, name: str | None, listen: str | None) -> None:
         """Check all that can be checked before the invite is spent."""
         try:
             self._token = invites.read_token(token)
@@ -86,9 +81,7 @@ class Joining:
             if REFUSED in str(error):
                 hint = f"through a hub, the inviter's daemon must be running; otherwise {_NEW_INVITE}"
                 raise HiveError("this invite is not known there", hint) from error
-            hint = (
-                "check that the inviter's daemon is running (`hive up`), and that no firewall is in the way"
-            )
+            hint = "check that the inviter's daemon is running (`hive up`), and that no firewall is in the way"
             raise HiveError(f"cannot reach the inviter at {error}", hint) from error
         finally:
             context.destroy()
@@ -96,10 +89,7 @@ class Joining:
 
 async def _knock(context: Context, token: Token, join: Join) -> Verdict:
     doors = [(door.transport, address) for door in token.doors for address in door.addresses]
-    with (
-        await dial(context, doors, invites.ticket_pair(token.secret)) as connection,
-        trio.move_on_after(VERDICT_S),
-    ):
+    with await dial(context, doors, invites.ticket_pair(token.secret)) as connection, trio.move_on_after(VERDICT_S):
         connection.socket.send(messages.encode(join))
         try:
             verdict = messages.decode((await connection.socket.receive())[0])

@@ -83,9 +83,7 @@ class Backups:
             for aside in sorted(self._folder.path.glob("damaged-*.db"))
         ]
         if self._waiting:
-            warnings.append(
-                f"{counted(self._waiting, 'salvaged commit')} still lack parents that a peer may have"
-            )
+            warnings.append(f"{counted(self._waiting, 'salvaged commit')} still lack parents that a peer may have")
         return warnings
 
     async def _merge(self, path: Path) -> tuple[int, int, int, list[str]]:
@@ -95,9 +93,7 @@ class Backups:
         with path.open("rb") as file:
             reader = bundles.Reader(file)
             if reader.workspace != replica.workspace:
-                raise HiveError(
-                    f"{path} is a backup of another workspace", "restore it outside this checkout"
-                )
+                raise HiveError(f"{path} is a backup of another workspace", "restore it outside this checkout")
             pages: Iterator[list[Commit]] = reader.pages()
             while page := await trio.to_thread.run_sync(lambda: next(pages, None)):
                 try:

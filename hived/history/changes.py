@@ -25,9 +25,7 @@ def conflicts(replica: Replica) -> list[reports.Conflict]:
             subject=winner.event.subject(),
             winner=change(winner, replica.membership),
             losers=[
-                change(other, replica.membership)
-                for other in others
-                if other.event.meaning() != winner.event.meaning()
+                change(other, replica.membership) for other in others if other.event.meaning() != winner.event.meaning()
             ],
         )
         for winner, *others in replica.state.conflicts()

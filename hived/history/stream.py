@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from hive_protocol.limits import MIB
 from hive_protocol.membership import RECOVERY_NAME
-from hived.commands import Caller, command
+from hived.commands import Caller, Who, command
 from hived.errors import HiveError, nearest
 from hived.log.feed import Feed, Filter
 from hived.log.writer import Writer, paced
@@ -24,7 +24,7 @@ class Stream:
         self._writer = writer
         self._feed = Feed(writer.log)
 
-    @command("events")
+    @command("events", Who.ANYONE)
     async def events(
         self,
         caller: Caller,
@@ -51,9 +51,7 @@ class Stream:
             with trio.move_on_at(deadline):
                 await self._writer.changed(position)
 
-    def _fill(
-        self, events: list[Entry], after: int, until: int, wanted: Filter, limit: int
-    ) -> Iterator[int | None]:
+    def _fill(self, events: list[Entry], after: int, until: int, wanted: Filter, limit: int) -> Iterator[int | None]:
         """Steps for `paced`. The result is the position that the page reaches."""
         size = 0
         for position, entry in self._feed.scan(after, until, wanted):

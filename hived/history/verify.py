@@ -31,9 +31,7 @@ class Verify:
         problems = await trio.to_thread.run_sync(self._problems, replica.workspace, graph, replica.digest())
         if problems and repair:
             self._repair(DamagedError(problems[0]))
-        return reports.Verification(
-            ok=not problems, commits=graph.commits, events=graph.events, problems=problems
-        )
+        return reports.Verification(ok=not problems, commits=graph.commits, events=graph.events, problems=problems)
 
     def _problems(self, workspace: bytes, graph: Graph, digest: bytes) -> list[str]:
         try:
@@ -44,10 +42,7 @@ class Verify:
                     problems.append("the state in use differs from a replay of the log")
                 if cached := snapshots.load(self._folder.snapshot, store):
                     _, then, state = cached
-                    if (
-                        Replica(workspace, store, then, state).digest()
-                        != Replica(workspace, store, then).digest()
-                    ):
+                    if Replica(workspace, store, then, state).digest() != Replica(workspace, store, then).digest():
                         problems.append("the snapshot differs from a replay of the log")
                 return problems
         except DamagedError as error:

@@ -9,7 +9,7 @@ from hive_protocol.projections import SETTINGS, catalog, trust
 from hive_protocol.registers import Write
 from hive_protocol.replica import counts
 from hived import reports
-from hived.commands import Caller, command
+from hived.commands import Caller, Who, command
 from hived.errors import HiveError, nearest
 from hived.history.changes import change, conflicts
 from hived.log.writer import Writer, paced
@@ -19,11 +19,11 @@ class Why:
     def __init__(self, writer: Writer) -> None:
         self._replica = writer.replica
 
-    @command("conflicts")
+    @command("conflicts", Who.ANYONE)
     async def conflicts(self, caller: Caller) -> list[reports.Conflict]:
         return conflicts(self._replica)
 
-    @command("why")
+    @command("why", Who.ANYONE)
     async def why(
         self, caller: Caller, *, server: str, tool: str | None = None, session: str | None = None
     ) -> reports.Explanation:
@@ -32,10 +32,7 @@ class Why:
             raise HiveError(f"there is no server {server}", nearest(server, known, "see `hive mcp list`"))
 
         def bears(event: Any) -> bool:
-            if getattr(event, "server", None) != server or getattr(event, "session", None) not in (
-                None,
-                session,
-            ):
+            if getattr(event, "server", None) != server or getattr(event, "session", None) not in (None, session):
                 return False
             is_trust = isinstance(event, trust.TrustSetting)
             return is_trust and event.tool in (tool, trust.EVERY_TOOL) if tool else not is_trust
@@ -52,9 +49,7 @@ class Why:
     def _tool(self, server: str, tool: str, session: str | None) -> tuple[str, Write[Any] | None]:
         state = self._replica.state
         ruling = trust.ruling(state, server, tool, session)
-        subject = (
-            f"{server} {tool}{catalog.in_session(session)} is {trust.level(state, server, tool, session)}"
-        )
+        subject = f"{server} {tool}{catalog.in_session(session)} is {trust.level(state, server, tool, session)}"
         return subject + self._because(ruling, "nothing is set for it"), ruling
 
     def _server(self, server: str, session: str | None) -> tuple[str, Write[Any] | None]:
@@ -69,27 +64,19 @@ class Why:
 
     def _because(self, write: Write[Any] | None, otherwise: str) -> str:
         name_of = self._replica.membership.name_of
-        return (
-            f", because {name_of(write.author)} {write.event.describe()}"
-            if write
-            else f", because {otherwise}"
-        )
+        return f", because {name_of(write.author)} {write.event.describe()}" if write else f", because {otherwise}"
 
     def _history(self, bears: Callable[[Setting], bool]) -> Iterator[tuple[Write[Any], bool] | None]:
         for stored in self._replica.archive.of_class(Class.STATE):
             commit, header = stored.commit, stored.commit.header
             for index, event in enumerate(SETTINGS.read(commit.records)):
                 if isinstance(event, Setting) and bears(event):
-                    write = Write(
-                        event_id(commit.id, index), stored.place.depth, header.author, header.time_ms, event
-                    )
+                    write = Write(event_id(commit.id, index), stored.place.depth, header.author, header.time_ms, event)
                     yield write, counts(self._replica.membership, stored, index, event)
             yield None
 
     def _step(self, write: Write[Any], counted: bool) -> reports.Step:
-        live = [
-            other.id for other in self._replica.state.live(write.event.table, write.event.key(write.author))
-        ]
+        live = [other.id for other in self._replica.state.live(write.event.table, write.event.key(write.author))]
         state: Literal["current", "lost", "replaced", "void"] = "replaced" if counted else "void"
         if write.id in live:
             state = "current" if write.id == live[0] else "lost"

@@ -28,9 +28,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def iso_time(time_ms: int) -> str:
-    return (
-        (_EPOCH + timedelta(milliseconds=time_ms)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-    )
+    return (_EPOCH + timedelta(milliseconds=time_ms)).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 class Filter:
@@ -79,9 +77,7 @@ class Feed:
             reverse=descending,
         )
 
-    def _events(
-        self, after: int, until: int, wanted: Filter, descending: bool
-    ) -> Iterator[tuple[int, Entry | None]]:
+    def _events(self, after: int, until: int, wanted: Filter, descending: bool) -> Iterator[tuple[int, Entry | None]]:
         store = self._log.store
         partly_read = None if descending else store.row_at(after + 1)
         start = until if descending else partly_read.position if partly_read else after + 1
@@ -90,12 +86,8 @@ class Feed:
                 return
             commit = row.stored.commit
             indexes = range(max(0, after + 1 - row.position), min(until, row.end) + 1 - row.position)
-            by_author = commit.packed.body and (
-                wanted.authors is None or commit.header.author in wanted.authors
-            )
-            shown = [
-                index for index in indexes if by_author and wanted.matches(commit.records[index]["kind"])
-            ]
+            by_author = commit.packed.body and (wanted.authors is None or commit.header.author in wanted.authors)
+            shown = [index for index in indexes if by_author and wanted.matches(commit.records[index]["kind"])]
             for index in reversed(shown) if descending else shown:
                 yield row.position + index, self.entry(row, index)
             if not shown:
@@ -172,6 +164,4 @@ def _data(record: Record, commit_id: bytes) -> dict[str, object]:
                 return None
         return value
 
-    return {
-        key: plain(value, key in ("replaces", "install")) for key, value in record.items() if key != "kind"
-    }
+    return {key: plain(value, key in ("replaces", "install")) for key, value in record.items() if key != "kind"}

@@ -107,9 +107,7 @@ def _extend(graph: Graph, store: Store, row: Row) -> None:
     commit, place = row.stored.commit, row.stored.place
     opens_lane = place.lane >= len(graph.lanes)
     prev = store.place_of(commit.header.prev) if opens_lane and commit.header.prev else None
-    follows = (
-        place.lane == len(graph.lanes) if opens_lane else graph.lanes[place.lane].tip == commit.header.prev
-    )
+    follows = place.lane == len(graph.lanes) if opens_lane else graph.lanes[place.lane].tip == commit.header.prev
     if not follows or (opens_lane and commit.header.prev and not prev):
         raise DamagedError(f"a commit before position {row.position} is missing")
     graph.add(commit, place, prev)

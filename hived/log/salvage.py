@@ -44,9 +44,7 @@ def salvage(folder: Folder) -> tuple[Path, int]:
 
 
 def _readable_rows(database: Path) -> Iterator[list[object]]:
-    select = (
-        "SELECT position, header, signature, body FROM commits WHERE position > ? ORDER BY position LIMIT 1"
-    )
+    select = "SELECT position, header, signature, body FROM commits WHERE position > ? ORDER BY position LIMIT 1"
     with closing(sqlite3.connect(f"{database.as_uri()}?mode=ro", uri=True)) as connection:
         try:
             connection.execute("PRAGMA writable_schema = ON")  # lets SQLite read a truncated file

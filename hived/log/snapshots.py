@@ -16,9 +16,7 @@ from hived.device.documents import write_atomically
 from hived.log.store import Store
 
 # A version that reads events differently must replay them, so its snapshots must not match ours.
-_READER = sha256(
-    repr(msgspec.inspect.multi_type_info([Graph, Register[Any], *SETTINGS.kinds])).encode()
-).digest()
+_READER = sha256(repr(msgspec.inspect.multi_type_info([Graph, Register[Any], *SETTINGS.kinds])).encode()).digest()
 _CHECK_BYTES = 32
 
 

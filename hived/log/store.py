@@ -88,9 +88,7 @@ class Store:
     def _open_both(self) -> None:
         os.close(os.open(self.path, os.O_CREAT | os.O_RDONLY, 0o600))
         try:
-            self._writer = self._connect(
-                f"PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = {_WAL_PAGES}"
-            )
+            self._writer = self._connect(f"PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = {_WAL_PAGES}")
             self._reader = self._connect()
             version = self._writer.execute("PRAGMA user_version").fetchone()[0]
         except sqlite3.OperationalError:

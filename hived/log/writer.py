@@ -145,15 +145,11 @@ class Writer:
         if dismissal and key == own:
             return HiveError(f"this device was removed: {dismissal.reason}", rejoin)
         if membership.role(key) == "viewer":
-            return HiveError(
-                "this device is a viewer, and cannot write", "an admin can run `hive members promote`"
-            )
+            return HiveError("this device is a viewer, and cannot write", "an admin can run `hive members promote`")
         if membership.role(key) is None and key in membership.storable:
             return HiveError("this device's admission is void, because its inviter was removed", rejoin)
         if membership.role(key) is None:
-            return HiveError(
-                "this device has not fetched the workspace yet", "run `hive sync` while a peer is up"
-            )
+            return HiveError("this device has not fetched the workspace yet", "run `hive sync` while a peer is up")
         return None
 
     async def run(self) -> None:
@@ -288,9 +284,7 @@ class Writer:
         self._snapshot_commits = self.replica.graph.commits
         if self.log.snapshot_path and not self.failure:
             try:
-                await trio.to_thread.run_sync(
-                    snapshots.save, self.log.snapshot_path, self.log.encode_snapshot()
-                )
+                await trio.to_thread.run_sync(snapshots.save, self.log.snapshot_path, self.log.encode_snapshot())
             except OSError as error:
                 logger.warning("could not save a snapshot: %s", error)
 

@@ -1,6 +1,6 @@
-"""The commands that read and change the team's catalog of servers."""
+"""The commands that add servers and take them away."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import trio
@@ -8,26 +8,31 @@ import trio
 from hive_protocol.draft import Draft
 from hive_protocol.membership import Membership
 from hive_protocol.projections import catalog
-from hive_protocol.projections.catalog import McpDisabled, McpEnabled, McpInstalled, McpRemoved
+from hive_protocol.projections.catalog import Definition, McpInstalled, McpRemoved
 from hive_protocol.registers import View, Write
 from hived import reports
 from hived.commands import Caller, command
-from hived.device.device import Device
 from hived.errors import ConfirmationError, HiveError, nearest
 from hived.log.writer import Writer
 from hived.mcp.definitions import difference
+from hived.mcp.health import Health, describe
 from hived.mcp.manifests import Candidate, read_manifest
 from hived.mcp.manifests.entry import read_entry, safe_id
 from hived.mcp.redaction import Redaction
+from hived.mcp.servers import Servers
+from hived.mcp.upstream.supervisor import Supervisor
 
-Result = Literal["installed", "replaced", "unchanged"]
+Definitions = dict[str, Definition]
+Results = dict[str, Literal["installed", "replaced", "unchanged"]]
 
 
 class Catalog:
-    def __init__(self, writer: Writer, device: Device) -> None:
+    def __init__(self, writer: Writer, servers: Servers, supervisor: Supervisor, health: Health) -> None:
         self._writer = writer
-        self._replica = writer.replica
-        self._secrets = device.secrets
+        self._servers = servers
+        self._supervisor = supervisor
+        self._health = health
+        self._secrets = supervisor.device.secrets
 
     @command("mcp.install")
     async def install(
@@ -38,12 +43,13 @@ class Catalog:
         source: str,
         id: str | None = None,
         keep_local: tuple[str, ...] = (),
+        local: bool = False,
         yes: bool = False,
     ) -> reports.Installation:
         candidates = await trio.to_thread.run_sync(read_manifest, content, source)
         if id is not None:
             candidates = [_choose(candidates, id)]
-        return await self._install(candidates, keep_local, yes)
+        return await self.add_all(caller, candidates, keep_local, local, yes)
 
     @command("mcp.add")
     async def add(
@@ -53,146 +59,128 @@ class Catalog:
         id: str,
         entry: dict[str, Any],
         keep_local: tuple[str, ...] = (),
+        local: bool = False,
         yes: bool = False,
     ) -> reports.Installation:
-        return await self._install([read_entry(_usable(id), entry)], keep_local, yes)
+        return await self.add_all(caller, [read_entry(_usable(id), entry)], keep_local, local, yes)
 
-    async def _install(
-        self, candidates: list[Candidate], keep_local: Sequence[str], yes: bool
+    async def add_all(
+        self, caller: Caller, candidates: list[Candidate], keep_local: Sequence[str], local: bool, yes: bool
     ) -> reports.Installation:
         known = self._secrets.known()
         redactions = {c.id: Redaction(c.definition, keep_local, known) for c in candidates}
         if len(redactions) < len(candidates):
-            raise HiveError(
-                "two of these servers would get the same id", "install them one at a time with --id"
-            )
+            raise HiveError("two of these servers would get the same id", "install them one at a time with --id")
         if unmatched := set(keep_local).difference(*(r.matched for r in redactions.values())):
             raise HiveError(
                 f"--keep-local {min(unmatched)} names nothing in this definition",
                 "name a variable, a header, a flag or a query parameter",
             )
 
-        def install(draft: Draft) -> dict[str, Result]:
-            results: dict[str, Result] = {}
-            changes = []
-            for id, redaction in redactions.items():
-                old, new = catalog.installation(draft, id), redaction.definition
-                results[id] = (
-                    "installed" if not old else "unchanged" if old.event.definition == new else "replaced"
-                )
-                if old and results[id] == "replaced":
-                    changes.append(
-                        f"{id} would change, and be disabled:\n{difference(old.event.definition, new)}"
-                    )
-                if results[id] != "unchanged":
-                    draft.append(McpInstalled(id, new))
-            if changes and not yes:
-                taken = ", ".join(id for id, result in results.items() if result == "replaced")
-                hint = "add --yes to replace it for the whole team, or --id to install it under another name"
-                raise ConfirmationError(
-                    f"{taken} is installed with a different definition", hint, "\n".join(changes)
-                )
-            return results
+        definitions = {id: redaction.definition for id, redaction in redactions.items()}
 
-        self._writer.rehearse(install)
-        for id, redaction in redactions.items():
-            self._secrets.put({kept.name: kept.value for kept in redaction.kept if kept.value}, id)
-        results = await self._writer.append(install)
+        def keep() -> None:
+            for id, redaction in redactions.items():
+                self._secrets.put(redaction.values(), id)
+            if caller.agent is None:
+                with self._servers.personal.edit() as personal:
+                    personal.typed |= definitions
+
+        results = self._add_here(definitions, yes, keep) if local else await self._add_for_team(definitions, yes, keep)
         return reports.Installation(
             servers=[
                 reports.Installed(
-                    server=await self.show(Caller(), id=id),
+                    server=self._health.describe(self._servers.get(id), caller),
                     outcome=results[id],
-                    kept_local=[
-                        reports.KeptSecret(name=k.name, where=k.where) for k in redaction.kept if k.value
-                    ],
+                    kept_local=[reports.KeptSecret(name=k.name, where=k.where) for k in redaction.kept if k.value],
                 )
                 for id, redaction in redactions.items()
             ],
             warnings=[warning for candidate in candidates for warning in candidate.warnings],
         )
 
-    @command("mcp.list")
-    async def list_servers(self, caller: Caller) -> list[reports.Server]:
-        return report(self._replica.state, self._replica.membership)
+    async def _add_for_team(self, definitions: Definitions, yes: bool, keep: Callable[[], None]) -> Results:
+        def install(draft: Draft) -> Results:
+            writes = {id: catalog.installation(draft, id) for id in definitions}
+            old = {id: write.event.definition for id, write in writes.items() if write}
+            results = _compare(old, definitions, yes)
+            for id, result in results.items():
+                if result != "unchanged":
+                    draft.append(McpInstalled(id, definitions[id]))
+            return results
 
-    @command("mcp.show")
-    async def show(self, caller: Caller, *, id: str) -> reports.Server:
-        return _describe(self._replica.state, self._replica.membership, installed(self._replica.state, id))
+        if personal := definitions.keys() & self._servers.personal.value.servers.keys():
+            raise HiveError(f"{min(personal)} is a personal server here", "add --local, or pick another id with --id")
+        self._writer.rehearse(install)
+        keep()
+        return await self._writer.append(install)
 
-    @command("mcp.enable")
-    async def enable(
-        self, caller: Caller, *, id: str, session: str | None = None, yes: bool = False
-    ) -> reports.Outcome:
-        def enable(draft: Draft) -> bool:
-            install = installed(draft, id)
-            if changed := not catalog.switch(draft, id, session):
-                draft.append(McpEnabled(id, session, install.id))
-            return changed
-
-        return reports.Outcome(changed=await self._writer.append(enable), notes=[])
-
-    @command("mcp.disable")
-    async def disable(self, caller: Caller, *, id: str, session: str | None = None) -> reports.Outcome:
-        def disable(draft: Draft) -> bool:
-            installed(draft, id)
-            changed = catalog.is_enabled(draft, id, session)
-            # Written even when it is off already, so that it beats an enable made meanwhile elsewhere.
-            draft.append(McpDisabled(id, session))
-            return changed
-
-        return reports.Outcome(changed=await self._writer.append(disable), notes=[])
+    def _add_here(self, definitions: Definitions, yes: bool, keep: Callable[[], None]) -> Results:
+        if taken := [id for id in definitions if (server := self._servers.find(id)) and server.author]:
+            hint = f"pick another id with --id, or adapt the team's with `hive mcp override {taken[0]}`"
+            raise HiveError(f"the team has a server called {taken[0]}", hint)
+        results = _compare(self._servers.personal.value.servers, definitions, yes)
+        keep()
+        with self._servers.personal.edit() as personal:
+            personal.servers |= definitions
+            personal.on = {id: on for id, on in personal.on.items() if results.get(id, "unchanged") == "unchanged"}
+        return results
 
     @command("mcp.remove")
     async def remove(self, caller: Caller, *, id: str, yes: bool = False) -> reports.Outcome:
+        server = self._servers.get(id)
+
         def remove(draft: Draft) -> None:
-            target = installed(draft, id).event.definition.target()
-            if not yes:
-                preview = f"{id} ({target}) will be removed for the whole team. Its trust settings are kept."
-                raise ConfirmationError(f"removing {id} needs confirmation", preview=preview)
+            installed(draft, id)
             draft.append(McpRemoved(id))
 
-        await self._writer.append(remove)
-        kept = [name for server, name in self._secrets.names() if server == id]
-        notes = [
-            f"its secret {name} stays here until `hive secret unset {name} --server {id}`" for name in kept
-        ]
+        if server.author:
+            self._writer.rehearse(remove)
+        if not yes:
+            whom = "for the whole team" if server.author else "from this device"
+            preview = f"{id} ({server.definition.target()}) will be removed {whom}. Its trust settings are kept."
+            raise ConfirmationError(f"removing {id} needs confirmation", preview=preview)
+        if server.author:
+            await self._writer.append(remove)
+        with self._servers.personal.edit() as personal:
+            personal.off.discard(id)
+            for table in (personal.servers, personal.on, personal.overrides, personal.approved, personal.typed):
+                table.pop(id, None)
+        await self._supervisor.settle()
+        self._supervisor.pins.forget(id)
+        kept = [name for owner, name in self._secrets.names() if owner == id]
+        notes = [f"its secret {name} stays here until `hive secret unset {name} --server {id}`" for name in kept]
         return reports.Outcome(changed=True, notes=notes)
+
+
+def _compare(old: Definitions, new: Definitions, yes: bool) -> Results:
+    results: Results = {
+        id: "installed" if id not in old else "unchanged" if old[id] == new[id] else "replaced" for id in new
+    }
+    replaced = [id for id, result in results.items() if result == "replaced"]
+    if replaced and not yes:
+        raise ConfirmationError(
+            f"{', '.join(replaced)} is installed with a different definition",
+            "add --yes to replace it, or --id to install it under another name",
+            "\n".join(f"{id} would change, and be disabled:\n{difference(old[id], new[id])}" for id in replaced),
+        )
+    return results
 
 
 def installed(view: View, id: str) -> Write[McpInstalled]:
     if install := catalog.installation(view, id):
         return install
     known = (write.event.server for write in catalog.installations(view))
-    raise HiveError(
-        f"there is no server {id}", nearest(id, known, "see `hive mcp list`, or `hive mcp install` it")
-    )
+    raise HiveError(f"there is no server {id}", nearest(id, known, "see `hive mcp list`, or `hive mcp install` it"))
 
 
 def report(view: View, membership: Membership) -> list[reports.Server]:
-    return [_describe(view, membership, install) for install in catalog.installations(view)]
-
-
-def _describe(view: View, membership: Membership, install: Write[McpInstalled]) -> reports.Server:
-    id, definition = install.event.server, install.event.definition
-    enabled = catalog.is_enabled(view, id)
-    return reports.Server(
-        id=id,
-        transport=definition.transport,
-        command=definition.command,
-        args=list(definition.args),
-        url=definition.url,
-        env=definition.env,
-        headers=definition.headers,
-        cwd=definition.cwd,
-        auth_token_env=definition.auth_token_env,
-        autoload=definition.autoload,
-        allowed_in_runtimes=list(definition.allowed_in_runtimes),
-        target=definition.target(),
-        enabled=enabled,
-        status="idle" if enabled else "disabled",
-        installed_by=membership.name_of(install.author),
-    )
+    return [
+        describe(
+            w.event.server, w.event.definition, catalog.is_enabled(view, w.event.server), membership.name_of(w.author)
+        )
+        for w in catalog.installations(view)
+    ]
 
 
 def _usable(id: str) -> str:

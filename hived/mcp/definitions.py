@@ -9,10 +9,7 @@ from hive_protocol.projections.catalog import Definition
 def lines(definition: Definition) -> list[str]:
     oauth = definition.oauth
     fields = [
-        (
-            "runs" if definition.transport == "stdio" else f"dials ({definition.transport})",
-            definition.target(),
-        ),
+        ("runs" if definition.transport == "stdio" else f"dials ({definition.transport})", definition.target()),
         ("in", definition.cwd),
         *(("env", f"{name}={shlex.quote(value)}") for name, value in sorted(definition.env.items())),
         *(("header", f"{name}: {value}") for name, value in sorted(definition.headers.items())),

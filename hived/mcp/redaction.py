@@ -73,6 +73,10 @@ class Redaction:
         # Twice, for a value that shows itself as a secret in one place and also stands in an earlier one.
         self.definition = rewrite(rewrite(definition, self._redact), self._redact_repeats)
 
+    def values(self) -> dict[str, str]:
+        """What belongs in the secret store."""
+        return {kept.name: kept.value for kept in self.kept if kept.value}
+
     def _redact(self, field: str, key: str, text: str) -> str:
         where = f"{field} {key}".strip()
         is_flag = field == "argument" and text.startswith("-")
@@ -83,9 +87,7 @@ class Redaction:
         for default, finder in _COMPILED:
             for match in reversed(list(finder.finditer(text))):
                 name, value = match.groupdict().get("name"), match["value"]
-                if self._in_reference(text, match.start("value")) or (
-                    name and not self._is_secret(name, value)
-                ):
+                if self._in_reference(text, match.start("value")) or (name and not self._is_secret(name, value)):
                     continue
                 own = key if field in ("env", "header") and value == text else ""
                 reference = self._keep_whole(as_name(name or own or default), where, value)

@@ -31,25 +31,29 @@ def rewrite(definition: Definition, change: Rewrite) -> Definition:
         env={name: change("env", name, text) for name, text in definition.env.items()},
         headers={name: change("header", name, text) for name, text in definition.headers.items()},
         command=optional("command", "", definition.command),
-        args=tuple(
-            change("argument", flag, text) for flag, text in zip(flags, definition.args, strict=False)
-        ),
+        args=tuple(change("argument", flag, text) for flag, text in zip(flags, definition.args, strict=False)),
         cwd=optional("cwd", "", definition.cwd),
         url=optional("url", "", definition.url),
         oauth=oauth,
     )
 
 
-def names_in(definition: Definition) -> dict[str, bool]:
-    """Each name that a definition refers to, and whether it is required, having no default."""
-    names = {definition.auth_token_env: True} if definition.auth_token_env else {}
+def texts_in(definition: Definition) -> list[str]:
+    texts = []
 
     def collect(field: str, key: str, text: str) -> str:
-        for match in REFERENCE.finditer(text):
-            names[match["name"]] = names.get(match["name"], False) or match["default"] is None
+        texts.append(text)
         return text
 
     rewrite(definition, collect)
+    return texts
+
+
+def names_in(definition: Definition) -> dict[str, bool]:
+    """Each name that a definition refers to, and whether it is required, having no default."""
+    names = {definition.auth_token_env: True} if definition.auth_token_env else {}
+    for match in (match for text in texts_in(definition) for match in REFERENCE.finditer(text)):
+        names[match["name"]] = names.get(match["name"], False) or match["default"] is None
     return names
 
 

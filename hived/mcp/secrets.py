@@ -1,22 +1,21 @@
 """The commands for this device's secrets. None of them ever returns a value."""
 
 from hived import reports
-from hived.commands import Caller, command
+from hived.commands import Caller, Who, command
 from hived.device.device import Device
 from hived.errors import HiveError
-from hived.log.writer import Writer
-from hived.mcp.catalog import installed
+from hived.mcp.servers import Servers
 
 
 class SecretCommands:
-    def __init__(self, writer: Writer, device: Device) -> None:
-        self._replica = writer.replica
+    def __init__(self, servers: Servers, device: Device) -> None:
+        self._servers = servers
         self._secrets = device.secrets
 
     @command("secret.set")
     async def set_secret(self, caller: Caller, *, name: str, value: str, server: str | None = None) -> None:
         if server is not None:
-            installed(self._replica.state, server)
+            self._servers.get(server)
         self._secrets.put({name: value}, server)
 
     @command("secret.unset")
@@ -27,6 +26,6 @@ class SecretCommands:
         hint = f"add --server {' or '.join(owners)}" if owners else "see `hive secret list`"
         raise HiveError(f"there is no secret {name} for {server or 'all servers'}", hint)
 
-    @command("secret.list")
+    @command("secret.list", Who.ANYONE)
     async def list_secrets(self, caller: Caller) -> list[reports.Secret]:
         return [reports.Secret(name=name, server=server) for server, name in self._secrets.names()]

@@ -1,23 +1,28 @@
 """The commands that set and list trust in tools."""
 
+from collections.abc import Callable
+
 from hive_protocol.draft import Draft
 from hive_protocol.membership import Membership
 from hive_protocol.projections import trust
 from hive_protocol.projections.trust import EVERY_TOOL, STRICTNESS, Level, TrustChanged, TrustLocked
 from hive_protocol.registers import View
 from hived import reports
-from hived.commands import Caller, command
+from hived.commands import Caller, Who, command
 from hived.errors import HiveError
 from hived.log.writer import Writer
 from hived.mcp.catalog import installed
+from hived.mcp.servers import Servers
 
 
 class Trust:
-    def __init__(self, writer: Writer) -> None:
+    def __init__(self, writer: Writer, servers: Servers, scope: Callable[[str | None], str | None]) -> None:
+        self._servers = servers
+        self._scope = scope
         self._writer = writer
         self._replica = writer.replica
 
-    @command("trust.set")
+    @command("trust.set", Who.WRITERS)
     async def set_trust(
         self,
         caller: Caller,
@@ -30,10 +35,12 @@ class Trust:
     ) -> reports.Outcome:
         if lock:
             self._writer.require_admin("set or lift a lock")
-        if not tool.strip() or (EVERY_TOOL in tool and tool != EVERY_TOOL):
-            raise HiveError(
-                f"{tool!r} is not a tool's name", "name one tool, or '*' for all; there are no patterns"
-            )
+        require_tool_name(tool)
+        session = self._scope(session)
+        if caller.agent and (lock or level in ("allow", None) or self._is_wider(server, tool, session, level)):
+            raise HiveError("an agent can only narrow trust", "ask your user to do it in their own terminal")
+        if server in self._servers.personal.value.servers:
+            return self._set_here(server, tool, level, is_shared=lock or bool(session))
         event = (TrustLocked if lock else TrustChanged)(server, tool, session, level)
 
         def set_trust(draft: Draft) -> reports.Outcome:
@@ -47,6 +54,22 @@ class Trust:
 
         return await self._writer.append(set_trust)
 
+    def _is_wider(self, server: str, tool: str, session: str | None, level: Level | None) -> bool:
+        now = self._servers.level(self._servers.get(server), tool, session)
+        return STRICTNESS.index(level) < STRICTNESS.index(now)
+
+    def _set_here(self, server: str, tool: str, level: Level | None, *, is_shared: bool) -> reports.Outcome:
+        if is_shared:
+            raise HiveError(
+                f"{server} is a personal server", "leave out --session and --lock, which the team would see"
+            )
+        with self._servers.personal.edit() as personal:
+            levels = personal.trust.setdefault(server, {})
+            changed = levels.pop(tool, None) != level
+            if level:
+                levels[tool] = level
+        return reports.Outcome(changed=changed, notes=[f"{server} is personal, so this stays on this device"])
+
     def _notes(self, view: View, event: trust.TrustSetting) -> list[str]:
         """Say where the level that applies differs from the one that was just set."""
         notes, ruling = [], trust.ruling(view, event.server, event.tool, event.session)
@@ -54,29 +77,39 @@ class Trust:
             cause = f"{self._replica.membership.name_of(ruling.author)} {ruling.event.describe()}"
             if ruling.event.admin_only and event.level and not event.admin_only:
                 lift = f"hive trust unset {event.server} '{ruling.event.tool}' --lock"
-                raise HiveError(
-                    f"{event.target()} cannot be {event.level}: {cause}", f"an admin can run `{lift}`"
-                )
+                raise HiveError(f"{event.target()} cannot be {event.level}: {cause}", f"an admin can run `{lift}`")
             notes.append(f"it is still {ruling.event.level}, because {cause}")
         if event.tool == EVERY_TOOL and event.level:
             tools = {write.event.tool for write in trust.settings(view) if write.event.server == event.server}
             levels = {tool: trust.level(view, event.server, tool, event.session) for tool in sorted(tools)}
             looser = [
-                f"{tool} ({level})"
-                for tool, level in levels.items()
-                if STRICTNESS.index(level) < event.precedence()
+                f"{tool} ({level})" for tool, level in levels.items() if STRICTNESS.index(level) < event.precedence()
             ]
             if looser:
                 notes.append(f"these exceptions remain: {', '.join(looser)}")
         return notes
 
-    @command("trust.get")
+    @command("trust.get", Who.ANYONE)
     async def level(self, caller: Caller, *, server: str, tool: str, session: str | None = None) -> Level:
-        return trust.level(self._replica.state, server, tool, session)
+        found, session = self._servers.find(server), self._scope(session)
+        return (
+            self._servers.level(found, tool, session)
+            if found
+            else trust.level(self._replica.state, server, tool, session)
+        )
 
-    @command("trust.list")
+    @command("trust.list", Who.ANYONE)
     async def list_trust(self, caller: Caller) -> list[reports.Trust]:
-        return report(self._replica.state, self._replica.membership)
+        return report(self._replica.state, self._replica.membership) + [
+            reports.Trust(server=server, tool=tool, session=None, level=level, locked=False, author="this device")
+            for server, levels in self._servers.personal.value.trust.items()
+            for tool, level in levels.items()
+        ]
+
+
+def require_tool_name(tool: str) -> None:
+    if not tool.strip() or (EVERY_TOOL in tool and tool != EVERY_TOOL):
+        raise HiveError(f"{tool!r} is not a tool's name", "name one tool, or '*' for all; there are no patterns")
 
 
 def report(view: View, membership: Membership) -> list[reports.Trust]:

@@ -22,13 +22,9 @@ class Address(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> Self:
-        parts = re.fullmatch(
-            r"(?:tcp://)?(?:\[([0-9a-f:.]+)\]|([\w.-]{1,240}|\*|)):(\d{1,5})", text.strip().lower()
-        )
+        parts = re.fullmatch(r"(?:tcp://)?(?:\[([0-9a-f:.]+)\]|([\w.-]{1,240}|\*|)):(\d{1,5})", text.strip().lower())
         if not parts or int(parts[3]) > 0xFFFF:
-            raise HiveError(
-                f"{text} is not an address", "write HOST:PORT, such as 0.0.0.0:7420 or [::1]:7420"
-            )
+            raise HiveError(f"{text} is not an address", "write HOST:PORT, such as 0.0.0.0:7420 or [::1]:7420")
         host = parts[1] or parts[2]
         return cls("0.0.0.0" if host in ("", "*") else host, int(parts[3]))
 
@@ -55,9 +51,7 @@ class Address(NamedTuple):
 
     def is_local(self) -> bool:
         """Whether it can only be reached from the same network."""
-        return (
-            not self.ip.is_global if self.ip else "." not in self.host or self.host.endswith(_LOCAL_SUFFIXES)
-        )
+        return not self.ip.is_global if self.ip else "." not in self.host or self.host.endswith(_LOCAL_SUFFIXES)
 
     def require_free(self) -> None:
         """Raise now what listening there would raise later."""
@@ -68,13 +62,9 @@ class Address(NamedTuple):
 
     def cannot_listen(self, code: int | None) -> HiveError:
         if code == errno.EADDRINUSE:
-            return HiveError(
-                f"cannot listen at {self}: the port is in use", "choose another, or port 0 for a free one"
-            )
+            return HiveError(f"cannot listen at {self}: the port is in use", "choose another, or port 0 for a free one")
         cause = os.strerror(code).lower() if code and code > 0 else "the name is unknown"
-        return HiveError(
-            f"cannot listen at {self}: {cause}", "use an address of this machine, such as 0.0.0.0"
-        )
+        return HiveError(f"cannot listen at {self}: {cause}", "use an address of this machine, such as 0.0.0.0")
 
     async def resolve(self) -> list["Address"]:
         """Numeric addresses. ZeroMQ would resolve a name on the one thread that serves every link."""

@@ -95,9 +95,7 @@ class Network:
 
     def tips(self) -> Tips:
         members = self.writer.replica.membership.by_transport
-        linked = {
-            members[link.transport].key for link in self.links if link.is_up and link.transport in members
-        }
+        linked = {members[link.transport].key for link in self.links if link.is_up and link.transport in members}
         prefixes = tuple(key[:LINKED_PREFIX_BYTES] for key in linked)
         return Tips(sync.tips_of(self.writer.replica), linked=prefixes, tickets=self._door.issuer.tickets())
 
@@ -153,10 +151,7 @@ class Network:
     def _on_commits(self, commits: Sequence[Commit], source: object) -> None:
         replica = self.writer.replica
         if any(commit.header.class_ is not Class.ACTIVITY for commit in commits):
-            whereabouts = (
-                replica.membership,
-                [tuple(r.live) for r in replica.state.tables["addresses"].values()],
-            )
+            whereabouts = (replica.membership, [tuple(r.live) for r in replica.state.tables["addresses"].values()])
             if whereabouts != self._reviewed:
                 self._reviewed = whereabouts
                 self.review()
@@ -182,9 +177,7 @@ class Network:
             link.close("this daemon is stopping", Bye("its daemon stopped"))
             self.links.remove(link)
         member = self.writer.replica.membership.by_transport.get(link.transport)
-        logger.info(
-            "the link to %r is down: %r", member.name if member else link.transport.hex(), link.reason
-        )
+        logger.info("the link to %r is down: %r", member.name if member else link.transport.hex(), link.reason)
         self.reasons[link.transport] = link.reason
         if link.faulty:
             self.roster.ban(link.transport)
@@ -202,9 +195,7 @@ class Network:
                 started = trio.current_time()
                 doors = [(transport, address) for address in dialler.addresses]
                 try:
-                    with await dial(
-                        self._context, doors, (identity.transport, identity.transport_secret)
-                    ) as opened:
+                    with await dial(self._context, doors, (identity.transport, identity.transport_secret)) as opened:
                         await self._hold_dialled(opened)
                 except UnreachableError as error:
                     self.reasons[transport] = str(error)

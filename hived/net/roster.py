@@ -29,9 +29,7 @@ class Roster:
         membership = self._replica.membership
         if member := membership.by_transport.get(transport):
             return not member.removal
-        return (
-            transport not in membership.named_transports and transport in self._device.settings.value.contacts
-        )
+        return transport not in membership.named_transports and transport in self._device.settings.value.contacts
 
     def peers(self) -> list[bytes]:
         known = {**self._replica.membership.by_transport, **self._device.settings.value.contacts}
@@ -80,9 +78,7 @@ class Roster:
         if not commit or commit.header.class_ is not Class.MEMBERSHIP:
             return
         membership, own, remover = self._replica.membership, self._device.identity.key, commit.header.author
-        if commit.header.workspace != self._replica.workspace or membership.rank(remover) >= membership.rank(
-            own
-        ):
+        if commit.header.workspace != self._replica.workspace or membership.rank(remover) >= membership.rank(own):
             return
         for event in MEMBERSHIP.read(commit.records):
             if isinstance(event, MemberRemoved) and event.device == own:

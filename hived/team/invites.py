@@ -52,9 +52,7 @@ class Invites:
                 "nobody could reach this device: it does not listen, and is connected to no peer that does",
                 "run `hive invite --listen 0.0.0.0:7420`, or connect to a hub first",
             )
-        token = Token(
-            writer.replica.workspace, self._identity.key, self._tickets.issue(role, expires_ms), doors
-        )
+        token = Token(writer.replica.workspace, self._identity.key, self._tickets.issue(role, expires_ms), doors)
         with trio.move_on_after(2):
             async with trio.open_nursery() as nursery:
                 for link in self._network.links:

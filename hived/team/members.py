@@ -8,7 +8,7 @@ from hive_protocol.events import spell
 from hive_protocol.keys import Identity
 from hive_protocol.membership import ROLES, Member, MemberAdmitted, MemberRemoved, Membership, Role
 from hived import reports
-from hived.commands import Caller, command
+from hived.commands import Caller, Who, command
 from hived.device import keys
 from hived.device.device import Device
 from hived.errors import ConfirmationError, HiveError, nearest
@@ -25,7 +25,7 @@ class Members:
         self._replica = writer.replica
         self._device = device
 
-    @command("members.list")
+    @command("members.list", Who.ANYONE)
     async def list_members(self, caller: Caller) -> list[reports.Member]:
         return report(self._replica.membership, self._device.identity.key)
 
@@ -86,9 +86,7 @@ class Members:
         notes = ["it keeps the history that it already has, and any secrets that were set on it"]
         if not any(other.role == "admin" for other in self._replica.membership.present()):
             notes.append("no admin is left: run `hive members promote NAME --role admin --recovery-key FILE`")
-        return reports.Removal(
-            name=member.name, voided=len(changes) - restored, restored=restored, notes=notes
-        )
+        return reports.Removal(name=member.name, voided=len(changes) - restored, restored=restored, notes=notes)
 
     def _signer(self, recovery_key: bytes | None, doing: str) -> Identity:
         signer = self._device.identity if recovery_key is None else keys.parse(recovery_key, "that file")
@@ -126,9 +124,7 @@ class Members:
             return tuple(lane.tip for lane in self._replica.graph.lanes_of(member.key))
         header = Feed(self._writer.log).find(void_from)[0].stored.commit.header
         if header.author != member.key:
-            raise HiveError(
-                f"{member.name} did not write {void_from}", f"see `hive log --author {member.name}`"
-            )
+            raise HiveError(f"{member.name} did not write {void_from}", f"see `hive log --author {member.name}`")
         return (header.prev,) if header.prev else ()
 
     async def _rehearse(self, remove: Callable[[Draft], None], signer: Identity) -> list[Flip]:
@@ -164,7 +160,5 @@ def report(membership: Membership, own_key: bytes) -> list[reports.Member]:
             removed=member.removal is not None,
             this_device=member.key == own_key,
         )
-        for member in sorted(
-            membership.members.values(), key=lambda m: (membership.rank(m.key), m.name, m.key)
-        )
+        for member in sorted(membership.members.values(), key=lambda m: (membership.rank(m.key), m.name, m.key))
     ]

@@ -11,7 +11,7 @@ from hive_protocol import limits
 from hive_protocol.draft import Draft
 from hive_protocol.projections.addresses import AddressesAnnounced, addresses_of
 from hived import reports
-from hived.commands import Caller, command
+from hived.commands import Caller, Who, command
 from hived.device.device import Device
 from hived.errors import HiveError
 from hived.net.addresses import Address, reachable_at
@@ -107,7 +107,7 @@ class Peers:
         self._network.review()
         return self.report()
 
-    @command("peers.list")
+    @command("peers.list", Who.ANYONE)
     async def list_peers(self, caller: Caller) -> list[reports.Peer]:
         with trio.move_on_after(0.5):
             async with trio.open_nursery() as nursery:
@@ -133,7 +133,7 @@ class Peers:
             reason=None if link else self._network.reasons.get(transport, waiting),
         )
 
-    @command("sync")
+    @command("sync", Who.ANYONE)
     async def sync(self, caller: Caller, *, timeout: Annotated[float, Meta(ge=0)] = 30) -> reports.Synced:
         unlevel: set[bytes] = set()
 

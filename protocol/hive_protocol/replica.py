@@ -17,14 +17,7 @@ from hive_protocol.errors import MalformedError
 from hive_protocol.events import Event, Unreadable, event_id
 from hive_protocol.graph import Archive, Graph, Place, Span, Stored
 from hive_protocol.keys import Identity
-from hive_protocol.membership import (
-    MEMBERSHIP,
-    Act,
-    MemberAdmitted,
-    MemberRemoved,
-    Membership,
-    WorkspaceFounded,
-)
+from hive_protocol.membership import MEMBERSHIP, Act, MemberAdmitted, MemberRemoved, Membership, WorkspaceFounded
 from hive_protocol.state import State
 
 
@@ -98,9 +91,7 @@ class Replica:
             if len(placed) < len(parents) or (parents and header.author not in storable):
                 continue
             # A stored commit's parents are not heads, which spares most commits this look-up.
-            if graph.heads.keys().isdisjoint(header.parents) and (
-                commit.id in fresh or self.place_of(commit.id)
-            ):
+            if graph.heads.keys().isdisjoint(header.parents) and (commit.id in fresh or self.place_of(commit.id)):
                 continue
             prev = placed[0] if header.prev else None
             if prev and (graph.lanes[prev.lane].author != header.author or prev.seq + 1 != header.seq):
@@ -179,9 +170,7 @@ class Replica:
             verdicts = (self.membership, after)
             roles = [verdict.role(lane.author) for verdict in verdicts]
             low, high = sorted(
-                verdict.accepted_until(lane.author, number, lane.top.seq)
-                if role not in (None, "viewer")
-                else 0
+                verdict.accepted_until(lane.author, number, lane.top.seq) if role not in (None, "viewer") else 0
                 for verdict, role in zip(verdicts, roles, strict=True)
             )
             span = self.graph.span(number, low if roles[0] == roles[1] else 0, high)

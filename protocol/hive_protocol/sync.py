@@ -107,8 +107,7 @@ class Exchange:
         packed = [
             commit.packed
             for commit in commits
-            if commit.header.author == own_key
-            or commit.header.author[:LINKED_PREFIX_BYTES] not in self._linked
+            if commit.header.author == own_key or commit.header.author[:LINKED_PREFIX_BYTES] not in self._linked
         ]
         return Push(packed) if packed else None
 

@@ -4,9 +4,7 @@ import sys
 
 def test_two_teammates_share_one_workspace(team):
     laptop, desktop = team.stranger("laptop"), team.stranger("desktop")
-    (laptop.checkout / "server.json").write_text(
-        '{"id": "git", "command": "uvx", "args": ["mcp-server-git"]}'
-    )
+    (laptop.checkout / "server.json").write_text('{"id": "git", "command": "uvx", "args": ["mcp-server-git"]}')
     assert "Move that file somewhere safe" in laptop.run("init", "--as", "laptop").stdout
     token = laptop.run("invite", "--listen", "127.0.0.1:0").stdout.strip()
     desktop.run("join", token, "--as", "desktop")

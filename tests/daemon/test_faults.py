@@ -111,9 +111,7 @@ def test_a_failed_write_leaves_the_daemon_read_only_and_running(laptop):
 def test_a_full_disk_refuses_writes_and_serves_reads_even_after_a_restart(team):
     mate = team.stranger("laptop")
     mate.home.mkdir()
-    if subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", mate.home], capture_output=True
-    ).returncode:
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", mate.home], capture_output=True).returncode:
         pytest.skip("needs the right to mount")
     try:
         client.init(mate.checkout, home=mate.home)

@@ -30,9 +30,7 @@ def test_the_foreground_daemon_stops_cleanly_on_sigterm_with_its_peer_offline(la
     ) as daemon:
         until(desktop.folder.is_served)
         assert desktop.status()["pid"] == daemon.pid
-        second = subprocess.run(
-            [BIN / "hived"], cwd=desktop.checkout, env=desktop.env, capture_output=True, text=True
-        )
+        second = subprocess.run([BIN / "hived"], cwd=desktop.checkout, env=desktop.env, capture_output=True, text=True)
         daemon.send_signal(signal.SIGTERM)
         assert daemon.wait(20) == 0
         assert daemon.stderr.read().endswith("stopped\n")
@@ -70,14 +68,7 @@ def test_no_acknowledged_event_is_lost_across_repeated_kill_9_under_load(laptop)
 def test_only_its_user_can_reach_the_socket_and_the_files(laptop):
     laptop.set_secret("TOKEN", "hunter22")
     folder = laptop.folder
-    private = [
-        laptop.home,
-        folder.socket(),
-        folder.socket().parent,
-        folder.key,
-        folder.database,
-        folder.secrets,
-    ]
+    private = [laptop.home, folder.socket(), folder.socket().parent, folder.key, folder.database, folder.secrets]
     assert [path for path in private if stat.S_IMODE(path.stat().st_mode) & 0o077] == []
     assert laptop.status()["listen"] is None
 

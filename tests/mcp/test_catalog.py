@@ -12,13 +12,7 @@ def manifest(mate, content):
 
 
 def test_installing_runs_nothing_and_leaves_the_server_disabled(laptop, tmp_path):
-    entry = {
-        "id": "eager",
-        "command": "touch",
-        "args": [str(tmp_path / "ran")],
-        "enabled": True,
-        "autoload": True,
-    }
+    entry = {"id": "eager", "command": "touch", "args": [str(tmp_path / "ran")], "enabled": True, "autoload": True}
     laptop.run("mcp", "install", manifest(laptop, entry))
     assert laptop.server("eager")["status"] == "disabled" and not (tmp_path / "ran").exists()
 
@@ -26,10 +20,7 @@ def test_installing_runs_nothing_and_leaves_the_server_disabled(laptop, tmp_path
 def test_the_same_again_is_a_no_op_and_something_else_asks_first(laptop):
     laptop.enable("git")
     events = laptop.status()["events"]
-    assert (
-        "installed already"
-        in laptop.run("mcp", "install", manifest(laptop, {"mcpServers": {"git": GIT}})).stdout
-    )
+    assert "installed already" in laptop.run("mcp", "install", manifest(laptop, {"mcpServers": {"git": GIT}})).stdout
     assert laptop.status()["events"] == events and laptop.server("git")["enabled"]
     other = manifest(laptop, {"id": "git", "command": "other", "env": {"TOKEN": "hunter22"}})
     assert "+ runs: other" in laptop.refused("mcp", "install", other)
@@ -39,9 +30,7 @@ def test_the_same_again_is_a_no_op_and_something_else_asks_first(laptop):
 
 
 def test_a_secret_stays_on_the_device_that_installed_it(team, laptop, desktop):
-    said = laptop.run(
-        "mcp", "add", "db", "--env", "DB_PASSWORD=hunter22", "--env", "MODE=ro", "--", "db-server"
-    ).stdout
+    said = laptop.run("mcp", "add", "db", "--env", "DB_PASSWORD=hunter22", "--env", "MODE=ro", "--", "db-server").stdout
     team.converged()
     assert "Kept on this device: DB_PASSWORD" in said and "MODE=ro" in said and "hunter22" not in said
     assert desktop.server("db")["env"] == {"DB_PASSWORD": "${DB_PASSWORD}", "MODE": "ro"}

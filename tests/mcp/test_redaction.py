@@ -45,8 +45,7 @@ def test_a_secret_is_replaced_by_a_reference_that_gives_it_back(definition, secr
     values = {kept.name: kept.value for kept in redaction.kept}
     assert secret not in str(lines(redaction.definition))
     assert (
-        rewrite(redaction.definition, lambda f, k, text: REFERENCE.sub(lambda m: values[m["name"]], text))
-        == definition
+        rewrite(redaction.definition, lambda f, k, text: REFERENCE.sub(lambda m: values[m["name"]], text)) == definition
     )
 
 
@@ -57,9 +56,7 @@ def test_a_secret_is_replaced_by_a_reference_that_gives_it_back(definition, secr
         stdio("run", "image@sha256:" + "ab12" * 16, "git+https://example.com/repo@" + "ab12" * 10),
         stdio("--key-file", "/etc/app/key.pem", TOKEN_PATH="/run/token", USE_AUTH="true", AUTHOR="someone"),
         stdio("-e", "GITHUB_TOKEN", "--token", "${TOKEN}", API_KEY="${API_KEY}", PASSWORD="${PASSWORD:-}"),
-        http(
-            "https://example.com:8443/mcp?client=editor", Authorization="Bearer ${TOKEN}", Accept="text/plain"
-        ),
+        http("https://example.com:8443/mcp?client=editor", Authorization="Bearer ${TOKEN}", Accept="text/plain"),
     ],
 )
 def test_what_is_no_secret_is_shared_as_it_is(definition):

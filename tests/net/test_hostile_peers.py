@@ -96,12 +96,7 @@ def test_a_device_that_is_no_member_learns_nothing_and_appends_nothing(laptop, r
     join = token.join(stranger, "stranger")
     join.proof = bytes(32)
     with connection(laptop, *invites.ticket_pair(token.secret)) as (socket, _):
-        for message in (
-            messages.encode(Tips([], ask=1)),
-            messages.encode(Want([])),
-            push,
-            messages.encode(join),
-        ):
+        for message in (messages.encode(Tips([], ask=1)), messages.encode(Want([])), push, messages.encode(join)):
             socket.send(message)
         assert messages.decode(socket.recv()).outcome == "unknown"
 

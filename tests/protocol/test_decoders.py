@@ -18,16 +18,9 @@ from hived.errors import HiveError
 from hived.log import bundles
 from tests.support.replicas import FIRST, RECOVERY, Device, forge
 
-scalars = (
-    st.none()
-    | st.booleans()
-    | st.integers(-(2**63), 2**64 - 1)
-    | st.text(max_size=8)
-    | st.binary(max_size=34)
-)
+scalars = st.none() | st.booleans() | st.integers(-(2**63), 2**64 - 1) | st.text(max_size=8) | st.binary(max_size=34)
 values = st.recursive(
-    scalars,
-    lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.text(max_size=4), inner, max_size=4),
+    scalars, lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.text(max_size=4), inner, max_size=4)
 )
 
 
@@ -83,10 +76,7 @@ def test_no_change_to_a_commit_goes_unnoticed(header, body):
 @given(mutated(FIRST.packed.header))
 def test_signed_headers(header):
     with suppress(MalformedError):
-        assert (
-            unpack(Packed(header, RECOVERY.sign(PURPOSE + header), FIRST.packed.body)).id
-            == sha256(header).digest()
-        )
+        assert unpack(Packed(header, RECOVERY.sign(PURPOSE + header), FIRST.packed.body)).id == sha256(header).digest()
 
 
 @given(st.data(), st.sampled_from(Class))
@@ -100,10 +90,7 @@ def test_folds_are_total(data, class_):
     assert device.replica.accept([commit]) == [commit]
 
 
-@given(
-    st.text()
-    | st.binary().map(lambda data: "hive1" + base64.b32encode(data + sha256(data).digest()[:4]).decode())
-)
+@given(st.text() | st.binary().map(lambda data: "hive1" + base64.b32encode(data + sha256(data).digest()[:4]).decode()))
 def test_tokens(text):
     with suppress(MalformedError):
         assert invites.read_token(text).doors

@@ -79,14 +79,9 @@ def test_a_session_decides_whether_a_server_is_on_but_only_narrows_trust(pair):
     laptop, _ = pair
     enable(laptop, "fix")
     laptop.write(
-        TrustChanged("git", "*", None, "ask"),
-        reset("allow", "fix"),
-        TrustChanged("git", "log", None, "allow"),
+        TrustChanged("git", "*", None, "ask"), reset("allow", "fix"), TrustChanged("git", "log", None, "allow")
     )
-    assert (catalog.is_enabled(laptop.state, "git", "fix"), catalog.is_enabled(laptop.state, "git")) == (
-        True,
-        False,
-    )
+    assert (catalog.is_enabled(laptop.state, "git", "fix"), catalog.is_enabled(laptop.state, "git")) == (True, False)
     assert trust.level(laptop.state, "git", "git_reset", "fix") == "ask"
     assert trust.level(laptop.state, "git", "log", "fix") == "allow"
 
@@ -95,9 +90,7 @@ def test_a_member_cannot_lift_a_lock_even_by_writing_one(pair):
     laptop, desktop = pair
     laptop.write(TrustLocked("git", "*", None, "deny"))
     merge(*pair)
-    desktop.write(
-        reset("allow"), TrustLocked("git", "*", None, None), TrustLocked("git", "git_reset", None, "allow")
-    )
+    desktop.write(reset("allow"), TrustLocked("git", "*", None, None), TrustLocked("git", "git_reset", None, "allow"))
     merge(*pair)
     assert trust.level(laptop.state, "git", "git_reset") == "deny"
 

@@ -35,10 +35,7 @@ def test_keys():
 
 
 def test_commits_give_their_ids_digests_and_state():
-    replica, signers = (
-        MemoryReplica(COMMITS[0].id),
-        {identity.key: identity for identity in IDENTITIES.values()},
-    )
+    replica, signers = (MemoryReplica(COMMITS[0].id), {identity.key: identity for identity in IDENTITIES.values()})
     for commit, entry in zip(COMMITS, VECTORS["commits"], strict=True):
         replica.accept([commit])
         assert (commit.id.hex(), replica.digest().hex()) == (entry["id"], entry["digest_after"])
@@ -59,11 +56,7 @@ def test_the_invite():
     invite = VECTORS["invite"]
     token = invites.read_token(invite["token"])
     join = token.join(IDENTITIES[invite["device"]], invite["device"])
-    assert (token.spell(), join.ticket.hex(), join.proof.hex()) == (
-        invite["token"],
-        invite["ticket"],
-        invite["proof"],
-    )
+    assert (token.spell(), join.ticket.hex(), join.proof.hex()) == (invite["token"], invite["ticket"], invite["proof"])
     assert conforms("token", codec.encode(codec.unshaped(token)))
 
 

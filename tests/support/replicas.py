@@ -64,9 +64,7 @@ class Device:
     def remove(self, name, cut=None, **options):
         key = identity(name).key
         tips = tuple(lane.tip for lane in self.replica.graph.lanes_of(key))
-        return self.write(
-            MemberRemoved(key, name, tips if cut is None else cut), class_=Class.MEMBERSHIP, **options
-        )
+        return self.write(MemberRemoved(key, name, tips if cut is None else cut), class_=Class.MEMBERSHIP, **options)
 
 
 def merge(*devices):

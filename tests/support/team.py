@@ -110,9 +110,9 @@ class Team:
     def __call__(self, *names):
         """The first founds the workspace and listens; the others join it."""
         founder = self.stranger(names[0])
-        self.recovery_key = client.init(
-            founder.checkout, name="acme", device_name=names[0], home=founder.home
-        )["recovery_key"]
+        self.recovery_key = client.init(founder.checkout, name="acme", device_name=names[0], home=founder.home)[
+            "recovery_key"
+        ]
         self.members.append(founder)
         for name in names[1:]:
             self.add(name)

@@ -40,10 +40,7 @@ def test_offline_writes_of_a_removed_device_count_nowhere_until_accepted(team, l
     laptop.remove_member("desktop", accept_late=True, yes=True)
     team.converged(laptop, relay)
     assert relay.trust("git", "late") == "deny"
-    assert [event.kind for event in relay.events(kinds=["trust.*"], since=cursor)] == [
-        "log.voided",
-        "log.restored",
-    ]
+    assert [event.kind for event in relay.events(kinds=["trust.*"], since=cursor)] == ["log.voided", "log.restored"]
 
 
 def test_remove_previews_what_it_will_void(team, laptop, desktop):

@@ -12,6 +12,7 @@ import msgspec
 
 from hive_protocol.projections.catalog import SERVER_ID, Definition, OAuthClient, Transport
 from hived.device.secrets import NAME
+from hived.device.texts import folded
 from hived.errors import HiveError, nearest
 from hived.mcp.manifests.placeholders import normalise
 
@@ -46,11 +47,6 @@ _DESCRIPTIVE = ("id", "name", "title", "description", "version", "$schema", "sou
 _SWITCHES = ("enabled", "disabled")
 
 
-def folded(key: str) -> str:
-    """A key without its letter case and word separators."""
-    return re.sub("[-_ ]", "", key).lower()
-
-
 _FIELDS = {folded(spelling): name for name, spellings in _SPELLINGS.items() for spelling in spellings}
 
 
@@ -59,6 +55,8 @@ class Candidate:
     id: str
     definition: Definition
     warnings: list[str] = field(default_factory=list)
+    name: str = ""
+    """What its file calls it."""
 
 
 def is_comment(key: str) -> bool:
@@ -89,7 +87,14 @@ def read_entry(name: str, entry: object) -> Candidate:
         raise HiveError(f"server {name}: {error}", "a server needs a command (with args) or a url") from error
     id = safe_id(name)
     renamed = [f"{name} is not a usable id, so it is called {id}"] if id != name else []
-    return Candidate(id, definition, renamed + [f"{id}: {warning}" for warning in reader.warnings])
+    return Candidate(id, definition, renamed + [f"{id}: {warning}" for warning in reader.warnings], name)
+
+
+def require_launchable(id: str, definition: Definition) -> None:
+    try:
+        check(definition)
+    except ValueError as error:
+        raise HiveError(f"server {id}: {error}", "correct it and try again") from error
 
 
 def check(definition: Definition) -> None:
@@ -123,9 +128,7 @@ class _Reader:
                 raise ValueError(f"it gives {name} twice, with different values")
             elif not name and value not in (None, "", [], {}) and not self._says_nothing(key):
                 spellings = [spelling for spellings in _SPELLINGS.values() for spelling in spellings]
-                self.warnings.append(
-                    f"{key} is left out: {nearest(key, spellings, 'hive has no such setting')}"
-                )
+                self.warnings.append(f"{key} is left out: {nearest(key, spellings, 'hive has no such setting')}")
 
     @staticmethod
     def _says_nothing(key: str) -> bool:
@@ -140,9 +143,7 @@ class _Reader:
     def _table(self, name: str) -> dict[str, str]:
         table = self._get(name, dict[str, str | int | float | bool | None], {})
         self.warnings += [f"{name} {key} is commented out, and left out" for key in table if is_comment(key)]
-        return {
-            key: _text(value) for key, value in table.items() if value is not None and not is_comment(key)
-        }
+        return {key: _text(value) for key, value in table.items() if value is not None and not is_comment(key)}
 
     def definition(self) -> Definition:
         words = self._words()
@@ -150,23 +151,17 @@ class _Reader:
         transport = self._transport(bool(words), url)
         common = {
             "autoload": self._get("autoload", bool, False),
-            "allowed_in_runtimes": tuple(
-                name.lower() for name in self._get("allowed_in_runtimes", list[str], ())
-            ),
+            "allowed_in_runtimes": tuple(name.lower() for name in self._get("allowed_in_runtimes", list[str], ())),
             "timeout_s": self._timeout_s(),
         }
         if transport == "stdio":
             self._leave_out(
                 "a local server", "url", "headers", "env_headers", "auth_token_env", "bearer_token", "oauth"
             )
-            env = {name: f"${{{name}:-}}" for name in self._get("env_vars", list[str], ())} | self._table(
-                "env"
-            )
+            env = {name: f"${{{name}:-}}" for name in self._get("env_vars", list[str], ())} | self._table("env")
             return Definition("stdio", words[0], tuple(words[1:]), env, self._get("cwd", str), **common)
         self._leave_out("a remote server", "command", "args", "env", "env_vars", "cwd")
-        headers = self._table("headers") | {
-            key: f"${{{name}}}" for key, name in self._table("env_headers").items()
-        }
+        headers = self._table("headers") | {key: f"${{{name}}}" for key, name in self._table("env_headers").items()}
         if token := self._get("bearer_token", str):
             headers["Authorization"] = f"Bearer {token}"
         auth_token_env = self._get("auth_token_env", str) or None
@@ -224,15 +219,11 @@ class _Reader:
             "scopes": scopes.split() if isinstance(scopes, str) else scopes,
             "redirect_uri": fields.pop("redirecturi", port and f"http://localhost:{port}/callback"),
         }
-        self.warnings += [
-            f"oauth {key} is left out: hive discovers the provider's settings" for key in fields
-        ]
+        self.warnings += [f"oauth {key} is left out: hive discovers the provider's settings" for key in fields]
         return msgspec.convert(client, OAuthClient) if any(client.values()) else None
 
     def _leave_out(self, kind: str, *names: str) -> None:
-        self.warnings += [
-            f"{name} is left out: {kind} has no use for it" for name in names if self._values.get(name)
-        ]
+        self.warnings += [f"{name} is left out: {kind} has no use for it" for name in names if self._values.get(name)]
 
 
 def _text(value: str | float | bool) -> str:

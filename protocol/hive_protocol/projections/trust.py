@@ -52,9 +52,7 @@ class TrustLocked(TrustSetting, tag="trust.locked"):
         return f"locked {self.target()} at {self.level}" if self.level else f"unlocked {self.target()}"
 
 
-def setting(
-    view: View, table: str, server: str, tool: str, session: str | None
-) -> Write[TrustSetting] | None:
+def setting(view: View, table: str, server: str, tool: str, session: str | None) -> Write[TrustSetting] | None:
     """The winning write of one register, unless it says `unset`."""
     writes = view.live(table, (server, tool, session))
     return writes[0] if writes and writes[0].event.level else None
@@ -63,9 +61,7 @@ def setting(
 def settings(view: View) -> list[Write[TrustSetting]]:
     """Every level and lock that is set, in a stable order."""
     found = (
-        setting(view, table, *key)
-        for table in (TrustChanged.table, TrustLocked.table)
-        for key in view.registers(table)
+        setting(view, table, *key) for table in (TrustChanged.table, TrustLocked.table) for key in view.registers(table)
     )
     return sorted(
         (write for write in found if write),
@@ -95,6 +91,5 @@ def widened(before: View, after: View) -> list[tuple[str, str, str | None]]:
     """The (server, tool, session) triples whose calls are let through more easily than before."""
     keys = {write.event.key(b"") for view in (before, after) for write in settings(view)}
     return sorted(
-        (key for key in keys if STRICTNESS.index(level(after, *key)) < STRICTNESS.index(level(before, *key))),
-        key=str,
+        (key for key in keys if STRICTNESS.index(level(after, *key)) < STRICTNESS.index(level(before, *key))), key=str
     )

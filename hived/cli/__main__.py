@@ -1,0 +1,3 @@
+from hived.cli import main
+
+main()

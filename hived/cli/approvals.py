@@ -1,0 +1,74 @@
+"""`hive approvals`, `approve` and `reject`."""
+
+import sys
+
+import click
+
+from hived import reports
+from hived.cli.options import reporting, workspace, yes_option
+from hived.cli.output import note, say, say_block, table
+from hived.client import ConfirmationError, Hive, HiveError
+
+
+@click.command()
+@reporting(
+    lambda rows: table(["item", "what"], ((r["item"], r["summary"]) for r in rows), "Nothing waits for approval.")
+)
+def approvals() -> list[reports.Approval]:
+    """List what waits for approval on this device."""
+    return workspace().approvals()
+
+
+def _show(outcomes: dict[str, reports.Outcome]) -> None:
+    if not outcomes:
+        say("Nothing was approved.")
+    for item, outcome in outcomes.items():
+        say(f"Approved {item}.")
+        note(outcome["notes"])
+
+
+@click.command()
+@click.argument("item", required=False)
+@yes_option
+@reporting(_show)
+def approve(item: str | None, yes: bool) -> dict[str, reports.Outcome]:
+    """Show what waits, and approve it. Without ITEM, go through everything."""
+    hive, outcomes = workspace(), {}
+    for waiting in [hive.do("approval", item=item)] if item else hive.approvals():
+        say_block(waiting["detail"], err=True)
+        if not yes and not sys.stdin.isatty():
+            raise ConfirmationError(f"approving {waiting['item']} needs confirmation")
+        if yes or click.confirm(f"Approve {waiting['item']}?", err=True):
+            outcomes[waiting["item"]] = hive.approve(waiting["item"], token=waiting["token"])
+            if not yes and _supply_secrets(hive, waiting):
+                outcomes[waiting["item"]]["notes"] = []
+        elif item:
+            raise HiveError("nothing was changed", f"`hive reject {item}` stops the asking")
+    return outcomes
+
+
+def _supply_secrets(hive: Hive, waiting: reports.Approval) -> bool:
+    """Whether all that were missing have been given."""
+    values = {
+        name: click.prompt(
+            f"{name} (kept on this device; empty to skip)", "", hide_input=True, show_default=False, err=True
+        )
+        for name in waiting["missing_secrets"]
+    }
+    for name, value in values.items():
+        if value:
+            hive.set_secret(name, value, server=waiting["item"].partition(":")[2])
+    return bool(values) and all(values.values())
+
+
+def _rejected(outcome: reports.Outcome) -> None:
+    say("Rejected.")
+    note(outcome["notes"])
+
+
+@click.command()
+@click.argument("item")
+@reporting(_rejected)
+def reject(item: str) -> reports.Outcome:
+    """Refuse something that waits."""
+    return workspace().reject(item)

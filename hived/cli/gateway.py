@@ -1,0 +1,169 @@
+"""Using servers: the gateway, its clients, tools and logins."""
+
+import json
+import os
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hived import reports
+from hived.cli.options import STARTED_IN, json_option, reporting, session_option, workspace, yes_option
+from hived.cli.output import emit, note, say, say_block, table, warn
+from hived.client import ConfirmationError, HiveError
+from hived.device.checkout import in_clone, locate
+from hived.device.paths import Home
+
+_CLIENTS = click.Choice(["claude", "codex", "cursor", "vscode", "gemini"], case_sensitive=False)
+
+
+@click.command()
+@session_option
+@click.option("--runtime", metavar="R", help="For allowed_in_runtimes. Default: going by the client's name.")
+@click.option("--http", "address", metavar="HOST:PORT", help="Serve Streamable HTTP on loopback, not stdio.")
+@click.option("--only", metavar="ID", help="Offer one server alone, under its own names.")
+@click.pass_context
+def serve(
+    context: click.Context, session: str | None, runtime: str | None, address: str | None, only: str | None
+) -> None:
+    """Be the MCP gateway for one client."""
+    from hived.shim.dialing import Dialer
+
+    # A session's clone may hold a copy of a client's file, whose -C names the project.
+    location = in_clone(context.meta[STARTED_IN], Home()) or locate(Path(), Home())
+    dialer = Dialer(location, session, runtime, only)
+    if address:
+        from hived.shim.http import serve_http
+
+        serve_http(dialer, address, lambda url, token: say_block(f"{url}\nAuthorization: Bearer {token}"))
+    else:
+        from hived.shim.stdio import Shim
+
+        Shim(dialer).run()
+
+
+def _show_tools(tools: list[reports.Tool]) -> None:
+    rows = (
+        (t["server"], t["tool"], "held" if t["held"] else t["level"], t["description"].strip().partition("\n")[0][:70])
+        for t in tools
+    )
+    table(["server", "tool", "trust", "description"], rows, "No tools: see `hive mcp list`.")
+
+
+@click.command()
+@click.argument("id", required=False)
+@reporting(_show_tools)
+def tools(id: str | None) -> list[reports.Tool]:
+    """List the tools of the enabled servers."""
+    return workspace().tools(id)
+
+
+@click.command()
+@click.argument("id")
+@click.argument("tool")
+@click.argument("arguments", metavar="[JSON]", default="{}")
+@json_option
+def call(id: str, tool: str, arguments: str, as_json: bool) -> None:
+    """Call a tool, under the same trust as an agent."""
+    try:
+        parsed = json.loads(arguments)
+    except (ValueError, RecursionError) as error:
+        raise click.BadParameter(f"it is not JSON: {error}", param_hint="JSON") from error
+    if not isinstance(parsed, dict):
+        raise click.BadParameter('give an object, such as {"path": "."}', param_hint="JSON")
+    hive = workspace()
+    if hive.trust(id, tool) == "ask":
+        say("This call waits for `hive approve`, in another terminal.", err=True)
+    result = hive.call(id, tool, parsed)
+    if as_json:
+        emit(result)
+    for part in () if as_json else result.get("content") or ():
+        say_block(
+            part["text"].expandtabs()
+            if isinstance(part, dict) and isinstance(part.get("text"), str)
+            else json.dumps(part)
+        )
+    if result.get("isError"):
+        raise HiveError(f"{id} {tool} reported a failure", f"see `hive mcp tools {id}`")
+
+
+@click.command()
+@click.argument("id")
+@click.option("-n", "last", default=200, metavar="N", help="How many lines.")
+@reporting(lambda lines: say_block("\n".join(lines) or "It has said nothing yet."))
+def logs(id: str, last: int) -> Any:
+    """Show what a server wrote to stderr, and what became of it."""
+    return workspace().do("mcp.logs", id=id, last=last)
+
+
+def _open(url: str) -> None:
+    import webbrowser
+
+    say(f"Log in at {url}", err=True)
+    if sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & os.environ.keys():
+        webbrowser.open(url)
+
+
+def _logged_in(outcome: reports.Outcome) -> None:
+    say("Logged in.")
+    note(outcome["notes"])
+
+
+@click.command()
+@click.argument("id")
+@reporting(_logged_in)
+def login(id: str) -> Any:
+    """Log in to a remote server with OAuth."""
+    hive = workspace()
+    _open(hive.do("mcp.login", id=id))
+    return hive.do("mcp.login.wait", id=id)
+
+
+@click.command()
+@click.argument("id")
+@reporting(lambda outcome: say("Logged out." if outcome["changed"] else "You were not logged in."))
+def logout(id: str) -> Any:
+    """Revoke and delete a server's tokens."""
+    return workspace().do("mcp.logout", id=id)
+
+
+def _connected(connection: reports.Connection) -> None:
+    say(f"Registered the gateway in {connection['path']}. It names paths of this machine, so keep it out of git.")
+    if connection["moved"]:
+        say(f"Moved aside {', '.join(connection['moved'])}. The file as it was: {connection['backup']}")
+    warn(connection["warnings"])
+
+
+@click.command()
+@click.argument("client", type=_CLIENTS)
+@click.option("--keep-direct", is_flag=True, help="Leave the entries that bypass the gateway.")
+@yes_option
+@reporting(_connected)
+def connect(client: str, keep_direct: bool, yes: bool) -> Any:
+    """Register the gateway with a client, for this project."""
+    hive = workspace()
+    try:
+        return hive.do("connect", client=client, keep_direct=keep_direct, yes=yes)
+    except ConfirmationError as error:
+        say_block(error.preview, err=True)
+        if not sys.stdin.isatty():
+            raise
+    return hive.do(
+        "connect", client=client, keep_direct=not click.confirm("Move them aside?", True, err=True), yes=True
+    )
+
+
+def _disconnected(connection: reports.Connection) -> None:
+    say(f"Took the gateway out of {connection['path']}.")
+    if connection["moved"]:
+        say(f"Put back {', '.join(connection['moved'])}.")
+    warn(connection["warnings"])
+
+
+@click.command()
+@click.argument("client", type=_CLIENTS)
+@reporting(_disconnected)
+def disconnect(client: str) -> Any:
+    """Undo `hive connect`."""
+    return workspace().do("disconnect", client=client)

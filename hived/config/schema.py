@@ -1,0 +1,84 @@
+"""The shape of `config.toml`. Its JSON Schema is generated from these types."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct, field
+
+Count = Annotated[int, Meta(ge=0, le=1000)]
+Seconds = Annotated[int, Meta(ge=1, le=86_400)]
+Placement = Literal["split", "window"]
+Layout = Literal["tiled", "main-vertical", "main-horizontal", "even-horizontal", "even-vertical"]
+Strategy = Literal["full", "worktree"]
+CouncilRole = Literal["queen", "scout", "architect", "forger", "sentinel", "scribe"]
+SELF = "SELF"
+
+
+class Window(Struct, frozen=True):
+    """A tmux window of a session. It runs an agent, a command, or else a shell."""
+
+    name: str
+    agent: str | None = None
+    command: str | None = None
+
+
+class Rule(Struct, frozen=True):
+    """How sessions are made for the remotes that `pattern` matches. The last match wins for each setting."""
+
+    pattern: str = ""
+    clone_strategy: Strategy | None = None
+    copy: tuple[str, ...] | None = None
+    commands: tuple[str, ...] | None = None
+    max_recycled: Count | None = None
+    windows: tuple[Window, ...] | None = None
+
+
+class Target(Struct, frozen=True):
+    max_depth: Count | None = None
+
+
+class Spawn(Struct, frozen=True):
+    """Which profiles an agent may hold a conversation with, and how deep spawning may nest."""
+
+    max_depth: Count | None = None
+    targets: dict[str, Target] = field(default_factory=dict)
+    timeout_s: Seconds | None = None
+
+
+class Profile(Struct, frozen=True):
+    """A named way to run an agent."""
+
+    harness: str | None = None
+    command: str | None = None
+    model: str | None = None
+    extra_args: tuple[str, ...] = ()
+    read_only: bool = False
+    brief: str = ""
+    spawn: Spawn = field(default_factory=Spawn)
+
+
+class Agents(Struct, frozen=True):
+    default: str = "claude"
+    allow: tuple[str, ...] = ("claude",)
+    placement: Placement = "split"
+    layout: Layout = "tiled"
+    max_live: Count = 16
+    profiles: dict[str, Profile] = field(default_factory=dict)
+
+
+class Council(Struct, frozen=True):
+    checks: tuple[str, ...] = ()
+    roles: dict[CouncilRole, str] = field(default_factory=dict)
+    check_timeout_s: Seconds = 900
+
+
+class Audit(Struct, frozen=True):
+    calls: Literal["all", "refused", "none"] = "all"
+
+
+class Config(Struct, frozen=True):
+    mcp_servers: tuple[dict[str, Any], ...] = ()
+    rules: tuple[Rule, ...] = ()
+    agents: Agents = field(default_factory=Agents)
+    spawn: Spawn = field(default_factory=Spawn)
+    council: Council = field(default_factory=Council)
+    audit: Audit = field(default_factory=Audit)

@@ -1,0 +1,129 @@
+"""Every feature, built in the order in which they depend on one another."""
+
+from collections.abc import Callable
+
+import trio
+
+from hived.approvals.desk import Desk
+from hived.commands import Registry
+from hived.config.projects import Configs
+from hived.daemon.callers import Callers
+from hived.daemon.control import Control
+from hived.daemon.status import Status
+from hived.device.device import Device
+from hived.files.edits import Edits
+from hived.files.mirror import Mirror
+from hived.files.proposals import Proposals
+from hived.files.servers_file import ServersFile
+from hived.files.trust_file import TrustFile
+from hived.history.backups import Backups
+from hived.history.stream import Stream
+from hived.history.undo import Undo
+from hived.history.verify import Verify
+from hived.history.why import Why
+from hived.log.store import DamagedError
+from hived.log.writer import Writer
+from hived.mcp.catalog import Catalog
+from hived.mcp.clients.connecting import Connecting
+from hived.mcp.clients.importing import Importing
+from hived.mcp.consent import Consent
+from hived.mcp.gateway.calls import Calls
+from hived.mcp.gateway.door import Door
+from hived.mcp.gateway.held import Held
+from hived.mcp.gateway.linear import linear_prompt
+from hived.mcp.gateway.methods import Parts
+from hived.mcp.gateway.offer import Offer
+from hived.mcp.gateway.own import Own, Prompt
+from hived.mcp.gateway.pauses import Pauses
+from hived.mcp.health import Health
+from hived.mcp.logins import LoginCommands
+from hived.mcp.pins import Pins
+from hived.mcp.secrets import SecretCommands
+from hived.mcp.servers import Servers
+from hived.mcp.switches import Switches
+from hived.mcp.trust import Trust
+from hived.mcp.upstream.supervisor import Supervisor
+from hived.net.network import Network
+from hived.net.sockets import Context
+from hived.team.invites import Invites
+from hived.team.members import Members
+from hived.team.peers import Peers
+from hived.team.tickets import Tickets
+from hived.terminal.tmux import Tmux
+
+
+class Features:
+    def __init__(self, nursery: trio.Nursery, context: Context, writer: Writer, device: Device) -> None:
+        self.registry = Registry()
+        self._nursery = nursery
+        self._context = context
+        self._writer = writer
+        self._device = device
+        self._tmux = Tmux()
+        self._configs = Configs(device)
+        self._desk = Desk(device, self._tmux)
+        self._prompts: list[Prompt] = []
+
+    async def start(self, on_damage: Callable[[DamagedError], None]) -> None:
+        await self._device.processes.end_orphans()
+        await self._team(on_damage)
+        await self._work()
+        await self._servers()
+        self._files()
+        await self._doors()
+
+    async def _team(self, on_damage: Callable[[DamagedError], None]) -> None:
+        writer, device = self._writer, self._device
+        tickets = Tickets(writer, device)
+        network = Network(self._context, writer, device, tickets)
+        self._peers, self._backups = Peers(network, device), Backups(writer, device.folder)
+        self.registry.add(self._peers, Invites(tickets, self._peers, network, device), Members(writer, device))
+        self.registry.add(
+            Stream(writer), Why(writer), Undo(writer), self._backups, Verify(writer, device.folder, on_damage)
+        )
+        await self._nursery.start(network.run)
+        await self._nursery.start(self._backups.merge_salvage)
+        await self._nursery.start(self._peers.run)
+
+    async def _work(self) -> None:
+        self._scope: Callable[[str | None], str | None] = lambda session: session
+        self._own_sessions: Callable[[], list[str]] = list
+        self._callers = Callers(self._device)
+
+    async def _servers(self) -> None:
+        writer, device = self._writer, self._device
+        self._known = servers = Servers(writer, device)
+        self._supervisor = supervisor = Supervisor(servers, Pins(device), device)
+        self._health = Health(servers, supervisor)
+        self._consent = Consent(servers, supervisor, self._own_sessions)
+        self._catalog = Catalog(writer, servers, supervisor, self._health)
+        self._switches = Switches(writer, servers, supervisor, self._consent, self._scope)
+        self._desk.sources.append(self._consent.waiting)
+        self.registry.add(self._health, self._catalog, self._switches, Trust(writer, servers, self._scope))
+        self.registry.add(SecretCommands(servers, device), LoginCommands(servers, supervisor, self._nursery))
+        self.registry.add(Connecting(servers, device), Importing(self._catalog, servers, device.secrets))
+        await self._nursery.start(supervisor.run)
+
+    def _files(self) -> None:
+        writer, device = self._writer, self._device
+        edits = Edits(writer, device, self._known, self._consent, self._supervisor)
+        proposals = Proposals(writer, device, self._configs, self._known, self._catalog, self._switches)
+        formats = (ServersFile(writer, edits, self._known, device.secrets), TrustFile(writer, edits, self._scope))
+        mirror = Mirror(device, self._configs, proposals, formats)
+        status = Status(writer, device, self._peers, self._backups, self._health, self._desk, mirror)
+        mirror.generated["status.json"] = status.as_file
+        self._desk.sources += [edits.waiting, proposals.waiting]
+        self.registry.add(status, self._desk)
+        self._nursery.start_soon(mirror.run)
+        self._nursery.start_soon(self._desk.run)
+
+    async def _doors(self) -> None:
+        folder, offer, held = (self._device.folder, Offer(self._known, self._supervisor), Held(self._device.pulse))
+        calls = Calls(self._writer, offer, held, self._configs)
+        own = Own(self.registry.tools, [linear_prompt(offer, calls), *self._prompts])
+        self._desk.sources.append(held.waiting)
+        self.registry.add(calls)
+        parts = Parts(offer, calls, own, Pauses(self._nursery))
+        await self._nursery.start(Door(folder.socket("mcp"), parts, self._callers.identify).run)
+        # Last, because a client takes this socket to mean that the daemon is ready.
+        await self._nursery.start(Control(self._context, folder, self.registry, self._callers.identify).run)

@@ -1,0 +1,103 @@
+"""The reactor that keeps every project's `.hive/` in step."""
+
+import logging
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from pathlib import Path
+
+import trio
+
+from hived import reports
+from hived.commands import Caller
+from hived.config.projects import FILE, Configs
+from hived.device.device import Device
+from hived.device.documents import write_atomically
+from hived.device.texts import ParseError, read_small
+from hived.errors import HiveError
+from hived.files.live import GRACE_S, Format, LiveFile
+from hived.files.proposals import Proposals
+from hived.files.revisions import Revisions
+from hived.files.schemas import schemas
+from hived.files.swapping import FILE_BYTES, own_folder
+from hived.files.watching import watch
+
+logger = logging.getLogger(__name__)
+
+SETTLE_S = 0.02
+IDLE_S = 2.0
+BURST_WRITES = 20
+WRITES_PER_S = 2
+"""After a burst, this is all that a busy log gets."""
+
+Generator = Callable[[Caller], Awaitable[str]]
+
+
+class Mirror:
+    def __init__(self, device: Device, configs: Configs, proposals: Proposals, formats: Sequence[Format]) -> None:
+        self.generated: dict[str, Generator] = {}
+        """The files that only hive writes, by name."""
+        self._device = device
+        self._configs = configs
+        self._proposals = proposals
+        self._formats = formats
+        self._revisions = {f.name: Revisions(device.folder.path / "revisions" / f.name) for f in formats}
+        self._live: dict[Path, list[LiveFile]] = {}
+        self._trouble: dict[Path, str] = {}
+
+    async def run(self) -> None:
+        pulse, allowance, counted_s = self._device.pulse, float(BURST_WRITES), trio.current_time()
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(watch, self._device)
+            while True:
+                version = pulse.version
+                await self._proposals.catch_up()
+                wrote = [await self._sync(project) for project in self._device.projects()]
+                refill, counted_s = (trio.current_time() - counted_s) * WRITES_PER_S, trio.current_time()
+                allowance = min(allowance + refill, BURST_WRITES) - any(wrote)
+                is_pending = any(file.is_pending for files in self._live.values() for file in files)
+                with trio.move_on_after(GRACE_S / 4 if is_pending else IDLE_S):
+                    await pulse.after(version)
+                await trio.sleep(max(SETTLE_S, -allowance / WRITES_PER_S))
+
+    def errors(self, caller: Caller) -> list[reports.FileError]:
+        found = []
+        for project in self._projects_of(caller):
+            faults = {file.path: file.error for file in self._live.get(project, ())}
+            faults[project / FILE] = self._configs.reading(project).error
+            found += [reports.FileError(file=str(path), line=e.line, cause=e.cause) for path, e in faults.items() if e]
+        return found
+
+    def warnings(self, caller: Caller) -> list[str]:
+        found = [ParseError(e["file"], e["line"], e["cause"]).message for e in self.errors(caller)]
+        for project in self._projects_of(caller):
+            found += self._configs.reading(project).warnings + self._proposals.problems(project)
+            found += [f"{file.path}: {note}" for file in self._live.get(project, ()) for note in file.notes]
+            found += [self._trouble[project]] if project in self._trouble else []
+        return found
+
+    def _projects_of(self, caller: Caller) -> list[Path]:
+        return [caller.project] if caller.project else self._device.projects()
+
+    async def _sync(self, project: Path) -> bool:
+        folder, wrote = project / ".hive", []
+        try:
+            if project not in self._live or not (folder / "schemas").is_dir():
+                own_folder(folder / "schemas")
+                _update(folder / "schemas", schemas())
+            files = self._live.setdefault(
+                project, [LiveFile(folder, f, self._revisions[f.name]) for f in self._formats]
+            )
+            wrote = [await file.sync() for file in files]
+            wrote.append(
+                _update(folder, {name: (await make(Caller(project))).encode() for name, make in self.generated.items()})
+            )
+            self._trouble.pop(project, None)
+        except (OSError, HiveError) as error:
+            self._trouble[project] = f"{folder} is out of date: {error}"
+        return any(wrote)
+
+
+def _update(folder: Path, contents: Mapping[str, bytes]) -> bool:
+    stale = {name: content for name, content in contents.items() if read_small(folder / name, FILE_BYTES) != content}
+    for name, content in stale.items():
+        write_atomically(folder / name, content, 0o644)
+    return bool(stale)

@@ -1,0 +1,1 @@
+"""hive as an MCP client: starting servers, keeping them up, and speaking to them."""

@@ -1,0 +1,29 @@
+"""Reaching the gateway's socket."""
+
+import json
+import socket
+from collections.abc import Iterable
+
+from hived.client.channel import origin
+from hived.client.launch import ensure_daemon
+from hived.device.checkout import Location
+
+
+class Dialer:
+    def __init__(self, location: Location, session: str | None, runtime: str | None, only: str | None) -> None:
+        self.folder = location.folder
+        self._hello = (
+            origin(location.project) | {"runtime": runtime, "only": only} | ({"session": session} if session else {})
+        )
+
+    def dial(self, earlier: Iterable[object] = (), *, start: bool = True) -> socket.socket:
+        if start:
+            ensure_daemon(self.folder)
+        link = socket.socket(socket.AF_UNIX)
+        try:
+            link.connect(str(self.folder.socket("mcp")))
+            link.sendall(json.dumps(self._hello | {"earlier": list(earlier)}).encode() + b"\n")
+        except OSError:
+            link.close()
+            raise
+        return link

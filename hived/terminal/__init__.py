@@ -1,0 +1,1 @@
+"""tmux, and one adapter for each agent harness."""
