@@ -3,6 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
+from tests.support.mcp import QUIRKY
 from tests.support.team import BIN, GIT, Team
 
 settings.register_profile("hive", derandomize=True, database=None, deadline=None)
@@ -40,3 +41,10 @@ def laptop(team):
 @pytest.fixture
 def desktop(team, laptop):
     return team.add("desktop")
+
+
+@pytest.fixture
+def quirky(laptop):
+    """The laptop runs the server `q`."""
+    laptop.add_server("q", QUIRKY)
+    laptop.enable("q")

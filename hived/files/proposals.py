@@ -102,9 +102,8 @@ class Proposals:
 
     def _preview(self, candidate: Candidate) -> str:
         new, old = self._shared(candidate), self._servers.find(candidate.id)
-        shown = [
-            f"{candidate.id} would be {'replaced' if old else 'installed'} for the team{', and run here' * new.autoload}:"
-        ]
+        fate = "replaced" if old else "installed"
+        shown = [f"{candidate.id} would be {fate} for the team{', and run here' * new.autoload}:"]
         shown += [difference(old.definition, new)] if old else [f"  {line}" for line in lines(new)]
         names = launches.sources(candidate.id, new, self._device.secrets)
         return "\n".join(shown + [f"It would receive {name}." for name in names])

@@ -1,7 +1,7 @@
 """Turning any change in a project's `.hive/` into a pulse. It is only a cue to read the files again."""
 
-import importlib
 import logging
+import threading
 from pathlib import Path
 
 import trio
@@ -37,12 +37,31 @@ def _folders(device: Device) -> dict[Path, int]:
 
 
 async def _watch(folders: list[Path], device: Device) -> None:
-    watchfiles = await trio.to_thread.run_sync(importlib.import_module, "watchfiles")
-    try:
+    stop, token = threading.Event(), trio.lowlevel.current_trio_token()
+
+    def follow() -> None:
+        import watchfiles
+
         # The default filter would hide a checkout that lies under a folder such as `.venv`.
-        async for _ in watchfiles.awatch(
-            *folders, watch_filter=lambda _, path: path.endswith(_WATCHED), debounce=4 * STEP_MS, step=STEP_MS
+        for _ in watchfiles.watch(
+            *folders,
+            watch_filter=lambda _, path: path.endswith(_WATCHED),
+            debounce=4 * STEP_MS,
+            step=STEP_MS,
+            stop_event=stop,
+            recursive=False,
         ):
-            device.pulse.fire()
-    except Exception as error:
-        logger.warning("cannot watch .hive, so saves are noticed only every few seconds: %r", error)
+            token.run_sync_soon(device.pulse.fire)
+
+    async def stop_when_cancelled() -> None:
+        try:
+            await trio.sleep_forever()
+        finally:
+            stop.set()
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(stop_when_cancelled)
+        try:
+            await trio.to_thread.run_sync(follow)
+        except Exception as error:
+            logger.warning("cannot watch .hive, so saves are noticed only every few seconds: %r", error)

@@ -55,7 +55,7 @@ def test_a_manifest_as_an_editor_saves_it(laptop):
         ('{"command": "x"}'.encode("utf-16"), "not UTF-8"),
         (b'{"command": "x", "command": "y"}', "given twice"),
         (b'{"command": "\\ud800"}', "not valid JSON"),
-        ({"mcpServers": {"good": GIT, "bad": {"args": []}}}, "server bad"),
+        ({"mcpServers": {"bad": {"args": []}}}, "server bad"),
         ({"id": "x", "command": "y", "args": {"a": 1}}, "args is wrong"),
         ({"id": "x", "url": "file:///etc/passwd"}, "must start with http"),
         ({"id": "x", "command": "y", "args": ["z " * 40_000]}, "64 KiB"),

@@ -12,6 +12,7 @@ from pathlib import Path
 import psutil
 
 from hived import client
+from hived.client.front import Front
 from hived.device.paths import Home
 
 BIN = Path(sys.executable).parent
@@ -44,9 +45,10 @@ class Teammate:
         self.checkout.mkdir(parents=True)
         self.env = os.environ | {"HIVE_HOME": str(self.home)}
         self._hive = None
+        self._started = []
 
     def __getattr__(self, method):
-        self._hive = self._hive or client.connect(self.checkout, home=self.home)
+        self._hive = self._hive or Front(self.checkout, self.home)
         return getattr(self._hive, method)
 
     @property
@@ -58,7 +60,8 @@ class Teammate:
         """Begin `hive WORDS`."""
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         options = {"cwd": self.checkout, "env": self.env, "text": True} | pipes | options
-        return subprocess.Popen([BIN / "hive", *map(str, words)], **options)
+        self._started.append(subprocess.Popen([BIN / "hive", *map(str, words)], **options))
+        return self._started[-1]
 
     def run(self, *words, code=0, input="", **options):
         process = self.start(*words, **options)
@@ -84,6 +87,15 @@ class Teammate:
     def last(self, kind):
         return list(self.events(kinds=[kind]))[-1]
 
+    def waiting(self):
+        return [approval["item"] for approval in self.approvals()]
+
+    def configure(self, text):
+        """Write config.toml, and approve it."""
+        (self.checkout / ".hive/config.toml").write_text(text)
+        if "config" in self.waiting():
+            self.approve("config", yes=True)
+
     def warns(self, words):
         return any(words in warning for warning in self.status()["warnings"])
 
@@ -93,6 +105,9 @@ class Teammate:
         until(lambda: not is_alive(pid) and not self.folder.is_served())
 
     def stop(self):
+        for process in self._started:
+            process.kill()
+            process.wait()
         for folder in Home(self.home).workspaces():
             channel = client.blocking.Channel(folder, None)
             channel.stop_daemon()

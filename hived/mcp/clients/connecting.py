@@ -74,7 +74,7 @@ class Connecting:
         direct = {one.path.resolve(): self.bypassing(one) for one in found if one.client == client.lower()}
         moved = [] if keep_direct else [name for name in direct.get(file.path, ()) if name in file.entries]
         if moved and not yes:
-            preview = f"These entries in {file.path} reach their servers without hive's trust checks, and would be moved aside:"
+            preview = f"These entries in {file.path} bypass hive's trust checks, and would be moved aside:"
             hint = "add --yes to move them aside, or --keep-direct to leave them"
             raise ConfirmationError(
                 f"{client} reaches {', '.join(moved)} directly", hint, f"{preview}\n{bulleted(moved)}"
