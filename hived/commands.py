@@ -27,6 +27,7 @@ class Origin(msgspec.Struct, kw_only=True):
     credential: str | None = None
     path: str | None = None
     """The PATH of a person's terminal."""
+    is_gateway: bool = False
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,8 @@ class Agent:
     read_only: bool = False
     profile: str | None = None
     harness: str | None = None
+    is_locked: bool = False
+    """To its project, as a spawned worker is."""
 
 
 @dataclass(frozen=True)

@@ -270,3 +270,146 @@ class Joined(TypedDict):
     device_name: str
     role: Role
     events: int
+
+
+class Agent(TypedDict):
+    name: str
+    agent_id: str
+    actor_id: str
+    tmux_target: str | None
+    state: str
+    read_only: bool
+    brief_path: str | None
+    role: str
+    program: str
+    depth: int
+    parent: str | None
+    session: str | None
+    todo_id: str | None
+    owner: str
+    mine: bool
+    stale: bool
+
+
+class Receipt(Agent, total=False):
+    ready: bool
+    exited: bool
+    layout: str
+    note: str
+    tail: str
+    instructions: str
+    codex_home: str
+    landed_in_project: str
+    config_warnings: list[str]
+
+
+class Delivery(TypedDict):
+    delivered: bool
+    queued: bool
+
+
+class Waited(TypedDict):
+    timed_out: bool
+    states: dict[str, str]
+
+
+class Turn(TypedDict):
+    target: str
+    session: str
+    reply: str
+
+
+class SpawnTarget(TypedDict):
+    name: str
+    max_depth: int
+    allowed: bool
+
+
+class SpawnPolicy(TypedDict):
+    agent: str
+    depth: int
+    max_depth: int
+    targets: list[SpawnTarget]
+
+
+class Comment(TypedDict):
+    author: str
+    time: str
+    text: str
+
+
+class Todo(TypedDict):
+    id: str
+    title: str
+    body: str
+    status: str
+    assignee: str
+    archived: bool
+    project: str
+    author: str
+    comments: list[Comment]
+
+
+class Session(TypedDict):
+    id: str
+    name: str
+    state: Literal["active", "recycled", "deleted", "corrupted"]
+    path: str | None
+    remote: str
+    strategy: Literal["full", "worktree", "here"]
+    owner: str
+    tmux_session: str | None
+    branch: str
+    port: int | None
+    mine: bool
+    stale: bool
+    orphaned: bool
+    rescued: bool
+    agents: list[Agent]
+    notes: list[str]
+
+
+class Attachment(TypedDict):
+    tmux: list[str]
+    target: str
+    name: str
+
+
+class RunStep(TypedDict):
+    role: str
+    summary: str
+    verdict: str | None
+    objection: str
+    findings: list[dict[str, Any]]
+
+
+class RunCheck(TypedDict):
+    id: str
+    command: str
+    exit: int
+    tree: str
+
+
+class Run(TypedDict):
+    run_id: str
+    preset: str | None
+    role: str | None
+    status: Literal["running", "complete", "partial", "blocked", "failed"]
+    fix_cycles: int
+    goal: str
+    criteria: list[str]
+    constraints: list[str]
+    checks: list[str]
+    owner: str
+    session: str | None
+    steps: list[RunStep]
+    evidence: list[RunCheck]
+    review: str | None
+    notes: list[str]
+
+
+class Finding(TypedDict):
+    check: str
+    level: Literal["ok", "warning", "problem"]
+    detail: str
+    fix: str

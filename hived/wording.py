@@ -25,3 +25,9 @@ def bulleted(lines: Sequence[str], most: int = 20) -> str:
 def printable(text: str) -> str:
     """For the log, which holds only valid Unicode."""
     return text.encode(errors="replace").decode()
+
+
+def as_message(text: str, *, is_typed: bool = False) -> str:
+    """Text for an agent's input, where a control character is a key and a first `!` or `/` is a command."""
+    lines = re.sub("[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", re.sub("\r\n?", "\n", printable(text))).strip()
+    return f"[hive] {lines}" if is_typed or not lines[:1].isalnum() else lines

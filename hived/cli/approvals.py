@@ -35,7 +35,7 @@ def approve(item: str | None, yes: bool) -> dict[str, reports.Outcome]:
     """Show what waits, and approve it. Without ITEM, go through everything."""
     hive, outcomes = workspace(), {}
     for waiting in [hive.do("approval", item=item)] if item else hive.approvals():
-        say_block(waiting["detail"], err=True)
+        say_block(waiting["detail"], err=True, is_diff=True)
         if not yes and not sys.stdin.isatty():
             raise ConfirmationError(f"approving {waiting['item']} needs confirmation")
         if yes or click.confirm(f"Approve {waiting['item']}?", err=True):

@@ -44,7 +44,7 @@ def confirmed(attempt: Callable[[bool], T], yes: bool) -> T:
     try:
         return attempt(yes)
     except ConfirmationError as error:
-        say_block(error.preview, err=True)
+        say_block(error.preview, err=True, is_diff=True)
         if not sys.stdin.isatty():
             raise
     if not click.confirm("Go ahead?", err=True):

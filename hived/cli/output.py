@@ -22,10 +22,10 @@ def say(text: object = "", *, colour: str | None = None, err: bool = False) -> N
         os._exit(0)  # the reader has what it wanted
 
 
-def say_block(text: str, *, err: bool = False) -> None:
+def say_block(text: str, *, err: bool = False, is_diff: bool = False) -> None:
     """Several lines that the daemon laid out, perhaps a diff."""
     for line in text.split("\n"):
-        say(line, colour={"+ ": "green", "- ": "red"}.get(line[:2]), err=err)
+        say(line, colour={"+ ": "green", "- ": "red"}.get(line[:2]) if is_diff else None, err=err)
 
 
 def emit(value: object) -> None:

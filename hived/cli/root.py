@@ -19,6 +19,10 @@ _SECTIONS = {
     "gateway": ("connect", "disconnect"),
     "approvals": ("approvals", "approve", "reject"),
     "trust": ("trust", "secret"),
+    "sessions": ("session",),
+    "crew": ("lead", "agent", "spawn"),
+    "todos": ("todo",),
+    "council": ("council",),
     "history": ("log", "why", "conflicts", "undo", "verify", "backup", "restore"),
 }
 

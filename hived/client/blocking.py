@@ -221,6 +221,23 @@ class Hive:
     def secrets(self) -> list[reports.Secret]:
         return cast(list[reports.Secret], self._call("secret.list"))
 
+    # Sessions, agents and runs
+
+    def new_session(
+        self, name: str, *, remote: str | None = None, base: str | None = None, prompt: str = "", here: bool = False
+    ) -> reports.Session:
+        result = self._call("session.new", name=name, remote=remote, base=base, prompt=prompt, here=here)
+        return cast(reports.Session, result)
+
+    def sessions(self) -> list[reports.Session]:
+        return cast(list[reports.Session], self._call("session.list"))
+
+    def agents(self) -> list[reports.Agent]:
+        return cast(list[reports.Agent], self._call("agent.list"))
+
+    def runs(self) -> list[reports.Run]:
+        return cast(list[reports.Run], self._call("council.list"))
+
     # History
 
     def events(

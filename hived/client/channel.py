@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +45,12 @@ class _Line:
                 "the daemon stopped before it answered", "`hive log` shows whether a change was recorded"
             ) from None
 
+    def hang_up(self) -> None:
+        """Have the daemon stop what it is doing for us."""
+        with suppress(DaemonGoneError):
+            self.exchange(cbor2.dumps({"command": "cancel"}))
+        self.close()
+
     def close(self) -> None:
         self._socket.disable_monitor()
         self._monitor.close(0)
@@ -76,6 +83,9 @@ class Channel:
         line = self._borrow(start)
         try:
             reply = cbor2.loads(line.exchange(request))
+        except KeyboardInterrupt:
+            line.hang_up()
+            raise
         except BaseException:
             line.close()
             raise

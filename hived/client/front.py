@@ -16,3 +16,7 @@ class Front(Hive):
 
     def do(self, command: str, /, **args: object) -> Any:
         return self._call(command, **args)
+
+    def tell(self, command: str, /, **args: object) -> Any:
+        """As `do`, but it starts no daemon."""
+        return self._channel.call(command, args, start=False)

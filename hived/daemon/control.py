@@ -37,6 +37,7 @@ class Control:
         self._folder = folder
         self._registry = registry
         self._caller = caller
+        self._open: dict[trio.CancelScope, list[bytes]] = {}
 
     async def run(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
         path = self._folder.socket()
@@ -61,12 +62,22 @@ class Control:
             reply["id"] = fields.get("id")
             if open_requests >= OPEN_REQUESTS:
                 raise HiveError("too many requests are waiting", "try again in a moment")
-            caller = self._caller(request)
-            encoded = _encode(reply | {"result": await self._registry.call(request.command, caller, request.args)})
+            encoded = _encode(reply | {"result": await self._serve(request, envelope)})
         except Exception as error:
             encoded = _encode(reply | {"error": to_wire(self._explain(error))})
         with suppress(ConnectionError):
             socket.send(*envelope, encoded)
+
+    async def _serve(self, request: _Request, envelope: list[bytes]) -> object:
+        if request.command == "cancel":
+            return [scope.cancel() for scope, sender in self._open.items() if sender == envelope]
+        with trio.CancelScope() as scope:
+            self._open[scope] = envelope
+            try:
+                return await self._registry.call(request.command, self._caller(request), request.args)
+            finally:
+                del self._open[scope]
+        raise HiveError("it was cancelled")
 
     def _explain(self, error: Exception) -> HiveError:
         match error:

@@ -4,9 +4,19 @@ from collections.abc import Callable
 
 import trio
 
+from hived.agents.fleet import Fleet
 from hived.approvals.desk import Desk
 from hived.commands import Registry
 from hived.config.projects import Configs
+from hived.council.chamber import Chamber
+from hived.council.commands import Council, opening
+from hived.council.driving import Driver
+from hived.crew.conversations import Conversations
+from hived.crew.policy import Policy
+from hived.crew.talking import Talking
+from hived.crew.todos import Todos
+from hived.crew.turns import Turns
+from hived.crew.workers import Workers
 from hived.daemon.callers import Callers
 from hived.daemon.control import Control
 from hived.daemon.status import Status
@@ -45,6 +55,12 @@ from hived.mcp.trust import Trust
 from hived.mcp.upstream.supervisor import Supervisor
 from hived.net.network import Network
 from hived.net.sockets import Context
+from hived.sessions.clones import Clones
+from hived.sessions.ending import Ending
+from hived.sessions.listing import Listing
+from hived.sessions.places import Places
+from hived.sessions.starting import Starting
+from hived.sessions.windows import Windows
 from hived.team.invites import Invites
 from hived.team.members import Members
 from hived.team.peers import Peers
@@ -62,15 +78,16 @@ class Features:
         self._tmux = Tmux()
         self._configs = Configs(device)
         self._desk = Desk(device, self._tmux)
-        self._prompts: list[Prompt] = []
 
     async def start(self, on_damage: Callable[[DamagedError], None]) -> None:
         await self._device.processes.end_orphans()
         await self._team(on_damage)
-        await self._work()
+        await self._sessions()
+        self._crews()
         await self._servers()
         self._files()
         await self._doors()
+        self._driver.resume()
 
     async def _team(self, on_damage: Callable[[DamagedError], None]) -> None:
         writer, device = self._writer, self._device
@@ -85,21 +102,44 @@ class Features:
         await self._nursery.start(self._backups.merge_salvage)
         await self._nursery.start(self._peers.run)
 
-    async def _work(self) -> None:
-        self._scope: Callable[[str | None], str | None] = lambda session: session
-        self._own_sessions: Callable[[], list[str]] = list
-        self._callers = Callers(self._device)
+    async def _sessions(self) -> None:
+        writer, device, configs = self._writer, self._device, self._configs
+        self._fleet = fleet = Fleet(writer, device, self._tmux, self.registry.tools, self._peers.is_reachable)
+        self._places = places = Places(writer, device)
+        self._windows = windows = Windows(device, configs, places, fleet)
+        self._listing = listing = Listing(writer, places, fleet)
+        clones = Clones(device)
+        self._starting = Starting(writer, device, configs, places, clones, windows, listing, fleet)
+        ending = Ending(writer, configs, places, clones, windows, listing, fleet)
+        self.registry.add(fleet.watch, listing, self._starting, ending)
+        await ending.repair()
+        await fleet.repair()
+        self._nursery.start_soon(fleet.watch.run)
+        self._nursery.start_soon(listing.run)
+
+    def _crews(self) -> None:
+        writer, device, configs, fleet = self._writer, self._device, self._configs, self._fleet
+        policy, todos, turns = (
+            Policy(writer, configs, fleet),
+            Todos(writer, device.secrets),
+            Turns(writer, device, fleet),
+        )
+        self.registry.add(Workers(writer, device, policy, fleet, self._places, self._windows, todos))
+        self.registry.add(Talking(policy, fleet, self._nursery), Conversations(policy, fleet, turns), todos)
+        chamber = Chamber(writer, device, configs)
+        self._driver = Driver(chamber, configs, fleet, turns, self._nursery)
+        self.registry.add(Council(writer, configs, chamber, self._driver, self._starting))
 
     async def _servers(self) -> None:
         writer, device = self._writer, self._device
         self._known = servers = Servers(writer, device)
         self._supervisor = supervisor = Supervisor(servers, Pins(device), device)
         self._health = Health(servers, supervisor)
-        self._consent = Consent(servers, supervisor, self._own_sessions)
+        self._consent = Consent(servers, supervisor, self._places.active_ids)
         self._catalog = Catalog(writer, servers, supervisor, self._health)
-        self._switches = Switches(writer, servers, supervisor, self._consent, self._scope)
+        self._switches = Switches(writer, servers, supervisor, self._consent, self._places.scope)
         self._desk.sources.append(self._consent.waiting)
-        self.registry.add(self._health, self._catalog, self._switches, Trust(writer, servers, self._scope))
+        self.registry.add(self._health, self._catalog, self._switches, Trust(writer, servers, self._places.scope))
         self.registry.add(SecretCommands(servers, device), LoginCommands(servers, supervisor, self._nursery))
         self.registry.add(Connecting(servers, device), Importing(self._catalog, servers, device.secrets))
         await self._nursery.start(supervisor.run)
@@ -108,10 +148,14 @@ class Features:
         writer, device = self._writer, self._device
         edits = Edits(writer, device, self._known, self._consent, self._supervisor)
         proposals = Proposals(writer, device, self._configs, self._known, self._catalog, self._switches)
-        formats = (ServersFile(writer, edits, self._known, device.secrets), TrustFile(writer, edits, self._scope))
+        formats = (
+            ServersFile(writer, edits, self._known, device.secrets),
+            TrustFile(writer, edits, self._places.scope),
+        )
         mirror = Mirror(device, self._configs, proposals, formats)
         status = Status(writer, device, self._peers, self._backups, self._health, self._desk, mirror)
         mirror.generated["status.json"] = status.as_file
+        mirror.generated["sessions.toml"] = self._listing.as_file
         self._desk.sources += [edits.waiting, proposals.waiting]
         self.registry.add(status, self._desk)
         self._nursery.start_soon(mirror.run)
@@ -120,10 +164,13 @@ class Features:
     async def _doors(self) -> None:
         folder, offer, held = (self._device.folder, Offer(self._known, self._supervisor), Held(self._device.pulse))
         calls = Calls(self._writer, offer, held, self._configs)
-        own = Own(self.registry.tools, [linear_prompt(offer, calls), *self._prompts])
+        arguments = {"goal": "What to achieve", "run": "Or a run to go on with"}
+        council = Prompt("council", "Put a task through the council", arguments, lambda _, given: opening(given))
+        own = Own(self.registry.tools, [linear_prompt(offer, calls), council])
+        identify = Callers(self._device, self._fleet.roster, self._places).identify
         self._desk.sources.append(held.waiting)
         self.registry.add(calls)
         parts = Parts(offer, calls, own, Pauses(self._nursery))
-        await self._nursery.start(Door(folder.socket("mcp"), parts, self._callers.identify).run)
+        await self._nursery.start(Door(folder.socket("mcp"), parts, identify).run)
         # Last, because a client takes this socket to mean that the daemon is ready.
-        await self._nursery.start(Control(self._context, folder, self.registry, self._callers.identify).run)
+        await self._nursery.start(Control(self._context, folder, self.registry, identify).run)

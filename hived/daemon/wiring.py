@@ -55,7 +55,7 @@ class Daemon:
         return self._damage
 
     def _on_commits(self, commits: Sequence[Commit], source: object) -> None:
-        if any(commit.header.class_ is not Class.ACTIVITY for commit in commits):
+        if any(c.header.class_ is not Class.ACTIVITY or b"agent.changed" in (c.packed.body or b"") for c in commits):
             self._device.pulse.fire()
 
     @command("down")

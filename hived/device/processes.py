@@ -9,7 +9,7 @@ import os
 import secrets
 import signal
 import time
-from collections.abc import AsyncIterator, Collection, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from subprocess import DEVNULL, PIPE, STDOUT
@@ -67,8 +67,10 @@ class Processes:
         finally:
             mark.unlink(missing_ok=True)
 
-    async def run(self, words: Sequence[str], cwd: Path, env: Mapping[str, str], stdin: Any = DEVNULL) -> Finished:
-        """Run to the end, with stdout and stderr as one."""
+    async def run(
+        self, words: Sequence[str], cwd: Path, env: Mapping[str, str], stdin: Any = DEVNULL, stderr: Any = STDOUT
+    ) -> Finished:
+        """Run to the end, by default with stdout and stderr as one."""
         output = bytearray()
 
         async def collect(stream: Any) -> None:
@@ -77,7 +79,7 @@ class Processes:
                 del output[:-OUTPUT_BYTES]
 
         async with (
-            self.spawn(words, cwd, env, stdin=stdin, stdout=PIPE, stderr=STDOUT) as process,
+            self.spawn(words, cwd, env, stdin=stdin, stdout=PIPE, stderr=stderr) as process,
             trio.open_nursery() as nursery,
         ):
             nursery.start_soon(collect, process.stdout)
@@ -96,9 +98,22 @@ def _unlaunchable(program: str, cwd: Path, error: Exception) -> HiveError:
     return HiveError(f"{program} cannot be run: {getattr(error, 'strerror', error)}", "check its permissions")
 
 
+def end_sessions(leaders: Collection[int]) -> None:
+    """End what still runs in the terminal sessions that some processes led, after their hang-up."""
+    victims = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            victims += [process] * (os.getsid(process.pid) in leaders)
+    _signal(lambda: [victim for victim in victims if _is_alive(victim)])
+
+
 def _end(marks: Collection[str], groups: set[int]) -> None:
+    _signal(lambda: _find(marks, groups))
+
+
+def _signal(find: Callable[[], list[psutil.Process]]) -> None:
     for signal_number in (signal.SIGTERM, signal.SIGKILL):
-        if not (victims := _find(marks, groups)):
+        if not (victims := find()):
             return
         for victim in victims:
             with suppress(psutil.Error):

@@ -66,6 +66,7 @@ class Writer:
     def __init__(self, log: Log, device: Device) -> None:
         self.log = log
         self.replica = log.replica
+        self.key = device.identity.key
         self.listeners: list[Listener] = []
         self.failure: str | None = None
         self.widened: list[str] = []

@@ -13,7 +13,9 @@ class Dialer:
     def __init__(self, location: Location, session: str | None, runtime: str | None, only: str | None) -> None:
         self.folder = location.folder
         self._hello = (
-            origin(location.project) | {"runtime": runtime, "only": only} | ({"session": session} if session else {})
+            origin(location.project)
+            | {"is_gateway": True, "runtime": runtime, "only": only}
+            | ({"session": session} if session else {})
         )
 
     def dial(self, earlier: Iterable[object] = (), *, start: bool = True) -> socket.socket:

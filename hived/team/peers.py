@@ -115,6 +115,14 @@ class Peers:
                     nursery.start_soon(link.compare)
         return self.report()
 
+    def is_reachable(self, device: bytes) -> bool:
+        """Directly, or through a peer that is linked to it."""
+        member, links = self._writer.replica.membership.members.get(device), self._network.links
+        return device == self._writer.key or any(
+            link.is_up and ((member and link.transport == member.transport) or link.is_linked_to(device))
+            for link in links
+        )
+
     def report(self) -> list[reports.Peer]:
         return sorted(map(self._describe, self._network.roster.peers()), key=lambda peer: peer["name"])
 

@@ -1,9 +1,10 @@
 """tmux, addressed only by id: a name matches any name that it is the start of."""
 
 import os
+import re
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,9 +13,15 @@ import trio
 from hived.errors import HiveError
 
 TIMEOUT_S = 15
-_NO_SERVER = ("no server running", "No such file or directory", "Connection refused", "no current target")
+_NO_SERVER = (
+    "no server running",
+    "No such file or directory",
+    "Connection refused",
+    "no current target",
+    "server exited",
+)
 _PANE_FORMAT = (
-    "#{pane_id} #{pane_pid} #{pane_dead} #{window_id} #{session_id} #{window_activity} "
+    "#{pane_id} #{pane_pid} #{pane_dead} #{pane_in_mode} #{window_id} #{session_id} #{window_activity} "
     "=#{@hive_agent} =#{@hive_session} #{session_name}"
 )
 
@@ -23,6 +30,8 @@ class Pane(NamedTuple):
     id: str
     pid: int
     is_dead: bool
+    is_scrolled: bool
+    """In copy mode, where keys go to tmux."""
     window: str
     tmux_session: str
     active_at_s: int
@@ -38,13 +47,15 @@ class Launch(NamedTuple):
 
     words: Sequence[str]
     cwd: Path
-    env: Mapping[str, str]
+    agent: str = ""
 
     def arguments(self) -> list[str]:
-        variables = [word for name, value in self.env.items() for word in ("-e", f"{name}={value}")]
-        # With a single word, tmux would run a shell on it. It also gives a pane its own idea of PATH.
-        words = ["env", f"PATH={os.environ['PATH']}", *self.words] if self.words else []
-        return ["-c", literal(str(self.cwd)), *variables, *words]
+        return ["-c", literal(str(self.cwd)), *self.words]
+
+    def marking(self) -> list[list[str]]:
+        """Commands to follow the one that makes the pane. An agent's pane outlives it, to show how it ended."""
+        options = {"@hive_agent": self.agent, "remain-on-exit": "on"} if self.agent else {}
+        return [["set-option", "-p", name, value] for name, value in options.items()]
 
 
 def literal(text: str) -> str:
@@ -91,13 +102,20 @@ class Tmux:
                 return []
             raise
         return [
-            Pane(id, int(pid), dead == "1", window, session, int(active), agent[1:], label[1:], name)
-            for id, pid, dead, window, session, active, agent, label, name in (line.split(" ", 8) for line in lines)
+            Pane(id, int(pid), dead == "1", mode != "0", window, session, int(active), agent[1:], label[1:], name)
+            for id, pid, dead, mode, window, session, active, agent, label, name in (
+                line.split(" ", 9) for line in lines
+            )
         ]
 
-    async def screen(self, pane: str, *, history: int = 0, styled: bool = False) -> list[str]:
-        flags = ["-e"] if styled else ["-J"]
-        return await self.run(["capture-pane", "-p", *flags, "-S", str(-history), "-t", pane])
+    async def screen(self, pane: str) -> list[str]:
+        """With its escape codes."""
+        return await self.run(["capture-pane", "-p", "-e", "-t", pane])
+
+    async def tail(self, pane: str, count: int) -> str:
+        lines = await self.run(["capture-pane", "-p", "-J", "-S", str(-count), "-t", pane])
+        text = re.sub(r"\n{3,}", "\n\n", "\n".join(line.rstrip() for line in lines))
+        return "\n".join(text.strip("\n").split("\n")[-count:])
 
     async def paste(self, pane: str, text: str) -> None:
         with tempfile.NamedTemporaryFile("w", encoding="utf-8", prefix="hive-") as file:

@@ -110,4 +110,4 @@ def test_a_broken_config_keeps_the_last_good_one_and_an_unknown_key_is_named(lap
     assert laptop.warns("did you mean max_depth?")
     laptop.configure("[spawn")
     assert laptop.status()["errors"][0]["line"] == 1
-    assert laptop.do("spawn.info")["targets"]
+    assert laptop.do("spawn", info=True)["targets"]

@@ -74,11 +74,11 @@ class Teammate:
         return json.loads(self.run(*words, "--json").stdout)
 
     def refused(self, *words, **options):
-        """Run a command that must fail with a hint and append nothing. Returns what it said."""
-        before = self.status()["events"]
+        """Run a command that must fail with a hint and change nothing. Returns what it said."""
+        before = self.status()["digest"]
         said = self.run(*words, code=1, **options).stderr
         assert "error: " in said and "hint: " in said
-        assert self.status()["events"] == before
+        assert self.status()["digest"] == before
         return said
 
     def join(self, token, **options):

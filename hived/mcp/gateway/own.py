@@ -9,7 +9,7 @@ from typing import NamedTuple
 import msgspec
 
 from hived import rpc
-from hived.commands import Command, Who
+from hived.commands import Command
 from hived.mcp.gateway.visitor import Visitor
 from hived.rpc import Json, RpcError
 
@@ -41,6 +41,8 @@ class Own:
 
     async def call(self, visitor: Visitor, name: str, arguments: Json) -> Json:
         result = await self._commands[name](visitor.caller, arguments)
+        if isinstance(result, str):
+            return {"content": [{"type": "text", "text": result}]}
         structured = result if isinstance(result, dict) else {"result": result}
         return {
             "content": [{"type": "text", "text": json.dumps(result, ensure_ascii=False)}],
@@ -74,7 +76,6 @@ def _describe(name: str, command: Command) -> Json:
         "name": name,
         "description": " ".join((inspect.getdoc(command.handler) or "").split()),
         "inputSchema": _brief(components["Arguments"], components),
-        "annotations": {"readOnlyHint": command.who is Who.ANYONE},
     }
 
 

@@ -3,7 +3,7 @@
 from hive_protocol.commit import Class
 from hive_protocol.events import Setting, Vocabulary
 from hive_protocol.membership import MEMBERSHIP
-from hive_protocol.projections import addresses, calls, catalog, trust
+from hive_protocol.projections import addresses, agents, calls, catalog, runs, sessions, todos, trust
 
 _SETTINGS: list[type[Setting]] = [
     addresses.AddressesAnnounced,
@@ -13,9 +13,22 @@ _SETTINGS: list[type[Setting]] = [
     catalog.McpDisabled,
     trust.TrustChanged,
     trust.TrustLocked,
+    *sessions.KINDS,
+    agents.AgentSpawned,
+    agents.AgentResumed,
+    agents.AgentClosed,
+    todos.TodoCreated,
+    todos.TodoUpdated,
+    todos.TodoCompleted,
+    todos.TodoArchived,
+    todos.TodoCommented,
+    runs.RunStarted,
+    runs.RunChecked,
+    runs.RunAdvanced,
+    runs.RunEnded,
 ]
 
 SETTINGS = Vocabulary(_SETTINGS)
 TABLES = tuple(dict.fromkeys(kind.table for kind in _SETTINGS))
-ACTIVITY = Vocabulary([calls.ToolCalled])
+ACTIVITY = Vocabulary([calls.ToolCalled, agents.AgentChanged, agents.AgentRefused])
 VOCABULARIES = {Class.MEMBERSHIP: MEMBERSHIP, Class.STATE: SETTINGS, Class.ACTIVITY: ACTIVITY}

@@ -1,0 +1,141 @@
+"""`hive council`."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import click
+
+from hived import reports
+from hived.cli.options import json_option, reporting, workspace
+from hived.cli.output import emit, note, say, say_block, table
+from hived.client import DaemonGoneError, HiveError
+from hived.client.front import Front
+
+_run = click.argument("run_id", metavar="RUN")
+
+
+@click.group()
+def council() -> None:
+    """Put a task through six roles, with measured evidence."""
+
+
+def _contract(command: Callable[..., None]) -> Callable[..., None]:
+    for option in (
+        click.option(
+            "--allow", multiple=True, type=click.Choice(["commit", "push", "destroy"]), help="Permit this step."
+        ),
+        click.option("--preset", type=click.Choice(["quick", "standard", "deep", "audit"], case_sensitive=False)),
+        click.option("--constraint", "constraints", multiple=True, metavar="TEXT", help="What must stay true."),
+        click.option("--check", "checks", multiple=True, metavar="CMD", help="Must pass. Default: [council] checks."),
+        click.option("--criterion", "criteria", multiple=True, required=True, metavar="C", help="What success means."),
+        click.argument("goal"),
+    ):
+        command = option(command)
+    return command
+
+
+def _started(run: reports.Run) -> None:
+    say(f"Started the run {run['run_id']}. Tell an agent that has the gateway:")
+    say(f"  Play the council run {run['run_id']} to its end, starting with council_status.")
+    note(run["notes"])
+
+
+@council.command()
+@_contract
+@reporting(_started)
+def start(**contract: object) -> Any:
+    """Start a run in which one agent plays every role."""
+    return workspace().do("council.start", **contract)
+
+
+@council.command()
+@_contract
+@click.option("--timeout", "timeout_s", type=int, metavar="S", help="The time limit. Default: an hour.")
+@click.option("--detach", is_flag=True, help="Return at once.")
+@json_option
+def run(detach: bool, as_json: bool, **contract: object) -> None:
+    """Give each role its own agent, in a fresh session. Exits 1 unless the run is complete."""
+    hive = workspace()
+    now: reports.Run = hive.do("council.start", with_agents=True, **contract)
+    say(f"Run {now['run_id']}, in the session {now['session']}. It goes on if you stop watching.", err=True)
+    for text in now["notes"]:
+        say(f"note: {text}", err=True)
+    now = now if detach else _follow(hive, now)
+    if as_json:
+        emit(now)
+    elif now["review"]:
+        say_block(now["review"].rstrip())
+    if now["status"] not in ("running", "complete"):
+        raise HiveError(f"the run ended {now['status']}", f"its work is in `hive session attach {now['session']}`")
+
+
+def _follow(hive: Front, now: reports.Run) -> reports.Run:
+    shown, version = set[str](), None
+    while True:
+        for line in _progress(now):
+            if line not in shown:
+                say(line, err=True)
+                shown.add(line)
+        if now["status"] != "running":
+            return now
+        with suppress(DaemonGoneError):
+            version = hive.do("changes", after=version)
+            now = hive.do("council.status", run_id=now["run_id"])
+
+
+def _progress(run: reports.Run) -> list[str]:
+    return [
+        *(f"{check['id']} `{check['command']}` exited {check['exit']}" for check in run["evidence"]),
+        *(
+            f"{number}. {step['role']}: {' '.join(filter(None, [step['verdict'], step['objection'] or step['summary']]))}"
+            for number, step in enumerate(run["steps"], 1)
+        ),
+        *[f"{len(run['steps']) + 1}. {run['role']} has the turn"] * bool(run["role"]),
+    ]
+
+
+def _show_all(runs: list[reports.Run]) -> None:
+    rows = ((r["run_id"], r["status"], r["role"], r["preset"], r["owner"], r["goal"][:60]) for r in runs)
+    table(["run", "status", "role", "preset", "owner", "goal"], rows, "No runs: see `hive council start --help`.")
+
+
+@council.command("list")
+@reporting(_show_all)
+def list_runs() -> list[reports.Run]:
+    """List the team's runs."""
+    return workspace().runs()
+
+
+def _show(run: reports.Run) -> None:
+    say(f"{run['run_id']}: {run['status']}, preset {run['preset'] or 'not chosen'}, repairs {run['fix_cycles']}")
+    say(f"Goal: {run['goal']}")
+    for line in [*(f"Criterion: {text}" for text in run["criteria"]), *_progress(run)]:
+        say(line)
+
+
+@council.command()
+@_run
+@reporting(_show)
+def status(run_id: str) -> Any:
+    """Show a run's contract, checks and steps."""
+    return workspace().do("council.status", run_id=run_id)
+
+
+@council.command()
+@_run
+@reporting(lambda run: say_block(run["review"].rstrip()))
+def review(run_id: str) -> Any:
+    """Print a run's review, in Markdown."""
+    found = workspace().do("council.status", run_id=run_id)
+    if found["review"] is None:
+        raise HiveError(f"the run {run_id} has not ended", f"see `hive council status {run_id}`")
+    return found
+
+
+@council.command()
+@_run
+@reporting(_show)
+def cancel(run_id: str) -> Any:
+    """Stop a run. It ends as blocked."""
+    return workspace().do("council.cancel", run_id=run_id)

@@ -1,0 +1,186 @@
+"""`hive lead`, `agent` and `spawn`."""
+
+import json
+import os
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hived import reports
+from hived.cli.options import json_option, reporting, session_option, workspace
+from hived.cli.output import emit, note, say, say_block, table, warn
+from hived.cli.sessions import enter
+from hived.client import HiveError
+from hived.client.sources import read_file
+
+_LAYOUTS = ["tiled", "main-vertical", "main-horizontal", "even-horizontal", "even-vertical"]
+_harness = click.option("--harness", metavar="H", help="claude, codex or a profile.")
+_prompt = click.option("--prompt", default="", metavar="TEXT", help="Its first assignment.")
+_agent = click.argument("agent", metavar="A")
+
+
+@click.command()
+@_harness
+@_prompt
+@reporting(enter)
+def lead(harness: str | None, prompt: str) -> Any:
+    """Open this project's lead agent, in the workspace's tmux session."""
+    return workspace().do("lead", harness=harness, prompt=prompt)
+
+
+@click.group()
+def agent() -> None:
+    """Spawn, watch and talk to agents in tmux."""
+
+
+def _receipt(receipt: reports.Receipt) -> None:
+    _state(receipt)
+    note(receipt[key] for key in ("note", "instructions") if key in receipt)
+    if "tail" in receipt:
+        say_block(receipt["tail"])
+    warn(receipt.get("config_warnings", ()))
+
+
+def _state(one: reports.Agent) -> None:
+    say(f"{one['name']} ({one['agent_id']}{', read-only' * one['read_only']}) is {one['state']}.")
+
+
+@agent.command("spawn")
+@click.argument("extra_args", nargs=-1, metavar="[-- EXTRA_ARG...]")
+@click.option("--name", metavar="N", help="Default: worker-N.")
+@_harness
+@click.option("--command", metavar="C", help="A raw command. It overrides --harness.")
+@_prompt
+@click.option("--model", metavar="M", help="Passed on as --model.")
+@click.option("--read-only", is_flag=True, help="Block writes and mutating shell commands.")
+@click.option("--cwd", type=click.Path(path_type=Path), help="Default: the project's or the session's folder.")
+@click.option("--placement", type=click.Choice(["split", "window"], case_sensitive=False))
+@click.option("--layout", type=click.Choice(_LAYOUTS, case_sensitive=False))
+@click.option("--todo", "todo_id", metavar="ID", help="The todo that it is on.")
+@click.option("--project", "project_id", metavar="P", help="Another linked checkout, by its name or path.")
+@session_option
+@reporting(_receipt)
+def spawn_worker(cwd: Path | None, **options: object) -> Any:
+    """Start a briefed worker."""
+    return workspace().do("agent.spawn", cwd=cwd and str(cwd.resolve()), **options)
+
+
+def _show_agents(agents: list[reports.Agent]) -> None:
+    rows = (
+        (
+            a["agent_id"],
+            a["name"],
+            a["state"] + " (stale)" * a["stale"],
+            a["role"],
+            a["program"] + " (read-only)" * a["read_only"],
+            a["session"],
+            a["owner"],
+        )
+        for a in agents
+    )
+    table(["id", "name", "state", "role", "runs", "session", "owner"], rows, "No agents: `hive lead` starts one.")
+
+
+@agent.command("list")
+@reporting(_show_agents)
+def list_agents() -> list[reports.Agent]:
+    """List the team's agents."""
+    return workspace().agents()
+
+
+@agent.command()
+@_agent
+@reporting(_state)
+def status(agent: str) -> Any:
+    """Show one agent's state."""
+    return workspace().do("agent.status", agent=agent)
+
+
+@agent.command()
+@_agent
+@click.argument("text")
+@reporting(lambda sent: say("Delivered." if sent["delivered"] else "It is working, so the message is queued."))
+def send(agent: str, text: str) -> Any:
+    """Type a message into an agent, if that is safe."""
+    return workspace().do("agent.send", agent=agent, text=text)
+
+
+@agent.command()
+@_agent
+@click.option("-n", "lines", default=60, metavar="N", help="How many lines.")
+@reporting(say_block)
+def output(agent: str, lines: int) -> Any:
+    """Show the end of an agent's screen."""
+    return workspace().do("agent.output", agent=agent, lines=lines)
+
+
+@agent.command()
+@click.argument("agents", nargs=-1, metavar="[A]...")
+@click.option("--timeout", "timeout_s", default=300.0, metavar="S", help="Give up after this long.")
+@click.option("--wake", is_flag=True, help="As an agent: return now, and get a message then.")
+@json_option
+def wait(as_json: bool, **options: Any) -> None:
+    """Wait until agents stop working. Default: all that you spawned."""
+    waited = workspace().do("agent.wait", **options)
+    if as_json:
+        emit(waited)
+    for name, state in () if as_json else waited["states"].items():
+        say(f"{name} is {state}.")
+    if waited["timed_out"]:
+        raise HiveError(f"still working after {options['timeout_s']:g} s", "wait again, or give a longer --timeout")
+
+
+@agent.command()
+@_agent
+@reporting(_receipt)
+def resume(agent: str) -> Any:
+    """Start an exited or closed agent again, with its conversation and its limits."""
+    return workspace().do("agent.resume", agent=agent)
+
+
+@agent.command()
+@_agent
+@reporting(_state)
+def close(agent: str) -> Any:
+    """Stop an agent and remove its pane."""
+    return workspace().do("agent.close", agent=agent)
+
+
+@agent.command(hidden=True)
+def hook() -> None:
+    """What a harness runs at each step. It prints nothing and never fails, since either would reach the model."""
+    with suppress(HiveError, ValueError, KeyError, OSError):
+        event = json.load(sys.stdin)
+        if "HIVE_AGENT" in os.environ:
+            workspace().tell("agent.hook", event=event["hook_event_name"], thread=event.get("session_id"))
+
+
+def _show_turn(result: Any) -> None:
+    if "reply" in result:
+        say_block(result["reply"].expandtabs())
+        say(f"To go on: hive spawn --target {result['target']} --session {result['session']} MESSAGE", err=True)
+        return
+    say(f"You count as {result['agent']}, at depth {result['depth']}.")
+    rows = ((t["name"], t["max_depth"], "yes" if t["allowed"] else "no") for t in result["targets"])
+    table(["target", "max depth", "allowed"], rows, "No targets are configured: see [spawn] in .hive/config.toml.")
+
+
+@click.command()
+@click.argument("message", default="")
+@click.option("--target", metavar="PROFILE", help="Whom to talk to.")
+@click.option("--session", metavar="KEY", help="Go on with an earlier conversation.")
+@click.option("--message-file", metavar="F", help="Read the message from a file.")
+@click.option("--info", is_flag=True, help="Only show your targets and depth.")
+@reporting(_show_turn)
+def spawn(message: str, message_file: str | None, **options: object) -> Any:
+    """Hold a headless conversation with a profile."""
+    if message_file and message:
+        raise click.UsageError("give MESSAGE or --message-file, not both")
+    try:
+        message = read_file(message_file).decode("utf-8-sig") if message_file else message
+    except UnicodeDecodeError as error:
+        raise HiveError(f"{message_file} is not UTF-8 text", "save it as UTF-8") from error
+    return workspace().do("spawn", message=message.replace("\r\n", "\n"), **options)

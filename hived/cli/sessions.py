@@ -1,0 +1,175 @@
+"""`hive session`."""
+
+import itertools
+import os
+import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hived import reports
+from hived.cli.options import confirmed, json_option, reporting, workspace, yes_option
+from hived.cli.output import emit, note, say, table
+from hived.client import HiveError
+from hived.client.front import Front
+
+PROGRESS_S = 0.4
+
+_force = click.option("--force", is_flag=True, help="Save a rescue copy of any work, and go ahead.")
+
+
+@click.group()
+def session() -> None:
+    """Give each task a clone and a tmux session."""
+
+
+def enter(attachment: reports.Attachment) -> None:
+    """Become a tmux client. Without a terminal, say how to."""
+    tmux, target = attachment["tmux"], attachment["target"]
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        say(f"It is running. From a terminal: {' '.join(tmux)} attach -t {attachment['name']}")
+        return
+    inside = os.environ.get("TMUX", "").partition(",")[0]
+    is_same_server = inside == tmux[-1] if len(tmux) > 1 else Path(inside).name == "default"
+    if not is_same_server:
+        os.environ.pop("TMUX", None)
+    os.execvp(tmux[0], [*tmux, "switch-client" if is_same_server else "attach-session", "-t", target])
+
+
+@contextmanager
+def _progress(hive: Front, name: str) -> Iterator[None]:
+    def follow() -> None:
+        shown = ""
+        with suppress(HiveError):
+            while not done.wait(PROGRESS_S):
+                line = hive.do("session.progress", name=name)
+                # Each step once, unless a terminal can redraw it.
+                if line and sys.stderr.isatty():
+                    click.echo(f"\r\x1b[K{''.join(filter(str.isprintable, line))[:78]}", nl=False, err=True)
+                elif line and line.partition(":")[0] != shown.partition(":")[0]:
+                    say(line, err=True)
+                shown = line
+
+    done, thread = threading.Event(), threading.Thread(target=follow, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        done.set()
+        thread.join()
+        click.echo("\r\x1b[K" * sys.stderr.isatty(), nl=False, err=True)
+
+
+@session.command()
+@click.argument("name")
+@click.option("--remote", metavar="URL", help="Default: this checkout's remote, or else the checkout.")
+@click.option("--base", metavar="BRANCH", help="Default: the remote's default branch.")
+@click.option("--prompt", default="", metavar="TEXT", help="The first agent's assignment.")
+@click.option("--here", is_flag=True, help="Only a scope for servers and trust, in this checkout.")
+@json_option
+def new(name: str, remote: str | None, base: str | None, prompt: str, here: bool, as_json: bool) -> None:
+    """Start a session. On a terminal, attach to it."""
+    hive = workspace()
+    remote = str(Path(remote).resolve()) if remote and os.path.exists(remote) else remote  # noqa: PTH110
+    with _progress(hive, name):
+        made = hive.new_session(name, remote=remote, base=base, prompt=prompt, here=here)
+    if as_json:
+        emit(made)
+        return
+    say(f"Started the session {made['name']} ({made['id']}) in {made['path']}")
+    note(made["notes"])
+    if not made["tmux_session"]:
+        say(f"To use its scope: `hive session attach {made['id']}`, or start a client with HIVE_SESSION={made['id']}.")
+    elif sys.stdin.isatty() and sys.stdout.isatty():
+        enter(hive.do("session.attach", session=made["id"]))
+
+
+def _show(sessions: list[reports.Session]) -> None:
+    if not sessions:
+        say("No sessions: `hive session new NAME` starts one.")
+    for remote, group in itertools.groupby(sessions, lambda one: one["remote"]):
+        say(remote, colour="cyan")
+        rows = (
+            (
+                s["id"],
+                s["name"],
+                s["state"]
+                + (" (orphaned)" if s["orphaned"] else " (stale)" * s["stale"])
+                + " (rescued)" * s["rescued"],
+                s["owner"],
+                s["branch"],
+                ", ".join(f"{agent['name']}: {agent['state']}" for agent in s["agents"]),
+            )
+            for s in group
+        )
+        table(["id", "name", "state", "owner", "branch", "agents"], rows, "")
+
+
+@session.command("list")
+@click.option("--all", "deleted", is_flag=True, help="Deleted sessions too.")
+@reporting(_show)
+def list_sessions(deleted: bool) -> Any:
+    """List the team's sessions, by remote."""
+    return workspace().do("session.list", deleted=deleted)
+
+
+@session.command()
+@click.argument("name", metavar="S")
+@reporting(enter)
+def attach(name: str) -> Any:
+    """Attach to a session's tmux session, building it again if it has gone."""
+    return workspace().do("session.attach", session=name)
+
+
+def _changed(one: reports.Session) -> None:
+    say(f"The session {one['name']} ({one['id']}) is {one['state']}.")
+    note(one["notes"])
+
+
+@session.command()
+@click.argument("old", metavar="S")
+@click.argument("name")
+@reporting(_changed)
+def rename(old: str, name: str) -> Any:
+    """Rename a session. Its folder and branch stay."""
+    return workspace().do("session.rename", session=old, name=name)
+
+
+@session.command()
+@click.argument("name", metavar="S")
+@_force
+@reporting(_changed)
+def recycle(name: str, force: bool) -> Any:
+    """End a session, and keep its clone for the next."""
+    return workspace().do("session.recycle", session=name, force=force)
+
+
+@session.command()
+@click.argument("name", metavar="S")
+@_force
+@reporting(_changed)
+def delete(name: str, force: bool) -> Any:
+    """End a session, and remove its clone."""
+    return workspace().do("session.delete", session=name, force=force)
+
+
+@session.command()
+@click.argument("name", metavar="S")
+@reporting(_changed)
+def restore(name: str) -> Any:
+    """Bring back a session from the rescue copy that --force made."""
+    return workspace().do("session.restore", session=name)
+
+
+@session.command()
+@click.option("--rescues", is_flag=True, help="Delete the rescue copies too.")
+@yes_option
+@reporting(lambda outcome: note(outcome["notes"]))
+def prune(rescues: bool, yes: bool) -> Any:
+    """Delete the recycled and corrupted sessions that hold no work."""
+    hive = workspace()
+    return confirmed(lambda yes: hive.do("session.prune", rescues=rescues, yes=yes), yes)

@@ -1,0 +1,1 @@
+"""The council: six roles, whose turns, evidence and scope the daemon checks."""

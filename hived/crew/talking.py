@@ -1,0 +1,123 @@
+"""Messages to agents, their screens and states, and waiting for them."""
+
+from contextlib import suppress
+from typing import Annotated
+
+import trio
+from msgspec import Meta
+
+from hived import reports
+from hived.agents.fleet import Fleet
+from hived.agents.launching import require_short
+from hived.agents.roster import Record
+from hived.agents.watch import LOOK_S
+from hived.commands import Caller, Who, command
+from hived.crew.policy import Policy, id_of
+from hived.crew.typist import Typist
+from hived.errors import HiveError
+
+
+class Talking:
+    def __init__(self, policy: Policy, fleet: Fleet, nursery: trio.Nursery) -> None:
+        self._policy = policy
+        self._fleet = fleet
+        self._nursery = nursery
+        self._typist = Typist(fleet, nursery)
+        self._alarms: dict[str, trio.CancelScope] = {}
+
+    @command("agent.send", Who.ANYONE, tool="agent_send")
+    async def send(self, caller: Caller, *, agent: str, text: str) -> reports.Delivery:
+        """Send an agent a message. If it is working, the message is queued until it is ready."""
+        require_short(text)
+        if not text.strip():
+            raise HiveError("the message is empty", "give some text")
+        async with self._policy.recording(caller, "agent_send"):
+            record = self._policy.find(caller, agent)
+            self._policy.require_no_wider(caller, record)
+            sender = f"From {caller.agent.name}: " if caller.agent and caller.agent.id else ""
+            return await self._typist.send(record, sender + text)
+
+    @command("agent.output", Who.ANYONE, tool="agent_output")
+    async def output(self, caller: Caller, *, agent: str, lines: Annotated[int, Meta(ge=1, le=2000)] = 60) -> str:
+        """Read the end of an agent's screen."""
+        record = self._policy.find(caller, agent)
+        await self._fleet.watch.look()
+        if not record.has_pane or (pane := self._fleet.watch.of(record).pane) is None:
+            raise HiveError(f"{record.name} has no pane", "see `hive agent list`")
+        return await self._fleet.tmux.tail(pane.id, lines)
+
+    @command("agent.status", Who.ANYONE, tool="agent_status")
+    async def status(self, caller: Caller, *, agent: str) -> reports.Agent:
+        """One agent's state."""
+        record = self._policy.find(caller, agent)
+        if record.has_pane:
+            await self._fleet.watch.look([record])
+        return self._fleet.overview.own(record)
+
+    @command("agent.list", Who.ANYONE, tool="agent_list")
+    async def list_agents(self, caller: Caller) -> list[reports.Agent]:
+        """List the agents and their states."""
+        visible = self._policy.visible(caller)
+        if any(record.has_pane for record in visible):
+            with suppress(HiveError):
+                await self._fleet.watch.look()
+        ids, is_locked = {record.id for record in visible}, caller.agent and caller.agent.is_locked
+        return [agent for agent in self._fleet.overview.everyones() if agent["agent_id"] in ids or not is_locked]
+
+    @command("agent.wait", Who.ANYONE, tool="agent_wait")
+    async def wait(
+        self,
+        caller: Caller,
+        *,
+        agents: Annotated[tuple[str, ...], Meta(description="Default: all that you spawned.")] = (),
+        timeout_s: Annotated[float, Meta(ge=0, le=86_400)] = 300,
+        wake: Annotated[bool, Meta(description="Return now, and get a message then. End your turn.")] = False,
+    ) -> reports.Waited:
+        """Wait until agents stop working."""
+        own = (r for r in self._policy.visible(caller) if r.has_pane and r.shared.role == "worker")
+        records = [self._policy.find(caller, name) for name in agents] or [
+            record for record in own if record.shared.parent == id_of(caller)
+        ]
+        if not records:
+            raise HiveError("there is no worker to wait for", "spawn one first")
+        if wake:
+            await self._set_alarm(caller, records)
+            return reports.Waited(timed_out=False, states=self._states(records))
+        await self._fleet.watch.look(records)
+        with trio.move_on_after(timeout_s):
+            await self._idle(records)
+        return reports.Waited(timed_out=any(map(self._is_busy, records)), states=self._states(records))
+
+    async def _set_alarm(self, caller: Caller, records: list[Record]) -> None:
+        if (sleeper := self._fleet.roster.get(id_of(caller))) is None:
+            raise HiveError("only an agent that hive started can be woken", "wait without wake, or use `hive lead`")
+        async with self._policy.recording(caller, "agent_wait"):
+            self._typist.require_typable(sleeper)
+        if earlier := self._alarms.get(sleeper.id):
+            earlier.cancel()
+        alarm = self._alarms[sleeper.id] = trio.CancelScope()
+
+        async def wake() -> None:
+            with alarm, suppress(HiveError):
+                await self._idle(records)
+                states = ", ".join(f"{name} is {state}" for name, state in self._states(records).items())
+                self._typist.queue(sleeper, f"Your workers have stopped: {states}. Read them with agent_output.")
+
+        self._nursery.start_soon(wake)
+
+    async def _idle(self, records: list[Record]) -> None:
+        while any(map(self._is_busy, records)):
+            await trio.sleep(LOOK_S / 4)
+            with suppress(HiveError):
+                await self._fleet.watch.look()
+
+    def _state(self, record: Record) -> str:
+        current = self._fleet.roster.get(record.id)
+        return self._fleet.watch.of(current).state if current and not current.is_closed else "closed"
+
+    def _is_busy(self, record: Record) -> bool:
+        state = self._state(record)
+        return state in ("starting", "working") or (state == "ready" and self._typist.has_mail(record))
+
+    def _states(self, records: list[Record]) -> dict[str, str]:
+        return {record.name: self._state(record) for record in records}

@@ -1,0 +1,99 @@
+"""Sessions. Each event holds the whole record, under a key that only its device can write."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from hive_protocol.events import Key, Name, Setting
+from hive_protocol.registers import View, Write
+
+Strategy = Literal["full", "worktree", "here"]
+SessionState = Literal["active", "recycled", "deleted", "corrupted"]
+
+
+class Session(Struct, frozen=True, omit_defaults=True):
+    id: Name
+    name: Name
+    remote: str
+    """Without credentials."""
+    strategy: Strategy
+    branch: str = ""
+
+
+class SessionEvent(Setting):
+    session: Session
+
+    table = "sessions"
+
+    @property
+    def state(self) -> SessionState:
+        return "active"
+
+    def key(self, author: bytes) -> Key:
+        return (self.session.id, author)
+
+    def subject(self) -> str:
+        return f"the session {self.session.name}"
+
+    def describe(self) -> str:
+        return f"{self.kind.partition('.')[2]} the session {self.session.name} ({self.session.id})"
+
+
+class SessionCreated(SessionEvent, tag="session.created"):
+    pass
+
+
+class SessionRestored(SessionEvent, tag="session.restored"):
+    pass
+
+
+class SessionRenamed(SessionEvent, tag="session.renamed"):
+    def describe(self) -> str:
+        return f"renamed the session {self.session.id} to {self.session.name}"
+
+
+class SessionSwitched(SessionEvent, tag="session.switched"):
+    def describe(self) -> str:
+        return f"switched the session {self.session.name} to {self.session.branch or 'a detached HEAD'}"
+
+
+class SessionRecycled(SessionEvent, tag="session.recycled"):
+    @property
+    def state(self) -> SessionState:
+        return "recycled"
+
+
+class SessionDeleted(SessionEvent, tag="session.deleted"):
+    @property
+    def state(self) -> SessionState:
+        return "deleted"
+
+
+class SessionCorrupted(SessionEvent, tag="session.corrupted"):
+    reason: str
+
+    @property
+    def state(self) -> SessionState:
+        return "corrupted"
+
+    def describe(self) -> str:
+        return f"found the session {self.session.name} corrupted: {self.reason}"
+
+
+KINDS = (
+    SessionCreated,
+    SessionRestored,
+    SessionRenamed,
+    SessionSwitched,
+    SessionRecycled,
+    SessionDeleted,
+    SessionCorrupted,
+)
+
+
+def latest(view: View, id: str, device: bytes) -> Write[SessionEvent] | None:
+    return next(iter(view.live(SessionEvent.table, (id, device))), None)
+
+
+def everyones(view: View) -> list[Write[SessionEvent]]:
+    return [write for key in view.registers(SessionEvent.table) if (write := latest(view, *key))]
