@@ -88,8 +88,8 @@ def _progress(run: reports.Run) -> list[str]:
     return [
         *(f"{check['id']} `{check['command']}` exited {check['exit']}" for check in run["evidence"]),
         *(
-            f"{number}. {step['role']}: {' '.join(filter(None, [step['verdict'], step['objection'] or step['summary']]))}"
-            for number, step in enumerate(run["steps"], 1)
+            f"{n}. {' '.join(filter(None, [step['role'], step['verdict']]))}: {step['objection'] or step['summary']}"
+            for n, step in enumerate(run["steps"], 1)
         ),
         *[f"{len(run['steps']) + 1}. {run['role']} has the turn"] * bool(run["role"]),
     ]

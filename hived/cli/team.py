@@ -163,7 +163,7 @@ def add(address: str) -> list[reports.Peer]:
 @reporting(_show_peers)
 def forget(address: str) -> Any:
     """Stop dialling an address that was added."""
-    return workspace()._call("peers.forget", address=address)
+    return workspace().do("peers.forget", address=address)
 
 
 def _synced(result: reports.Synced) -> None:

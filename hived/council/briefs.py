@@ -10,13 +10,13 @@ _JOBS: dict[Role, str] = {
         "would add nothing. If no Architect follows, give the `scope` of files that may change."
     ),
     "scout": "Find the code that matters, what depends on it, and anything that contradicts the goal.",
-    "architect": "Plan the smallest sound change, and name its risks. Give the `scope`: the files or globs that may change.",
+    "architect": "Plan the smallest sound change, and name its risks. Give the `scope`: files or globs to change.",
     "forger": "Make the change, within the scope. Try it with council_check, and list the `files` that you changed.",
     "sentinel": (
         "Believe nothing that you have not checked. For each criterion that is met, give a finding with its "
         "`criterion` number. Give the `verdict`: pass, pass_with_limitations, fail or blocked."
     ),
-    "scribe": "Bring the documentation in line, and claim only what Sentinel verified. Your summary is the run's result.",
+    "scribe": "Bring the documentation in line, and claim only what Sentinel verified. Your summary is the result.",
 }
 _READS: dict[Role, tuple[Role, ...]] = {
     "queen": (),

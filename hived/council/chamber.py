@@ -105,9 +105,9 @@ class Chamber:
         async with self._floors[id]:
             run, handoff = self.run(id), self.masked(handoff)
             machine.require_turn(run, handoff.role)
-            for step, what in (await self._worktree(id).steps_taken()).items():
-                if step not in run.contract.allowed:
-                    advice = f"undo it, or start again with --allow {step}"
+            for taken, what in (await self._worktree(id).steps_taken()).items():
+                if taken not in run.contract.allowed:
+                    advice = f"undo it, or start again with --allow {taken}"
                     return await self._end(id, Ending("blocked", f"{what} without a person's say", advice))
             facts = await self._facts(run)
             machine.require_fit(run, handoff, facts)

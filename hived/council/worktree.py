@@ -92,6 +92,4 @@ class Worktree:
         return taken
 
     async def _git(self, *words: str, stdin: str = "") -> str:
-        return await git(
-            self._top, "-c", "core.fsmonitor=false", "-c", "core.splitIndex=false", *words, env=self._env, stdin=stdin
-        )
+        return await git(self._top, *words, env=self._env, stdin=stdin)

@@ -94,7 +94,7 @@ class Typist:
         with trio.CancelScope(shield=True):
             await tmux.paste(pane.id, as_message(text, is_typed=True))
             await trio.sleep(SETTLE_S)
-            if not await self._until(record, lambda: signs.sight != "empty") or signs.sight != "draft":
+            if not await self._until(record, lambda: signs.sight == "draft"):
                 raise HiveError(f"the screen of {name} changed, so the message was not submitted", "read its output")
             await tmux.run(["send-keys", "-t", pane.id, "Enter"])
             if not await self._until(record, lambda: signs.prompts > prompts or signs.sight in ("working", "empty")):

@@ -5,7 +5,7 @@ import os
 import re
 from dataclasses import replace as changed
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import trio
 from msgspec import Meta
@@ -111,10 +111,11 @@ class Workers:
             )
             brief = worker_brief(shared, project, caller.agent.name if caller.agent else "the user", program.brief)
             record = Record(shared, program, str(project), str(folder), brief, self._env(there.session))
-            receipt = await self._start(record, prompt, placement, layout)
+            arranged = await self._start(record, prompt, placement, layout)
+        receipt = await self._receipt(record, arranged)
         if project != caller.project:
             receipt["landed_in_project"] = str(project)
-        return await self._settled(record, receipt)
+        return receipt
 
     @command("lead")
     async def lead(self, caller: Caller, *, harness: str | None = None, prompt: str = "") -> reports.Attachment:
@@ -161,8 +162,8 @@ class Workers:
                 self._policy.require_room(config)
             await self._fleet.end_panes([record])
             record = replace(record, is_closed=False)
-            receipt = await self._start(record, "", None if record.shared.role == "worker" else "window", None)
-        return await self._settled(record, receipt)
+            arranged = await self._start(record, "", None if record.shared.role == "worker" else "window", None)
+        return await self._receipt(record, arranged)
 
     @command("agent.close", Who.ANYONE, tool="agent_close")
     async def close(self, caller: Caller, *, agent: str) -> reports.Agent:
@@ -176,9 +177,8 @@ class Workers:
                 await self._fleet.roster.close([record])
         return self._fleet.overview.own(replace(record, is_closed=True))
 
-    async def _start(
-        self, record: Record, prompt: str, placement: Placement | None, layout: Layout | None
-    ) -> reports.Receipt:
+    async def _start(self, record: Record, prompt: str, placement: Placement | None, layout: Layout | None) -> str:
+        """Returns the layout that it got."""
         fleet, project, configs = self._fleet, Path(record.project), self._policy.configs
         agents, earlier = configs.of(project).agents, fleet.roster.get(record.id)
         fleet.tmux.require()
@@ -197,21 +197,21 @@ class Workers:
                 fleet.roster.put(earlier) if earlier else fleet.roster.forget(record)
                 await fleet.end_panes([record])
                 raise
-        receipt = reports.Receipt(**fleet.overview.own(record), layout=arranged)
-        if warnings := configs.reading(project).warnings + configs.caveat(project):
-            receipt["config_warnings"] = warnings
-        return receipt
+        return arranged
 
-    async def _settled(self, record: Record, receipt: reports.Receipt) -> reports.Receipt:
+    async def _receipt(self, record: Record, layout: str) -> reports.Receipt:
         """Once it can take a message, or has shown why not."""
-        fleet, harness = self._fleet, record.program.harness
-        signs = fleet.watch.of(record)
+        fleet, harness, configs = self._fleet, record.program.harness, self._policy.configs
+        signs, project = fleet.watch.of(record), Path(record.project)
         with trio.move_on_after(START_S if harness else PLAIN_START_S):
             while signs.state not in ("exited", "not-found") and (signs.sight == "unknown" or not harness):
                 await fleet.watch.look([record])
                 await trio.sleep(GLANCE_S)
         await fleet.watch.look([record])
-        receipt.update(fleet.overview.own(record))  # type: ignore[typeddict-item]
+        receipt = cast(reports.Receipt, fleet.overview.own(record))
+        receipt["layout"] = layout
+        if warnings := configs.reading(project).warnings + configs.caveat(project):
+            receipt["config_warnings"] = warnings
         receipt["ready"] = bool(harness) and signs.state == "ready"
         receipt["exited"] = signs.state in ("exited", "not-found")
         if signs.pane:

@@ -50,6 +50,7 @@ class Network:
         self._inbound: dict[bytes, Link] = {}
         self._diallers: dict[bytes, _Dialler] = {}
         self._reviewed: object = None
+        self._reach: object = None
         writer.listeners.append(self._on_commits)
 
     async def run(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
@@ -102,6 +103,7 @@ class Network:
     def on_tips(self, link: Link) -> None:
         self.roster.hear_welcome(link.transport)
         self.reasons.pop(link.transport, None)
+        self._note_reach()
         if dialler := self._diallers.get(link.transport):
             dialler.settled.set()
         # When two peers have dialled each other, the one with the higher key hangs up.
@@ -148,6 +150,12 @@ class Network:
         for link in list(self._inbound.values()):
             link.announce()  # sending is how a ROUTER finds out who is gone
 
+    def _note_reach(self) -> None:
+        reach = {(link.transport, link.exchange.linked) for link in self.links if link.is_up}
+        if reach != self._reach:
+            self._reach = reach
+            self._device.pulse.fire()
+
     def _on_commits(self, commits: Sequence[Commit], source: object) -> None:
         replica = self.writer.replica
         if any(commit.header.class_ is not Class.ACTIVITY for commit in commits):
@@ -179,6 +187,7 @@ class Network:
         member = self.writer.replica.membership.by_transport.get(link.transport)
         logger.info("the link to %r is down: %r", member.name if member else link.transport.hex(), link.reason)
         self.reasons[link.transport] = link.reason
+        self._note_reach()
         if link.faulty:
             self.roster.ban(link.transport)
         if not link.dialled and (dialler := self._diallers.get(link.transport)):

@@ -15,7 +15,8 @@ from hived.errors import HiveError
 SILENCE_S = 300
 _QUIET = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "SSH_ASKPASS")
-_GIT = ("git", "-c", "maintenance.auto=false", "-c", "gc.auto=0", "-c", "core.quotePath=false")
+_SETTINGS = ("maintenance.auto=false", "gc.auto=0", "core.quotePath=false", "core.fsmonitor=false", "core.splitIndex=0")
+_GIT = ("git", *(word for setting in _SETTINGS for word in ("-c", setting)))
 
 
 class GitError(HiveError):

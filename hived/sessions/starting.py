@@ -94,9 +94,8 @@ class Starting:
             str(project), url, None if here else folder, places.free_port(), places.free_slug(id, name), session.branch
         )
         async with places.holding(id, name):
-            places.put(
-                {id: place} | ({spare.session.id: replace(spare.place, folder=None, is_spare=False)} if spare else {})
-            )
+            emptied = {spare.session.id: replace(spare.place, folder=None, is_spare=False)} if spare else {}
+            places.put({id: place, **emptied})
             try:
                 notes = [] if here else await self._furnish(session, rule, base, is_reused=bool(spare))
                 await self._open(session, plan, prompt, spare)

@@ -119,7 +119,7 @@ class Peers:
         """Directly, or through a peer that is linked to it."""
         member, links = self._writer.replica.membership.members.get(device), self._network.links
         return device == self._writer.key or any(
-            link.is_up and ((member and link.transport == member.transport) or link.is_linked_to(device))
+            link.is_up and ((member and link.transport == member.transport) or link.exchange.is_linked_to(device))
             for link in links
         )
 

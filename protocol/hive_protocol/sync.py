@@ -53,7 +53,7 @@ class Exchange:
     def __init__(self, replica: Replica) -> None:
         self._replica = replica
         self.announced: list[Tip] | None = None
-        self._linked: frozenset[bytes] = frozenset()
+        self.linked: frozenset[bytes] = frozenset()
         self._missing: list[Tip] = []
         self._shared: dict[int, Tip] = {}
         self._asked: set[bytes] = set()
@@ -62,7 +62,7 @@ class Exchange:
 
     def on_tips(self, message: Tips) -> None:
         self.announced = message.tips
-        self._linked = frozenset(message.linked)
+        self.linked = frozenset(message.linked)
         self._missing = self._note_shared(message.tips)
 
     def is_behind(self) -> bool:
@@ -107,9 +107,13 @@ class Exchange:
         packed = [
             commit.packed
             for commit in commits
-            if commit.header.author == own_key or commit.header.author[:LINKED_PREFIX_BYTES] not in self._linked
+            if commit.header.author == own_key or not self.is_linked_to(commit.header.author)
         ]
         return Push(packed) if packed else None
+
+    def is_linked_to(self, device: bytes) -> bool:
+        """Whether the peer had a link of its own to a device when it last announced."""
+        return device[:LINKED_PREFIX_BYTES] in self.linked
 
     def is_level(self) -> bool:
         """Whether the peer held exactly our commits when it last announced."""
