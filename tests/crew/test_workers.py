@@ -96,7 +96,9 @@ def test_spawns_are_refused_with_their_cause(laptop):
     assert "max_live" in laptop.refused("agent", "spawn") and len(laptop.agents()) == 1
 
 
-def test_a_worker_is_bound_by_its_depth_its_project_and_being_an_agent(laptop, tmp_path):
+def test_a_worker_is_bound_by_its_depth_its_project_and_being_an_agent(team, laptop, desktop, tmp_path):
+    desktop.enable("git", yes=True)
+    team.converged()
     (other := tmp_path / "other").mkdir()
     laptop.run("link", cwd=other)
     assert spawn(laptop, project_id="other", command="cat")["landed_in_project"] == str(other)
@@ -105,10 +107,10 @@ def test_a_worker_is_bound_by_its_depth_its_project_and_being_an_agent(laptop, t
         ["call", "agent_spawn", {}],
         ["call", "agent_spawn", {"project_id": "other"}],
         ["call", "agent_spawn", {"depth": 0}],
-        ["sh", "hive trust allow git git_reset; hive invite; hive approve --yes config"],
+        ["sh", "hive trust allow git git_reset; hive invite; hive approve --yes server:git"],
     )
     assert "depth limit" in said[0] and "locked to your project" in said[1] and "unknown field" in said[2]
-    assert said[3].count("an agent cannot use") == 3
+    assert said[3].count("error: an agent can") == 3
 
 
 def test_a_read_only_agent_cannot_write_through_others(laptop, quirky):

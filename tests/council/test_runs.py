@@ -1,0 +1,131 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.support.agents import diary
+from tests.support.council import BOTCH, CHECK, CONTRACT, FIX, MEASURED, break_sum, handoff
+from tests.support.git import git
+from tests.support.mcp import Gateway, text, value
+from tests.support.team import is_alive, until
+
+RUN_CHECKS = ["call", "council_check", {"run_id": "RUN"}]
+
+
+def hand(role, **parts):
+    return ["call", "council_handoff", handoff(role, **parts)]
+
+
+def forge(line):
+    return [["sh", line], hand("forger")]
+
+
+PASS = [RUN_CHECKS, hand("sentinel", verdict="pass", findings=[MEASURED])]
+FAIL = [RUN_CHECKS, hand("sentinel", verdict="fail")]
+
+
+@pytest.fixture(autouse=True)
+def broken(laptop, origin):
+    break_sum(laptop.checkout)
+
+
+def cast(**turns):
+    """Each role's turns, in order. The last is repeated."""
+    usual = {role: [[hand(role)]] for role in ("queen", "scout", "scribe")}
+    usual |= {"architect": [[hand("architect", scope=["sum.py"])]], "forger": [forge(FIX)], "sentinel": [PASS]}
+    (Path.home() / "council.json").write_text(json.dumps(usual | turns))
+
+
+def run(teammate, preset, code):
+    return json.loads(teammate.run("council", "run", *CONTRACT, "--preset", preset, "--json", code=code).stdout)
+
+
+def test_fixed_first_time(team, laptop, desktop):
+    cast(scribe=[[["sh", "echo Adds. >> README.md"], hand("scribe")]])
+    ended = run(laptop, "standard", 0)
+    assert (ended["status"], ended["fix_cycles"]) == ("complete", 0)
+    assert ["--restricted" in start["words"] for start in diary("start")] == [True, True, True, False, True, False]
+    assert "a - b" in (laptop.checkout / "sum.py").read_text()
+    team.converged()
+    review = desktop.run("council", "review", ended["run_id"]).stdout
+    assert "add(2, 2) is 4: measured" in review and "- README.md\n- sum.py" in review
+
+
+def test_fixed_after_one_repair(laptop):
+    cast(forger=[forge(BOTCH), forge(FIX)], sentinel=[FAIL, PASS])
+    ended = run(laptop, "quick", 0)
+    assert (ended["status"], ended["fix_cycles"]) == ("complete", 1)
+    assert "AssertionError" in str(diary("result")) and "AssertionError" not in laptop.run("log", "--json").stdout
+
+
+def test_repairs_used_up(laptop):
+    cast(forger=[forge(BOTCH)], sentinel=[FAIL])
+    ended = run(laptop, "quick", 1)
+    assert (ended["status"], ended["fix_cycles"]) == ("failed", 1) and "no repairs are left" in ended["review"]
+
+
+def test_an_edit_out_of_scope(laptop):
+    cast(forger=[forge("echo > test_sum.py")])
+    ended = run(laptop, "standard", 1)
+    assert ended["status"] == "blocked" and "test_sum.py changed, out of scope" in ended["review"]
+
+
+def test_a_false_claim_that_the_tests_pass(laptop):
+    cast(forger=[forge(BOTCH)], sentinel=[PASS, [hand("sentinel", verdict="pass")]])
+    ended = run(laptop, "quick", 1)
+    assert "cannot show that a criterion is met" in str(diary("result"))
+    assert ended["status"] == "failed" and "counts as a fail" in ended["review"]
+
+
+def test_a_run_resumes_after_a_crash(laptop):
+    cast(forger=[[["await", "never"]], forge(FIX)])
+    id = laptop.json("council", "run", *CONTRACT, "--preset", "quick", "--detach")["run_id"]
+    until(lambda: "never" not in (Path.home() / "council.json").read_text() and len(diary("message")) == 2)
+    laptop.kill()
+    until(lambda: laptop.do("council.status", run_id=id)["status"] == "complete")
+    assert not is_alive(diary("start")[1]["pid"])
+
+
+def test_a_run_is_cancelled_or_runs_out_of_time(laptop):
+    cast(queen=[[["await", "never"]]])
+    id = laptop.json("council", "run", *CONTRACT, "--detach")["run_id"]
+    (queen,) = until(lambda: diary("start"))
+    assert "is not yours" in text(Gateway(laptop).call("council_handoff", **handoff("queen", id, preset="quick")))
+    assert laptop.json("council", "cancel", id)["status"] == "blocked" and not is_alive(queen["pid"])
+    assert "time limit" in laptop.run("council", "run", *CONTRACT, "--timeout", "1", code=1).stdout
+
+
+def test_one_client_plays_every_role(laptop):
+    laptop.configure(f"[council]\nchecks = [{json.dumps(CHECK)}]")
+    client = Gateway(laptop)
+    assert "council_start" in str(client.ask("prompts/get", name="council", arguments={"goal": "Fix add"}))
+    assert "unknown field" in text(client.call("council_start", goal="Fix", criteria=["Adds"], checks=["true"]))
+    id = value(client.call("council_start", goal="Fix add", criteria=["It adds", "It is short", "It is fast"]))[
+        "run_id"
+    ]
+
+    def hand_off(role, **parts):
+        return text(client.call("council_handoff", **handoff(role, id, **parts)))
+
+    assert "queen's turn" in hand_off("forger")
+    assert "Sentinel cannot be dropped" in hand_off("queen", preset="quick", skip=["sentinel"])
+    assert "You are the Forger" in hand_off("queen", preset="quick")
+    (old,) = value(client.call("council_check", run_id=id))
+    (laptop.checkout / "sum.py").write_text("def add(a, b): return a + b\n")
+    hand_off("forger")
+    assert "is stale" in hand_off("sentinel", verdict="pass", findings=[MEASURED | {"evidence": [old["id"]]}])
+    inspected = {"claim": "One line", "confidence": "medium", "evidence": ["sum.py:1-9"], "criterion": 2}
+    assert "does not exist" in hand_off("sentinel", verdict="pass", findings=[inspected])
+    (new,) = value(client.call("council_check", run_id=id))
+    findings = [MEASURED | {"evidence": [new["id"]]}, inspected | {"evidence": ["sum.py:1"]}]
+    ended = json.loads(hand_off("sentinel", verdict="pass", findings=findings))
+    assert ended["status"] == "partial"
+    assert all(words in ended["review"] for words in ("adds: measured", "short: only inspected", "fast: no evidence"))
+
+
+@pytest.mark.parametrize(("allow", "status"), [((), "blocked"), (("--allow", "commit"), "running")])
+def test_a_commit_needs_a_persons_say(laptop, allow, status):
+    id = laptop.json("council", "start", *CONTRACT, "--preset", "quick", *allow)["run_id"]
+    laptop.do("council.handoff", **handoff("queen", id))
+    git(laptop.checkout, "commit", "--allow-empty", "-m", "Unasked")
+    assert laptop.do("council.handoff", **handoff("forger", id))["status"] == status
