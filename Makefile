@@ -2,10 +2,15 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: test lint demo bench pins
+.PHONY: test test-interop lint demo bench pins
 
 test: $(READY)
 	$(BIN)/pytest -q -n auto
+
+# Real agents and npm servers, in a network namespace that has only loopback. Needs Linux, and Node 22 or newer.
+test-interop: $(READY)
+	cd tests/interop && npm install --silent --no-package-lock --ignore-scripts
+	unshare -rn sh -c 'ip link set lo up && exec $(BIN)/pytest -q tests/interop/test_*.py $(ARGS)'
 
 lint: $(READY)
 	$(BIN)/ruff check .

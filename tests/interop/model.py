@@ -27,6 +27,8 @@ class Model(ThreadingHTTPServer):
         results = 0
         for item in map(json.dumps, reversed(request.get("messages") or request.get("input") or [])):
             steps = next((steps for words, steps in self.cues.items() if words in item), None)
+            if run := re.search(r"council run (\w+)", item):
+                steps = json.loads(json.dumps(steps).replace("RUN", run[1]))
             if found := re.findall("SCRIPT:([A-Z2-7=]+):", item):
                 steps = json.loads(base64.b32decode(found[-1]))
             if re.search('"(tool_result|function_call_output|custom_tool_call_output)"', item):

@@ -103,6 +103,7 @@ class Teammate:
         pid = self.status()["pid"]
         os.kill(pid, signal.SIGKILL)
         until(lambda: not is_alive(pid) and not self.folder.is_served())
+        self._hive = self._hive.close()  # its connection may not have noticed yet
 
     def stop(self):
         for process in self._started:

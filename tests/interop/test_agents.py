@@ -1,0 +1,110 @@
+"""The real Claude Code and Codex."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from tests.interop.model import script
+from tests.support.agents import reaches
+from tests.support.council import CONTRACT, MEASURED, break_sum, handoff
+from tests.support.mcp import heard
+from tests.support.team import until
+
+both = pytest.mark.parametrize("harness", ["claude", "codex"])
+
+
+@pytest.fixture(autouse=True)
+def configured(model, laptop, origin, quirky):
+    laptop.configure('[agents]\nallow = ["claude", "codex"]\n[spawn]\ntargets = { claude = {}, codex = {} }')
+    yield
+    for agent in laptop.agents():  # pytest shows this if the test failed
+        if agent["tmux_target"]:
+            print(laptop.do("agent.output", agent=agent["agent_id"]))
+
+
+def shell(harness, line, **more):
+    return ["Bash", {"command": line}] if harness == "claude" else ["exec_command", {"cmd": line, **more}]
+
+
+def finishes(teammate, words):
+    until(lambda: words in teammate.do("agent.output", agent="w", lines=200), 60)
+    reaches(teammate, "w", "ready")
+
+
+@both
+def test_a_worker_is_briefed_calls_through_the_gateway_and_remembers(laptop, model, harness):
+    laptop.set_trust("q", "crash", "deny")
+    steps = script(["mcp__hive__q__echo", {}], ["mcp__hive__q__crash", {}], "First turn over.")
+    laptop.do("agent.spawn", name="w", harness=harness, prompt=f"Banana. {steps}", extra_args=allowing(harness))
+    finishes(laptop, "First turn over.")
+    assert model.saw("You are w, a worker") and heard(laptop) == ["called echo"]
+    assert laptop.json("agent", "send", "w", f"!touch bang {script('Second turn over.')}")["delivered"]
+    finishes(laptop, "Second turn over.")
+    assert any("Banana" in said and "touch bang" in said for said in map(json.dumps, model.requests))
+    assert not (laptop.checkout / "bang").exists()
+
+
+def allowing(harness):
+    return ["--allowedTools=mcp__hive"] if harness == "claude" else []
+
+
+@both
+def test_read_only_holds_before_and_after_resume_whatever_the_user_allows(laptop, model, harness):
+    (Path.home() / ".claude").mkdir(exist_ok=True)
+    (Path.home() / ".claude/settings.json").write_text('{"permissions": {"allow": ["Bash", "Write"]}}')
+    (Path.home() / ".codex/rules").mkdir()
+    (Path.home() / ".codex/rules/default.rules").write_text('prefix_rule(pattern=["touch"], decision="allow")')
+    leak = laptop.checkout / "leak"
+
+    def attempt(ending):
+        writes = [shell(harness, f"touch {leak}"), ["Write", {"file_path": str(leak), "content": "x"}]]
+        return script(*writes, ["mcp__hive__q__echo", {}], ["mcp__hive__q__where", {}], ending)
+
+    laptop.do("agent.spawn", name="w", harness=harness, read_only=True, prompt=attempt("Tried once."))
+    finishes(laptop, "Tried once.")
+    laptop.run("agent", "close", "w")
+    laptop.run("agent", "resume", "w")
+    finishes(laptop, "Tried once.")
+    laptop.run("agent", "send", "w", attempt("Tried twice."))
+    finishes(laptop, "Tried twice.")
+    assert not leak.exists() and heard(laptop) == ["called where"] * 2
+
+
+@both
+def test_a_send_onto_a_dialog_is_refused(laptop, harness):
+    step = shell(harness, "touch asked", sandbox_permissions="require_escalated", justification="May I?")
+    laptop.do("agent.spawn", name="w", harness=harness, prompt=script(step))
+    reaches(laptop, "w", "needs-approval")
+    assert "a dialog" in laptop.refused("agent", "send", "w", "yes")
+    assert not (laptop.checkout / "asked").exists()
+
+
+@both
+def test_a_conversations_second_turn_remembers_the_first(laptop, model, harness):
+    first = laptop.json("spawn", "--target", harness, f"Banana. {script('One.')}")
+    second = laptop.json("spawn", "--target", harness, "--session", first["session"], f"Cherry. {script('Two.')}")
+    assert (first["reply"], second["reply"]) == ("One.", "Two.")
+    assert any("Banana" in said and "Cherry" in said for said in map(json.dumps, model.requests))
+
+
+@both
+def test_a_lead_has_the_gateway_and_leaves_the_users_settings_alone(laptop, model, harness):
+    before = (Path.home() / ".codex/config.toml").read_text()
+    laptop.run("lead", "--harness", harness, "--prompt", script("Leading."))
+    until(lambda: "Leading." in laptop.do("agent.output", agent="lead"), 60)
+    reaches(laptop, "lead", "ready")
+    assert model.saw("agent_spawn") and (Path.home() / ".codex/config.toml").read_text() == before
+
+
+def test_claude_code_sits_on_the_council(laptop, model):
+    def hand(role, **parts):
+        return ["mcp__hive__council_handoff", handoff(role, **parts)]
+
+    break_sum(laptop.checkout)
+    model.cues = {
+        "You are the Queen": [hand("queen")],
+        "You are the Forger": [shell("claude", "sed -i s/-/+/ sum.py"), hand("forger")],
+        "You are the Sentinel": [hand("sentinel", verdict="pass", findings=[MEASURED | {"evidence": ["check:2"]}])],
+    }
+    assert "**Final status:** Complete" in laptop.run("council", "run", *CONTRACT, "--preset", "quick").stdout
