@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from datetime import datetime
 
 _CONTROL = re.compile(
     "[\x00-\x1f\x7f-\x9f\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff\U000e0000-\U000e007f]"
@@ -31,3 +32,15 @@ def as_message(text: str, *, is_typed: bool = False) -> str:
     """Text for an agent's input, where a control character is a key and a first `!` or `/` is a command."""
     lines = re.sub("[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", re.sub("\r\n?", "\n", printable(text))).strip()
     return f"[hive] {lines}" if is_typed or not lines[:1].isalnum() else lines
+
+
+def short(event: str) -> str:
+    commit, _, index = event.partition(":")
+    return f"{commit[:8]}:{index}"
+
+
+def local_time(iso: str) -> str:
+    try:
+        return f"{datetime.fromisoformat(iso).astimezone():%Y-%m-%d %H:%M:%S}"
+    except (ValueError, OverflowError, OSError):
+        return iso  # a peer's clock may say anything

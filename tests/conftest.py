@@ -1,41 +1,27 @@
-import os
-import tempfile
-
 import pytest
 from hypothesis import settings
 
-from tests.support.agents import end_tmux, install_standins
-from tests.support.git import GIT_CONFIG, commit, git
+from tests.support.agents import end_tmux
+from tests.support.git import commit, git
 from tests.support.mcp import QUIRKY
-from tests.support.team import BIN, GIT, Team
+from tests.support.sandbox import sandbox
+from tests.support.team import GIT, Team
 
 settings.register_profile("hive", derandomize=True, database=None, deadline=None)
 settings.load_profile("hive")
 
 
 @pytest.fixture(autouse=True)
-def own_environment(tmp_path, monkeypatch):
-    """Nothing of the developer's reaches a test's processes."""
-    for name in set(os.environ) - {"PYTEST_CURRENT_TEST"}:
-        monkeypatch.delenv(name)
-    (tmp_path / "user").mkdir()
-    (tmp_path / "user/.gitconfig").write_text(GIT_CONFIG)
-    agents = install_standins(tmp_path / "agents")  # first, so that no real one is ever run
-    monkeypatch.setenv("PATH", f"{agents}:{BIN}:/usr/bin:/bin:/usr/sbin:/sbin:/usr/local/bin:/opt/homebrew/bin")
-    monkeypatch.setenv("HOME", str(tmp_path / "user"))
-    monkeypatch.setenv("HIVE_HOME", str(tmp_path / "hive-home"))
-    monkeypatch.setenv("LANG", "C.UTF-8")
-    monkeypatch.setenv("SHELL", "/bin/sh")
-    with tempfile.TemporaryDirectory() as short:  # a socket's path must be
-        monkeypatch.setenv("HIVE_TMUX_SOCKET", f"{short}/tmux")
+def own_environment(tmp_path):
+    with sandbox(tmp_path):
         yield
-        end_tmux()
 
 
 @pytest.fixture
 def team(tmp_path, own_environment):
     team = Team(tmp_path)
     yield team
+    end_tmux()  # first, or an agent could start a daemon again
     team.stop()
 
 

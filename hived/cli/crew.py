@@ -155,7 +155,7 @@ def hook() -> None:
     with suppress(HiveError, ValueError, KeyError, OSError):
         event = json.load(sys.stdin)
         if "HIVE_AGENT" in os.environ:
-            workspace().tell("agent.hook", event=event["hook_event_name"], thread=event.get("session_id"))
+            workspace().poll("agent.hook", event=event["hook_event_name"], thread=event.get("session_id"))
 
 
 def _show_turn(result: Any) -> None:

@@ -1,7 +1,6 @@
 """Using servers: the gateway, its clients, tools and logins."""
 
 import json
-import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from hived import reports
 from hived.cli.options import STARTED_IN, json_option, reporting, session_option, workspace, yes_option
 from hived.cli.output import emit, note, say, say_block, table, warn
 from hived.client import ConfirmationError, HiveError
+from hived.client.desktop import browse
 from hived.device.checkout import in_clone, locate
 from hived.device.paths import Home
 
@@ -97,14 +97,6 @@ def logs(id: str, last: int) -> Any:
     return workspace().do("mcp.logs", id=id, last=last)
 
 
-def _open(url: str) -> None:
-    import webbrowser
-
-    say(f"Log in at {url}", err=True)
-    if sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & os.environ.keys():
-        webbrowser.open(url)
-
-
 def _logged_in(outcome: reports.Outcome) -> None:
     say("Logged in.")
     note(outcome["notes"])
@@ -116,7 +108,9 @@ def _logged_in(outcome: reports.Outcome) -> None:
 def login(id: str) -> Any:
     """Log in to a remote server with OAuth."""
     hive = workspace()
-    _open(hive.do("mcp.login", id=id))
+    url = hive.do("mcp.login", id=id)
+    say(f"Log in at {url}", err=True)
+    browse(url)
     return hive.do("mcp.login.wait", id=id)
 
 

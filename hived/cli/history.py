@@ -4,9 +4,9 @@ import click
 
 from hived import client, reports
 from hived.cli.options import confirmed, json_option, reporting, session_option, workspace, yes_option
-from hived.cli.output import emit, local_time, say, short, table, warn
+from hived.cli.output import emit, say, table, warn
 from hived.client import HiveError
-from hived.wording import counted
+from hived.wording import counted, local_time, short
 
 
 @click.command()

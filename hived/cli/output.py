@@ -5,7 +5,6 @@ import os
 import sys
 import unicodedata
 from collections.abc import Iterable, Sequence
-from datetime import datetime
 
 import click
 
@@ -62,15 +61,3 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -
 def _width(text: str) -> int:
     wide = sum(unicodedata.east_asian_width(character) in "WF" for character in text)
     return len(text) + wide - sum(map(bool, map(unicodedata.combining, text)))
-
-
-def short(event: str) -> str:
-    commit, _, index = event.partition(":")
-    return f"{commit[:8]}:{index}"
-
-
-def local_time(iso: str) -> str:
-    try:
-        return f"{datetime.fromisoformat(iso).astimezone():%Y-%m-%d %H:%M:%S}"
-    except (ValueError, OverflowError, OSError):
-        return iso  # a peer's clock may say anything

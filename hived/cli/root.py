@@ -14,6 +14,7 @@ from hived.errors import HiveError
 # Each module is imported when one of its commands is asked for, which keeps start-up short.
 _SECTIONS = {
     "workspace": ("init", "link", "up", "down", "status"),
+    "ui": ("ui",),
     "team": ("invite", "join", "members", "peers", "sync"),
     "servers": ("mcp",),
     "gateway": ("connect", "disconnect"),

@@ -15,6 +15,7 @@ from hived import reports
 from hived.cli.options import confirmed, json_option, reporting, workspace, yes_option
 from hived.cli.output import emit, note, say, table
 from hived.client import HiveError
+from hived.client.desktop import tmux_client
 from hived.client.front import Front
 
 PROGRESS_S = 0.4
@@ -29,15 +30,9 @@ def session() -> None:
 
 def enter(attachment: reports.Attachment) -> None:
     """Become a tmux client. Without a terminal, say how to."""
-    tmux, target = attachment["tmux"], attachment["target"]
-    if not (sys.stdin.isatty() and sys.stdout.isatty()):
-        say(f"It is running. From a terminal: {' '.join(tmux)} attach -t {attachment['name']}")
-        return
-    inside = os.environ.get("TMUX", "").partition(",")[0]
-    is_same_server = inside == tmux[-1] if len(tmux) > 1 else Path(inside).name == "default"
-    if not is_same_server:
-        os.environ.pop("TMUX", None)
-    os.execvp(tmux[0], [*tmux, "switch-client" if is_same_server else "attach-session", "-t", target])
+    if sys.stdin.isatty() and sys.stdout.isatty():
+        os.execvpe("tmux", *tmux_client(attachment))
+    say(f"It is running. From a terminal: {' '.join(attachment['tmux'])} attach -t {attachment['name']}")
 
 
 @contextmanager

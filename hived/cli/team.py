@@ -6,9 +6,9 @@ import click
 
 from hived import client, reports
 from hived.cli.options import confirmed, reporting, workspace, yes_option
-from hived.cli.output import local_time, note, say, table, warn
+from hived.cli.output import note, say, table, warn
 from hived.reports import Role
-from hived.wording import counted
+from hived.wording import counted, local_time
 
 _ROLES = click.Choice(["admin", "member", "viewer"], case_sensitive=False)
 _advertise = click.option(

@@ -6,7 +6,8 @@ import click
 
 from hived import reports
 from hived.cli.options import reporting, workspace
-from hived.cli.output import local_time, say, say_block, table
+from hived.cli.output import say, say_block, table
+from hived.wording import local_time
 
 
 @click.group()

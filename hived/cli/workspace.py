@@ -5,8 +5,8 @@ import click
 from hived import client, reports
 from hived.cli import history, servers, team, trust
 from hived.cli.options import json_option, reporting, workspace
-from hived.cli.output import emit, local_time, say, short
-from hived.wording import counted
+from hived.cli.output import emit, say
+from hived.wording import counted, local_time, short
 
 
 def _founded(founded: reports.Founded) -> None:

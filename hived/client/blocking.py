@@ -49,12 +49,10 @@ class Subscription:
         self._has_begun = False
 
     def fetch(self) -> list[Event]:
-        folder = self._channel.folder
+        send = self._channel.poll if self._has_begun else self._channel.call
         try:
-            # A follower revives a daemon that crashed, but waits for one that was stopped on purpose.
-            start = not self._has_begun or folder.socket().exists()
             wait = FOLLOW_WAIT_S if self._follow and self._has_begun else 0
-            page: reports.EntryPage = self._channel.call("events", self._query | {"wait": wait}, start=start)
+            page: reports.EntryPage = send("events", self._query | {"wait": wait})
         except DaemonGoneError:
             time.sleep(RETRY_S)
             if not self._follow:

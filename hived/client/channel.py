@@ -69,9 +69,10 @@ def origin(project: Path | None) -> dict[str, str | None]:
 
 
 class Channel:
-    def __init__(self, folder: Folder, project: Path | None) -> None:
+    def __init__(self, folder: Folder, project: Path | None, session: str | None = None) -> None:
         self.folder = folder
-        self._origin = origin(project)
+        self.project = project
+        self._origin = origin(project) | ({"session": session} if session else {})
         self._idle: list[_Line] = []
         self._closed = False
 
@@ -95,6 +96,10 @@ class Channel:
         if "error" in reply:
             raise from_wire(reply["error"])
         return reply["result"]
+
+    def poll(self, command: str, args: Mapping[str, Any]) -> Any:
+        """As `call`. It revives a daemon that crashed, but leaves one that was stopped on purpose."""
+        return self.call(command, args, start=self.folder.socket().exists())
 
     def stop_daemon(self) -> bool:
         """Return once it has exited. False if none was running."""

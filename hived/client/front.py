@@ -1,7 +1,8 @@
 """The client of hive's own front ends. It reaches every command, and is not part of the public API."""
 
+import copy
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from hived.client.blocking import Hive
 from hived.client.channel import Channel
@@ -17,6 +18,12 @@ class Front(Hive):
     def do(self, command: str, /, **args: object) -> Any:
         return self._call(command, **args)
 
-    def tell(self, command: str, /, **args: object) -> Any:
-        """As `do`, but it starts no daemon."""
-        return self._channel.call(command, args, start=False)
+    def poll(self, command: str, /, **args: object) -> Any:
+        """As `do`, but it does not start a daemon that was stopped."""
+        return self._channel.poll(command, args)
+
+    def in_session(self, session: str) -> Self:
+        """Another client, which sees servers and trust as that session does."""
+        other = copy.copy(self)
+        other._channel = Channel(self._channel.folder, self._channel.project, session)
+        return other

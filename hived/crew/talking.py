@@ -15,6 +15,7 @@ from hived.commands import Caller, Who, command
 from hived.crew.policy import Policy, id_of
 from hived.crew.typist import Typist
 from hived.errors import HiveError
+from hived.terminal.tmux import Pane
 
 
 class Talking:
@@ -40,11 +41,19 @@ class Talking:
     @command("agent.output", Who.ANYONE, tool="agent_output")
     async def output(self, caller: Caller, *, agent: str, lines: Annotated[int, Meta(ge=1, le=2000)] = 60) -> str:
         """Read the end of an agent's screen."""
+        return await self._fleet.tmux.tail((await self._pane(caller, agent)).id, lines)
+
+    @command("agent.attach")
+    async def attach(self, caller: Caller, *, agent: str) -> reports.Attachment:
+        pane = await self._pane(caller, agent)
+        return reports.Attachment(tmux=self._fleet.tmux.words(), target=pane.id, name=pane.tmux_name)
+
+    async def _pane(self, caller: Caller, agent: str) -> Pane:
         record = self._policy.find(caller, agent)
         await self._fleet.watch.look()
         if not record.has_pane or (pane := self._fleet.watch.of(record).pane) is None:
             raise HiveError(f"{record.name} has no pane", "see `hive agent list`")
-        return await self._fleet.tmux.tail(pane.id, lines)
+        return pane
 
     @command("agent.status", Who.ANYONE, tool="agent_status")
     async def status(self, caller: Caller, *, agent: str) -> reports.Agent:
@@ -57,11 +66,14 @@ class Talking:
     @command("agent.list", Who.ANYONE, tool="agent_list")
     async def list_agents(self, caller: Caller) -> list[reports.Agent]:
         """List the agents and their states."""
-        visible = self._policy.visible(caller)
-        if any(record.has_pane for record in visible):
+        if any(record.has_pane for record in self._policy.visible(caller)):
             with suppress(HiveError):
                 await self._fleet.watch.look()
-        ids, is_locked = {record.id for record in visible}, caller.agent and caller.agent.is_locked
+        return await self.last_seen(caller)
+
+    @command("agent.last_seen", Who.ANYONE)
+    async def last_seen(self, caller: Caller) -> list[reports.Agent]:
+        ids, is_locked = {record.id for record in self._policy.visible(caller)}, caller.agent and caller.agent.is_locked
         return [agent for agent in self._fleet.overview.everyones() if agent["agent_id"] in ids or not is_locked]
 
     @command("agent.wait", Who.ANYONE, tool="agent_wait")

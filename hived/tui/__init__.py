@@ -1,0 +1,1 @@
+"""`hive ui`: a live client of the daemon that holds no rules."""

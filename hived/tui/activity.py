@@ -1,0 +1,98 @@
+"""The log as sentences, newest first, under any conflicts."""
+
+import json
+from typing import NamedTuple
+
+from rich.text import Text
+from textual.binding import Binding
+
+from hived import reports
+from hived.client import HiveError
+from hived.tui.dialogs import Page
+from hived.tui.text import line, sheet
+from hived.tui.view import Row, View, action
+from hived.wording import local_time, short
+
+SHOWN = 200
+
+
+class Item(NamedTuple):
+    event: str
+    data: dict[str, object]
+    detail: Text
+
+
+class Activity(View[Item]):
+    COLUMNS = ("When", "What")
+    EMPTY = "No event fits. Press / to change the filter."
+    BINDINGS = [
+        Binding("slash", "filter", "Filter", tooltip="filter by words, by kinds such as trust.*, or by @member"),
+        Binding("t", "toggle_activity", "Tool calls", tooltip="show or hide tool calls and agents' states"),
+        Binding("w", "why", "Why", tooltip="who set this server or tool, and what that overrode"),
+        Binding("u", "undo", "Undo", tooltip="put back what this event replaced"),
+    ]
+    _filter = ""
+    _activity = False
+
+    async def fetch(self) -> list[Row]:
+        words = self._filter.split()
+        kinds = [word for word in words if "*" in word]
+        author = next((word[1:] for word in words if word.startswith("@")), None)
+        wanted = [word.casefold() for word in words if word not in kinds and not word.startswith("@")]
+        query = {"kinds": kinds, "author": author, "activity": self._activity, "last": SHOWN * (5 if wanted else 1)}
+        events: list[reports.Entry] = (await self.daemon.read("events", **query))["events"]
+        found = [e for e in events if all(w in f"{e['kind']} {e['author']} {e['summary']}".casefold() for w in wanted)]
+        return [*map(_conflict, await self.daemon.read("conflicts")), *map(_event, found[::-1][:SHOWN])]
+
+    async def describe(self, subject: Item) -> Text:
+        return subject.detail
+
+    @action
+    async def action_filter(self) -> None:
+        before = self._filter
+        self._filter = await self.ask("Words, kinds such as trust.*, or @member", answer=before)
+        try:
+            await self.reload()
+        except HiveError:
+            self._filter = before
+            raise
+        self.list.border_title = line(self._filter)
+
+    @action
+    async def action_toggle_activity(self) -> None:
+        self._activity = not self._activity
+        await self.reload()
+
+    @action
+    async def action_why(self) -> None:
+        data = self.subject.data
+        if "server" not in data:
+            raise HiveError("select an event about a server or a tool")
+        why = await self.daemon.do("why", server=data["server"], tool=data.get("tool"), session=data.get("session"))
+        steps = (
+            f"{local_time(s['time'])}  {s['author']} {s['summary']} ({s['state']})" for s in why["history"][-SHOWN:]
+        )
+        self.app.push_screen(Page(sheet(why["answer"], "\n".join(steps))))
+
+    @action
+    async def action_undo(self) -> str:
+        item = self.subject
+        await self.confirm("Undo this?", item.detail.plain)
+        return f"Undone by a new event: {(await self.daemon.do('undo', event=item.event))['notes'][0]}."
+
+
+def _event(event: reports.Entry) -> Row:
+    sentence, when = f"{event['author']} {event['summary']}" + " [void]" * event["void"], local_time(event["time"])
+    data = {key: value for key, value in event["data"].items() if key != "replaces"}
+    detail = sheet(
+        sentence, json.dumps(data, indent=1, ensure_ascii=False), event=short(event["id"]), kind=event["kind"]
+    )
+    return Row(event["id"], [when[5:16], line(sentence[:160], "dim" * event["void"])], Item(event["id"], data, detail))
+
+
+def _conflict(conflict: reports.Conflict) -> Row:
+    changes = [("wins", conflict["winner"]), *(("loses", loser) for loser in conflict["losers"])]
+    sides = "\n".join(f"{side}: {change['author']} {change['summary']}" for side, change in changes)
+    detail = sheet(f"A conflict over {conflict['subject']}", sides, "To settle it, set the value again.")
+    cells = [line("conflict", "yellow"), conflict["subject"]]
+    return Row(conflict["subject"], cells, Item(conflict["winner"]["id"], {}, detail))

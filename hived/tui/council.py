@@ -1,0 +1,43 @@
+"""The team's council runs."""
+
+from rich.text import Text
+from textual.binding import Binding
+
+from hived import reports
+from hived.tui.text import sheet, state
+from hived.tui.view import Row, View, action
+
+
+class Council(View[reports.Run]):
+    COLUMNS = ("Goal", "Status", "Role", "Owner")
+    EMPTY = "No runs yet. Start one with: hive council run GOAL --criterion TEXT --check COMMAND"
+    BINDINGS = [Binding("x", "cancel", "Cancel", tooltip="stop the run")]
+
+    async def fetch(self) -> list[Row]:
+        return [
+            Row(run["run_id"], [run["goal"][:30], state(run["status"]), run["role"], run["owner"]], run)
+            for run in reversed(await self.daemon.read("council.list"))
+        ]
+
+    async def describe(self, subject: reports.Run) -> Text:
+        steps = []
+        for step in subject["steps"]:
+            steps.append(f"{' '.join(filter(None, [step['role'], step['verdict']]))}: {step['summary']}")
+            steps += [f"  hive measured: {step['objection']}"] * bool(step["objection"])
+            steps += [
+                f"  {f['claim']} ({', '.join([f['confidence'], *f.get('evidence', ())])})" for f in step["findings"]
+            ]
+        return sheet(
+            subject["goal"],
+            "\n".join(steps),
+            "\n".join(f"{check['id']} exited {check['exit']}: {check['command']}" for check in subject["evidence"]),
+            (subject["review"] or "").replace("**", "").replace("\n\n", "\n").removeprefix("## "),
+            run=f"{subject['run_id']}, {subject['preset'] or 'no preset yet'}, repairs {subject['fix_cycles']}",
+            criteria="; ".join(subject["criteria"]),
+        )
+
+    @action
+    async def action_cancel(self) -> str:
+        run = self.subject
+        await self.confirm("Cancel this run?", run["goal"])
+        return f"The run is {(await self.daemon.do('council.cancel', run_id=run['run_id']))['status']}."

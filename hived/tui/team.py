@@ -1,0 +1,32 @@
+"""The members, and this device's links to them."""
+
+from rich.text import Text
+
+from hived.tui.text import line, sheet, state
+from hived.tui.view import Row, View
+
+
+class Team(View[Text]):
+    COLUMNS = ("Member", "Role", "Link")
+    EMPTY = "No members are known yet. Run `hive sync` while a teammate is online."
+
+    async def fetch(self) -> list[Row]:
+        status, rows = await self.daemon.read("status"), []
+        peers = {peer["device"]: peer for peer in status["peers"]}
+        for member in await self.daemon.read("members.list"):
+            title, device = member["name"], member["device"][:12]
+            if peer := peers.get(member["device"]):
+                link = state("online" if peer["connected"] else "offline")
+                lag = {"commits_behind": peer["behind"], "commits_ahead": peer["ahead"]}
+                detail = sheet(title, peer["reason"], device=device, addresses=" ".join(peer["addresses"]), **lag)
+            elif member["this_device"]:
+                link, warnings = line("this device"), (line(warning, "yellow") for warning in status["warnings"])
+                alone = "To add a teammate: hive invite --listen 0.0.0.0:7420" * (not peers)
+                detail = sheet(title, *warnings, alone, device=device, listening_at=status["listen"])
+            else:
+                link, detail = state("removed"), sheet(title, device=device)
+            rows.append(Row(member["device"], [title, member["role"], link], detail))
+        return rows
+
+    async def describe(self, subject: Text) -> Text:
+        return subject

@@ -1,0 +1,125 @@
+"""Servers and their tools, with the trust that applies in the workspace or in one session."""
+
+from typing import NamedTuple
+
+from rich.text import Text
+from textual.binding import Binding
+
+from hived import reports
+from hived.client.desktop import browse
+from hived.tui.dialogs import Page
+from hived.tui.line import Line, in_thread
+from hived.tui.text import block, line, sheet, state
+from hived.tui.view import Row, View, action, with_notes
+
+LOG_LINES = 30
+
+
+class Item(NamedTuple):
+    server: reports.Server
+    tool: str = "*"
+    description: str = ""
+
+
+class Tools(View[Item]):
+    COLUMNS = ("Server and tool", "Status", "Trust")
+    EMPTY = "No servers yet. Press i to install one from a file, a URL or GitHub, or L to add Linear."
+    BINDINGS = [
+        Binding("a", "trust('allow')", "Allow", tooltip="allow the tool, or on a server all its tools"),
+        Binding("s", "trust('ask')", "Ask", tooltip="hold each call for approval"),
+        Binding("d", "trust('deny')", "Deny", tooltip="hide it, and refuse calls"),
+        Binding("u", "trust(None)", show=False, tooltip="unset its level"),
+        Binding("p", "scope", "Scope", tooltip="choose the workspace or one session"),
+        Binding("e", "switch", "On/off", tooltip="enable or disable the server"),
+        Binding("i", "install('')", "Install", tooltip="install from a file, a URL or owner/repo/path"),
+        Binding("L", "install('linear')", show=False, tooltip="add the Linear preset"),
+        Binding("c", "connect", "Connect", tooltip="start the server and list its tools, or log in"),
+        Binding("x", "remove", show=False, tooltip="remove the server"),
+    ]
+
+    def __init__(self, daemon: Line) -> None:
+        super().__init__(daemon)
+        self._session: str | None = None
+        self._scoped = daemon
+        self.list.border_title = "for the workspace"
+
+    async def fetch(self) -> list[Row]:
+        rows, settings = [], await self.daemon.read("trust.list")
+        for server in await self._scoped.read("mcp.list"):
+            id = server["id"]
+            cells = [line(id, "bold"), state(server["status"]), state(await self._level(id, "*"))]
+            rows.append(Row(id, cells, Item(server)))
+            # Listing starts a server, so one that is not running shows only the tools that have a level.
+            listed = await self._scoped.read("mcp.tools", id=id) if server["status"] == "connected" else []
+            tools = {tool["tool"]: tool for tool in listed}
+            for name in sorted({*tools, *(one["tool"] for one in settings if one["server"] == id)} - {"*"}):
+                tool = tools.get(name) or {"level": await self._level(id, name), "held": False, "description": ""}
+                cells = [line(f"  {name[:34]}"), state("held" * tool["held"]), state(tool["level"])]
+                rows.append(Row(f"{id} {name}", cells, Item(server, name, tool["description"])))
+        return rows
+
+    async def _level(self, server: str, tool: str) -> str:
+        return str(await self.daemon.read("trust.get", server=server, tool=tool, session=self._session))
+
+    async def describe(self, subject: Item) -> Text:
+        server = subject.server
+        if subject.tool != "*":
+            return sheet(f"{server['id']} {subject.tool}", subject.description)
+        log = "\n".join(await self.daemon.read("mcp.logs", id=server["id"], last=LOG_LINES))
+        fields = {server["transport"]: server["target"], "installed_by": server["installed_by"]}
+        return sheet(server["id"], line(server["reason"], "yellow"), block(log), **fields)
+
+    @action
+    async def action_trust(self, level: str | None) -> str:
+        id, tool = self.subject.server["id"], self.subject.tool
+        outcome = await self.daemon.do("trust.set", server=id, tool=tool, level=level, session=self._session)
+        return with_notes(f"{id} {tool}: {level or 'unset'}", outcome)
+
+    @action
+    async def action_scope(self) -> None:
+        session = await self.ask("A session's name, or nothing for the workspace") or None
+        scoped = Line(self.daemon.hive.in_session(session)) if session else self.daemon
+        await scoped.read("mcp.list")
+        if self._scoped is not self.daemon:
+            self._scoped.hive.close()
+        self._session, self._scoped = session, scoped
+        self.list.border_title = line(f"for the session {session}" if session else "for the workspace")
+        await self.reload()
+
+    @action
+    async def action_switch(self) -> str:
+        server = self.subject.server
+        which = {"id": server["id"], "session": self._session}
+        if server["enabled"]:
+            return with_notes(f"Disabled {server['id']}.", await self.daemon.do("mcp.disable", **which))
+        outcome = await self.confirmed(lambda yes: self.daemon.do("mcp.enable", **which, yes=yes))
+        return with_notes(f"Enabled {server['id']}.", outcome)
+
+    @action
+    async def action_install(self, source: str) -> str:
+        source = source or await self.ask("Install from a file, an https URL or owner/repo/path")
+        done = await self.confirmed(lambda yes: in_thread(lambda: self.daemon.hive.install(source, yes=yes)))
+        said = (f"{one['server']['id']}: {one['outcome']}. Press e on it to enable it." for one in done["servers"])
+        return "\n".join([*said, *done["warnings"]])
+
+    @action
+    async def action_connect(self) -> str:
+        id = self.subject.server["id"]
+        if self.subject.server["status"] != "needs-login":
+            return f"{id} offers {len(await self._scoped.do('mcp.tools', id=id))} tools."
+        url = await self.daemon.do("mcp.login", id=id)
+        self.app.copy_to_clipboard(url)
+        await self.app.push_screen(page := Page(sheet(f"Log in to {id} at this address, which is copied", url)))
+        try:
+            await in_thread(lambda: browse(url))
+            return with_notes("Logged in.", await self.daemon.do("mcp.login.wait", id=id))
+        finally:
+            if page.is_active:
+                page.dismiss()
+
+    @action
+    async def action_remove(self) -> str:
+        id = self.subject.server["id"]
+        return with_notes(
+            f"Removed {id}.", await self.confirmed(lambda yes: self.daemon.do("mcp.remove", id=id, yes=yes))
+        )

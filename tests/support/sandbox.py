@@ -1,0 +1,31 @@
+"""An environment in which nothing of the developer's reaches a process."""
+
+import os
+import tempfile
+from contextlib import contextmanager
+from unittest import mock
+
+from tests.support.agents import end_tmux, install_standins
+from tests.support.git import GIT_CONFIG
+from tests.support.team import BIN
+
+
+@contextmanager
+def sandbox(root):
+    (root / "user").mkdir()
+    (root / "user/.gitconfig").write_text(GIT_CONFIG)
+    agents = install_standins(root / "agents")  # first on the PATH, so that no real one is ever run
+    with tempfile.TemporaryDirectory() as short:  # as a socket's path must be
+        env = {
+            "PATH": f"{agents}:{BIN}:/usr/bin:/bin:/usr/sbin:/sbin:/usr/local/bin:/opt/homebrew/bin",
+            "HOME": str(root / "user"),
+            "HIVE_HOME": str(root / "hive-home"),
+            "HIVE_TMUX_SOCKET": f"{short}/tmux",
+            "LANG": "C.UTF-8",
+            "SHELL": "/bin/sh",
+        }
+        with mock.patch.dict(os.environ, env, clear=True):
+            try:
+                yield
+            finally:
+                end_tmux()

@@ -1,0 +1,187 @@
+import asyncio
+import functools
+import json
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from hived.client.front import Front
+from hived.tui.app import HiveApp
+from tests.support.agents import diary, tmux
+from tests.support.mcp import QUIRKY, remote, value
+from tests.support.team import until
+
+
+class Screen:
+    def __init__(self, pilot):
+        self.app, self.press = pilot.app, pilot.press
+
+    @property
+    def text(self):
+        return "\n".join(strip.text for strip in self.app.screen._compositor.render_strips())
+
+    async def shows(self, *phrases, absent=None):
+        for _ in range(1500):
+            if all(phrase in self.text for phrase in phrases) and (absent is None or absent not in self.text):
+                return self.app.clear_notifications()
+            await asyncio.sleep(0.02)
+        pytest.fail(f"{phrases} never showed:\n{self.text}")
+
+    async def answer(self, key, words):
+        await self.press(key)
+        await self.shows("enter: go on")
+        await self.press(*words, "enter")
+
+    async def confirm(self, key):
+        await self.press(key)
+        await self.shows("y: yes")
+        await self.press("y")
+
+
+def on_screen(test):
+    """Run a test with `ui`, the laptop's screen at 80x24."""
+
+    async def run(fixtures):
+        with Front(fixtures["laptop"].checkout, fixtures["laptop"].home) as hive:
+            async with HiveApp(hive).run_test(size=(80, 24), notifications=True) as pilot:
+                await test(**fixtures | {"ui": Screen(pilot)})
+
+    @functools.wraps(test)
+    def blocking(**fixtures):
+        asyncio.run(run(fixtures))
+
+    return blocking
+
+
+@pytest.fixture
+def ui():
+    """`on_screen` fills this in."""
+
+
+@on_screen
+async def test_every_view_says_what_to_do_and_survives_a_restart(ui, laptop):
+    await ui.shows("acme", "0/0 peers", "MCP none", "Press n to start one")
+    for key, words in {"3": "Nothing waits", "5": "hive council run", "6": "hive invite", "?": "go to a view"}.items():
+        await ui.press(key)
+        await ui.shows(words)
+    await ui.press("escape", "4")
+    laptop.down()
+    await ui.shows("daemon is not running")
+    laptop.set_trust("git", "git_reset", "deny")
+    await ui.shows("MCP none", "laptop set git git_reset to deny")
+
+
+@on_screen
+async def test_a_teammates_change_appears_live_as_text_and_is_undone(ui, laptop, desktop):
+    await ui.press("4")
+    await ui.shows("1/1 peers", "installed git")
+    desktop.set_trust("git", "[red]x\x1b[2J[/b]", "deny")
+    await ui.shows("desktop set git [red]x\\x1b[2J[/b] to deny")
+    await ui.answer("/", "trust.* @desktop")
+    await ui.shows("kind: trust.changed", absent="installed git")
+    await ui.press("w")
+    await ui.shows("is deny, because desktop")
+    await ui.press("escape")
+    await ui.confirm("u")
+    await ui.shows("Undone")
+    assert laptop.trust_list() == []
+
+
+@on_screen
+async def test_a_teammates_server_and_a_held_call_are_approved_with_one_key(ui, laptop, desktop):
+    desktop.add_server("q", QUIRKY | {"env": {"NOTE": "${NOTE}"}})
+    desktop.enable("q")
+    desktop.set_trust("q", "echo", "ask")
+    await ui.press("3")
+    await ui.shows("1 to approve", "MCP down", "It would receive NOTE")
+    await ui.answer("y", "hush")
+    await ui.shows("MCP ok", "Nothing waits")
+    await ui.press("1")
+    with ThreadPoolExecutor() as pool:
+        call = pool.submit(laptop.call, "q", "echo", {"word": "hi"})
+        await ui.shows("wants to call q echo")
+        await ui.press("3")
+        await ui.shows('"word": "hi"')
+        await ui.press("y")
+        await ui.shows("Nothing waits")
+    assert value(call.result()) == {"word": "hi"}
+
+
+@on_screen
+async def test_servers_are_installed_enabled_trusted_and_removed(ui, laptop, monkeypatch):
+    monkeypatch.chdir(laptop.checkout)
+    Path("q.json").write_text(json.dumps(QUIRKY | {"id": "a"}))
+    chat = laptop.new_session("chat", here=True)["id"]
+    await ui.press("2")
+    await ui.shows("git")
+    await ui.confirm("x")
+    await ui.shows("No servers yet")
+    await ui.answer("i", "q.json")
+    await ui.shows("disabled")
+    await ui.press("e")
+    await ui.shows("connected", "crash", "warming up")
+    await ui.press("j", "j", "d")
+    await ui.shows("a crash: deny")
+    await ui.answer("p", "chat")
+    await ui.shows("for the session chat")
+    await ui.press("j", "s")
+    await ui.shows("a echo: ask")
+    await ui.press("L")
+    await ui.shows("linear: installed")
+    assert [(one["tool"], one["session"]) for one in laptop.trust_list()] == [("crash", None), ("echo", chat)]
+
+
+@on_screen
+async def test_logging_in(ui, laptop):
+    with remote("http") as base:
+        laptop.add_server("a", {"url": f"{base}/mcp"})
+        laptop.enable("a")
+        await ui.press("2")
+        await ui.shows("needs-login")
+        await ui.press("c")
+        await ui.shows("Log in to a")
+        urllib.request.urlopen(ui.app.clipboard)
+        await ui.shows("connected", absent="Log in to a")
+
+
+@on_screen
+async def test_a_session_is_made_spoken_to_and_guarded(ui, laptop, origin):
+    await ui.shows("Press n")
+    await ui.answer("n", "fix")
+    await ui.shows("└ fix", "ready")
+    await ui.press("j")
+    await ui.answer("s", "hello")
+    await ui.shows("Heard: [hive] hello")
+    Path(laptop.sessions()[0]["path"], "notes.txt").touch()
+    await ui.confirm("d")
+    await ui.shows("notes.txt")
+    await ui.confirm("D")
+    await ui.shows("No sessions yet")
+    assert diary("message") == ["[hive] hello"]
+
+
+@on_screen
+async def test_a_run_is_followed_and_cancelled(ui, laptop, origin):
+    laptop.run("council", "start", "Fix add", "--criterion", "It adds")
+    await ui.press("5")
+    await ui.shows("running", "queen", "It adds")
+    await ui.confirm("x")
+    await ui.shows("blocked", "HIVE Review")
+
+
+def test_in_a_real_terminal_it_attaches_and_comes_back(laptop, origin):
+    def shows(words):
+        until(lambda: words in "\n".join(tmux("capture-pane", "-p", "-t", "=ui:")))
+
+    laptop.new_session("fix")
+    words = ["env", "-u", "TMUX", f"HIVE_HOME={laptop.home}", "hive", "ui"]
+    tmux("new-session", "-d", "-s", "ui", "-c", laptop.checkout, *words)
+    shows("└ fix")
+    tmux("send-keys", "-t", "=ui:", "j", "a")
+    shows("0:claude")
+    tmux("detach-client", "-s", "=fix")
+    shows("└ fix")
+    tmux("send-keys", "-t", "=ui:", "q")
+    until(lambda: tmux("list-sessions", "-F", "#S") == ["fix"])
