@@ -24,9 +24,12 @@ demo: $(READY)
 screenshot: $(READY)
 	$(BIN)/python -m tests.tui.screenshot docs/ui.svg
 
+# FastMCP has an environment of its own. Without Node 22 or newer, Hypercore is reported as skipped.
 bench: $(READY)
+	$(PYTHON) -m venv .venv/fastmcp && .venv/fastmcp/bin/pip install -q fastmcp==4.2.11
+	-cd bench && npm install --silent --no-package-lock --ignore-scripts
 	$(BIN)/python -m compileall -q hived protocol
-	$(BIN)/python -m bench
+	$(BIN)/python -m bench $(ARGS)
 
 $(READY): requirements-dev.txt pyproject.toml
 	$(PYTHON) -m venv .venv

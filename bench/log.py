@@ -1,122 +1,95 @@
-"""The log's commit path and replay, beside a bare fsync and the `eventsourcing` package on SQLite.
-
-Both sides record the same change (a trust level for one of 200 tools), durably, and end with the
-same table in memory. hive also validates, hashes and signs.
-"""
+"""Appending and replaying. hive validates, signs, makes an fsync and folds each commit into its state."""
 
 import itertools
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from eventsourcing.application import Application
-from eventsourcing.domain import Aggregate, event
-
-from bench.measure import Figure, at_least, at_most, interleaved, medians
-from hive_protocol.draft import Draft
-from hive_protocol.projections.trust import Level, TrustChanged
+from bench.inside import inside
+from bench.measure import Figure, durations, interleaved, rates, ratio, timed
+from bench.rivals import EventSourcing, hypercore
+from bench.workload import CHANGES, appending
 from hived import client
 from hived.device import keys
-from hived.device.paths import Home
+from hived.device.paths import Folder, Home
 from hived.log.log import Log
 
-TOOLS = 200
 BATCH = 256
-BATCHES = 200
-SINGLES = 2000
-LEVELS: tuple[Level, ...] = ("allow", "ask", "deny")
-
+WRITERS = 64
 flush = getattr(os, "fdatasync", os.fsync)
 
 
-def changes() -> Iterator[tuple[str, Level]]:
-    return ((f"tool{number % TOOLS}", LEVELS[number % 3]) for number in itertools.count())
+def new_device(home: Path) -> Folder:
+    return Home(home).folder(client.init(hub=True, home=home)["workspace"])
 
 
-class Workspace(Aggregate):
-    def __init__(self) -> None:
-        self.trust: dict[tuple[str, str, str | None], str] = {}
-
-    @event("TrustChanged")
-    def set_trust(self, server: str, tool: str, session: str | None, level: str) -> None:
-        self.trust[server, tool, session] = level
-
-
-class Peer:
-    def __init__(self, path: Path) -> None:
-        self.env = {"PERSISTENCE_MODULE": "eventsourcing.sqlite", "SQLITE_DBNAME": str(path)}
-        self.application, self.workspace, self.changes = Application(self.env), Workspace(), changes()
-        self.application.save(self.workspace)
+class Library:
+    def __init__(self, home: Path) -> None:
+        self.folder = new_device(home)
+        self.log, self._identity = Log.open(self.folder), keys.load(self.folder.key)
+        self._changes = itertools.cycle(CHANGES)
 
     def append(self, count: int) -> None:
-        for tool, level in itertools.islice(self.changes, count):
-            self.workspace.set_trust("git", tool, None, level)
-        self.application.save(self.workspace)
-
-    def replay(self) -> None:
-        application = Application(self.env)
-        assert len(application.repository.get(self.workspace.id).trust) == TOOLS
-        application.close()
-
-
-class Hive:
-    def __init__(self, path: Path) -> None:
-        self.folder = Home(path).folder(client.init(hub=True, home=path)["workspace"])
-        self.identity, self.log, self.changes = keys.load(self.folder.key), Log.open(self.folder), changes()
-
-    def append(self, count: int) -> None:
-        def command(draft: Draft) -> None:
-            for tool, level in itertools.islice(self.changes, count):
-                draft.append(TrustChanged("git", tool, None, level))
-
-        self.log.append(self.identity, command)
+        self.log.append(self._identity, appending(self._changes, count))
 
     def replay(self) -> None:
         with Log.open(self.folder) as log:
-            assert not log.snapshot_position and len(log.replica.state.tables["trust"]) == TOOLS
+            assert not log.snapshot_position and log.replica.graph == self.log.replica.graph
+
+    def close(self) -> float:
+        """Returns the bytes on disk for each event."""
+        self.log.store.close()
+        return self.folder.database.stat().st_size / self.log.replica.graph.events
 
 
-def run(scratch: Path) -> Iterator[Figure]:
-    yield from single(scratch)
-    yield from batched(scratch)
+def run(scratch: Path, quick: bool) -> Iterator[Figure]:
+    yield from single(scratch, 6 if quick else 40)
+    yield from batched(scratch, 4 if quick else 20)
 
 
-def single(scratch: Path) -> Iterator[Figure]:
-    hive, peer, through = Hive(scratch / "single"), Peer(scratch / "single.db"), changes()
-    client.init(scratch, home=scratch / "daemon")
+def single(scratch: Path, rounds: int) -> Iterator[Figure]:
+    hive, rival, turn = Library(scratch / "single"), EventSourcing(scratch / "single.db"), 50
     hive.append(1)
     payload = bytes(next(hive.log.store.rows(descending=True)).stored.commit.packed.size)
-
-    def bare() -> None:
-        file.write(payload)
-        flush(file.fileno())
-
-    with (scratch / "bare").open("wb", buffering=0) as file, client.connect(scratch, home=scratch / "daemon") as daemon:
-        try:
-            daemon.add_server("git", {"command": "git-server"})
-            contenders = {
-                "bare write and fdatasync": bare,
-                "hive": lambda: hive.append(1),
-                "eventsourcing": lambda: peer.append(1),
-                "hive, through the daemon": lambda: daemon.set_trust("git", *next(through)),
-            }
-            seconds = medians(interleaved(contenders, SINGLES // 20, burst=20))
-        finally:
-            daemon.down()
-    yield from (Figure(f"single append: {name}", value * 1e6, "us") for name, value in seconds.items())
-    yield at_most("single append: hive over bare", seconds["hive"] / seconds["bare write and fdatasync"], 2)
-    replay = medians(interleaved({"hive": hive.replay, "eventsourcing": peer.replay}, 5))
-    yield Figure("replay of one-event commits: hive over eventsourcing", replay["eventsourcing"] / replay["hive"], "x")
-
-
-def batched(scratch: Path) -> Iterator[Figure]:
-    hive, peer = Hive(scratch / "batched"), Peer(scratch / "batched.db")
-    append = {"hive": lambda: hive.append(BATCH), "eventsourcing": lambda: peer.append(BATCH)}
-    replay = {"hive": hive.replay, "eventsourcing": peer.replay}
-    for title, contenders, rounds, events, target in (
-        (f"append in batches of {BATCH}", append, BATCHES - 1, BATCH, 5),
-        (f"replay of {BATCH * BATCHES:,} events", replay, 5, BATCH * BATCHES, 10),
+    with (
+        (scratch / "bare").open("wb", buffering=0) as file,
+        hypercore(scratch / "single-core") as core,
+        inside(new_device(scratch / "writer")) as daemon,
     ):
-        seconds = medians(interleaved(contenders, rounds))
-        yield from (Figure(f"{title}: {name}", events / value, "events/s") for name, value in seconds.items())
-        yield at_least(f"{title}: hive over eventsourcing", seconds["eventsourcing"] / seconds["hive"], target)
+        contenders = {
+            "bare write and fdatasync": timed(lambda: (file.write(payload), flush(file.fileno())), turn),
+            "hive": timed(lambda: hive.append(1), turn),
+            "hive's writer": lambda: daemon.appends(turn),
+            f"hive's writer, {WRITERS} tasks": lambda: daemon.concurrent_appends(WRITERS, 10),
+            "eventsourcing": timed(lambda: rival.append(1), turn),
+            "Hypercore": core.contender("append", 1, turn),
+        }
+        seconds = interleaved(contenders, rounds)
+    bare, own, writer, shared, eventsourcing, hyper = seconds.values()
+    yield from durations("one append", seconds)
+    yield ratio("one append, over bare", own, bare, at_most=2)
+    yield ratio("one append, over eventsourcing", own, eventsourcing, at_most=1)
+    yield ratio("one append, over Hypercore", own, hyper, at_most=1)
+    yield ratio("one append through the writer, over bare", writer, bare, at_most=3.5)
+    yield ratio(f"rate of {WRITERS} writers, over one", writer, shared, at_least=10)
+    replay = interleaved({"hive": timed(hive.replay), "eventsourcing": timed(rival.replay)}, 3)
+    yield ratio("replay rate of one-event commits, over eventsourcing", replay["eventsourcing"], replay["hive"])
+    yield Figure("on disk, one event a commit", hive.close(), "bytes/event")
+
+
+def batched(scratch: Path, rounds: int) -> Iterator[Figure]:
+    hive, rival, turn = Library(scratch / "batched"), EventSourcing(scratch / "batched.db"), 10
+    with hypercore(scratch / "batched-core") as core:
+        contenders = {
+            "hive": timed(lambda: hive.append(BATCH), turn),
+            "eventsourcing": timed(lambda: rival.append(BATCH), turn),
+            "Hypercore": core.contender("append", BATCH, turn),
+        }
+        seconds = interleaved(contenders, rounds)
+    yield from rates(f"batches of {BATCH}", seconds, BATCH)
+    yield ratio("batch rate, over eventsourcing", seconds["eventsourcing"], seconds["hive"], at_least=5)
+    yield ratio("batch rate, over Hypercore", seconds["Hypercore"], seconds["hive"], at_least=2)
+    seconds = interleaved({"hive": timed(hive.replay), "eventsourcing": timed(rival.replay)}, rounds // 4 + 1)
+    yield from rates("replay", seconds, (rounds + 1) * turn * BATCH)
+    yield ratio("replay rate, over eventsourcing", seconds["eventsourcing"], seconds["hive"], at_least=10)
+    yield Figure("on disk, batched", hive.close(), "bytes/event")

@@ -95,7 +95,7 @@ class Listing:
         writes = [w for w in sessions.everyones(self._writer.replica.state) if deleted or w.event.state != "deleted"]
         agents, names = self._fleet.overview.everyones(), self._tmux_names()
         found = (self._report(write, agents, names) for write in writes)
-        return sorted(found, key=lambda s: (s["remote"], s["state"] != "active", s["owner"], s["name"], s["id"]))
+        return sorted(found, key=lambda s: (s["remote"], s["state"] != "active", not s["mine"], s["name"], s["id"]))
 
     def _report(
         self, write: Write[SessionEvent], agents: list[reports.Agent], names: dict[str, str]

@@ -36,8 +36,9 @@ class AgentEvent(Setting):
         return f"the agent {self.agent.name}"
 
     def describe(self) -> str:
-        mode = ", read-only" * self.agent.read_only
-        return f"{self.kind.partition('.')[2]} the agent {self.agent.name} ({self.agent.program}{mode})"
+        agent = self.agent
+        traits = [agent.id, *[agent.program] * (agent.program != agent.name), *["read-only"] * agent.read_only]
+        return f"{self.kind.partition('.')[2]} the agent {agent.name} ({', '.join(traits)})"
 
 
 class AgentSpawned(AgentEvent, tag="agent.spawned"):
