@@ -55,12 +55,12 @@ class Inside:
 
     async def _time(self, work: Callable[[list[Writer]], Awaitable[None]], times: int) -> Samples:
         writers, samples = [Writer(log, device) for log, device in self._logs], []
-        with zmq.Context() as context:
+        with ExitStack() as stack:
             async with trio.open_nursery() as nursery:
                 for writer, (_, device) in zip(writers, self._logs, strict=True):
                     nursery.start_soon(writer.run)
                     if len(writers) > 1:
-                        network = Network(context, writer, device, Tickets(writer, device))
+                        network = Network(stack.enter_context(zmq.Context()), writer, device, Tickets(writer, device))
                         await nursery.start(network.run)
                         await nursery.start(Peers(network, device).run)
                 await work(writers)  # connects, and starts the threads

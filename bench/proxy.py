@@ -1,6 +1,7 @@
 """FastMCP's proxy at its fastest: one client that stays connected. It checks no trust and keeps no audit."""
 
 import asyncio
+import logging
 import sys
 
 from fastmcp import Client
@@ -13,4 +14,5 @@ async def main() -> None:
         await create_proxy(client).run_async(show_banner=False, log_level="error")
 
 
+logging.disable(logging.INFO)
 asyncio.run(main())

@@ -1,5 +1,6 @@
 """The root of the daemon's one tree of tasks."""
 
+import gc
 import logging
 import signal
 from collections.abc import Awaitable, Callable, Sequence
@@ -44,6 +45,7 @@ class Daemon:
                         features = Features(nursery, context, writer, self._device)
                         features.registry.add(self)
                         await features.start(self._on_damage)
+                        gc.freeze()  # or each full collection walks every module, which stalls calls for 30 ms
                         ready()
                         await self._stopping.wait()
                         nursery.cancel_scope.cancel()

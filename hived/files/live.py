@@ -13,6 +13,7 @@ from hived.files.swapping import Swapped
 
 GRACE_S = 0.4
 """How long a file may be missing or empty, as in the middle of a save, before it is restored."""
+_REVISION = "<revision>"
 
 Settings = Mapping[Any, Any]
 Differences = dict[Any, tuple[Any, Any]]
@@ -70,9 +71,10 @@ class LiveFile:
         except ParseError as error:
             self.error = error
             return False
-        is_current = content == self._format.render(self._revision).encode()
+        rendered = self._format.render(_REVISION).encode()
+        is_current = content == rendered.replace(_REVISION.encode(), self._revision.encode(), 1)
         if not is_current:
-            self._write(content)
+            await trio.to_thread.run_sync(self._write, content, rendered)
         if applied and applied.had_secrets:
             self._file.shred_previous()
         return not is_current
@@ -83,9 +85,9 @@ class LiveFile:
         self.is_pending = self._blank_since_s is not None and trio.current_time() - self._blank_since_s < GRACE_S
         return self.is_pending
 
-    def _write(self, expected: bytes | None) -> None:
+    def _write(self, expected: bytes | None, rendered: bytes) -> None:
         revision = self._revisions.new()
-        content = self._format.render(revision).encode()
+        content = rendered.replace(_REVISION.encode(), revision.encode(), 1)
         self._revisions.keep(revision, content)
         if self._file.replace(expected, content):
             self._revision, self._taken = revision, content

@@ -1,7 +1,7 @@
 """The reactor that keeps every project's `.hive/` in step."""
 
 import logging
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
 import trio
@@ -24,6 +24,8 @@ logger = logging.getLogger(__name__)
 
 SETTLE_S = 0.02
 IDLE_S = 2.0
+REST = 5
+"""After a turn, the mirror rests this many times as long, to leave the loop to tool calls."""
 BURST_WRITES = 20
 WRITES_PER_S = 2
 """After a burst, this is all that a busy log gets."""
@@ -48,15 +50,16 @@ class Mirror:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(watch, self._device)
             while True:
-                version = pulse.version
+                version, began_s = pulse.version, trio.current_time()
                 await self._proposals.catch_up()
                 wrote = [await self._sync(project) for project in self._device.projects()]
                 refill, counted_s = (trio.current_time() - counted_s) * WRITES_PER_S, trio.current_time()
                 allowance = min(allowance + refill, BURST_WRITES) - any(wrote)
+                rested_s = counted_s + min((counted_s - began_s) * REST, 1 / WRITES_PER_S)
                 is_pending = any(file.is_pending for files in self._live.values() for file in files)
                 with trio.move_on_after(GRACE_S / 4 if is_pending else IDLE_S):
                     await pulse.after(version)
-                await trio.sleep(max(SETTLE_S, -allowance / WRITES_PER_S))
+                await trio.sleep(max(SETTLE_S, -allowance / WRITES_PER_S, rested_s - trio.current_time()))
 
     def errors(self, caller: Caller) -> list[reports.FileError]:
         found = []
@@ -82,22 +85,24 @@ class Mirror:
         try:
             if project not in self._live or not (folder / "schemas").is_dir():
                 own_folder(folder / "schemas")
-                _update(folder / "schemas", schemas())
+                for name, schema in schemas().items():
+                    await _update(folder / "schemas" / name, schema)
             files = self._live.setdefault(
                 project, [LiveFile(folder, f, self._revisions[f.name]) for f in self._formats]
             )
-            wrote = [await file.sync() for file in files]
-            wrote.append(
-                _update(folder, {name: (await make(Caller(project))).encode() for name, make in self.generated.items()})
-            )
+            for file in files:
+                await trio.lowlevel.checkpoint()
+                wrote.append(await file.sync())
+            for name, generate in self.generated.items():
+                await trio.lowlevel.checkpoint()
+                wrote.append(await _update(folder / name, (await generate(Caller(project))).encode()))
             self._trouble.pop(project, None)
         except (OSError, HiveError) as error:
             self._trouble[project] = f"{folder} is out of date: {error}"
         return any(wrote)
 
 
-def _update(folder: Path, contents: Mapping[str, bytes]) -> bool:
-    stale = {name: content for name, content in contents.items() if read_small(folder / name, FILE_BYTES) != content}
-    for name, content in stale.items():
-        write_atomically(folder / name, content, 0o644)
-    return bool(stale)
+async def _update(path: Path, content: bytes) -> bool:
+    if is_stale := read_small(path, FILE_BYTES) != content:
+        await trio.to_thread.run_sync(write_atomically, path, content, 0o644)
+    return is_stale

@@ -37,6 +37,8 @@ ACTIVITY_DELAY_S = 1.0
 SNAPSHOT_EVENTS = 20_000
 SNAPSHOT_COMMITS = 2_000
 SLICE_S = 0.001
+TURNS_A_PAUSE = 3
+"""A tool call passes through this many tasks on each of its ways, and should not wait a slice for each."""
 
 Listener = Callable[[Sequence[Commit], object], None]
 """Told of new commits once they are durable, and of the source that they were accepted from."""
@@ -297,6 +299,7 @@ async def paced(steps: Iterable[T | None]) -> list[T]:
         if step is not None:
             results.append(step)
         if trio.current_time() > deadline:
-            await trio.lowlevel.checkpoint()
+            for _ in range(TURNS_A_PAUSE):
+                await trio.lowlevel.checkpoint()
             deadline = trio.current_time() + SLICE_S
     return results

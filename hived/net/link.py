@@ -12,7 +12,7 @@ from hive_protocol.commit import Commit, Packed, unpack
 from hive_protocol.errors import MalformedError
 from hive_protocol.messages import Bye, Join, Message, Page, Push, Tips, Verdict, Want
 from hived.errors import HiveError
-from hived.log.writer import Writer
+from hived.log.writer import Writer, paced
 
 HEARTBEAT_S = 5.0
 SILENCE_S = 20.0
@@ -20,7 +20,6 @@ CATCH_UP_S = 0.05
 PULL_TURN_S = 0.5
 INBOX_BYTES = 2 * limits.MESSAGE_BYTES
 INBOX_MESSAGES = 1024
-_INLINE_COMMITS = 4
 
 
 class Host(Protocol):
@@ -187,11 +186,7 @@ class Link:
                 self._host.on_joining(self, message)
 
     async def _accept(self, packed: list[Packed]) -> list[Commit]:
-        def check() -> list[Commit]:
-            return [unpack(commit) for commit in packed]
-
-        small = len(packed) <= _INLINE_COMMITS and sum(commit.size for commit in packed) <= limits.PUSH_BYTES
-        commits = check() if small else await trio.to_thread.run_sync(check)
+        commits = await paced(map(unpack, packed))
         if commits:
             await self._host.writer.accept(commits, self)
         return commits

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from hive_protocol import codec, limits
 from hive_protocol.commit import Class, Record, is_oversized
 from hive_protocol.errors import CommitFullError, InvalidEventError, MalformedError
-from hive_protocol.events import INDEX_BYTES, Event, Key, Setting
+from hive_protocol.events import INDEXES, Event, Key, Setting
 from hive_protocol.projections import VOCABULARIES
 from hive_protocol.registers import Write
 from hive_protocol.state import State
@@ -46,12 +46,12 @@ class Draft:
         index = len(self.events)
         if index == limits.COMMIT_EVENTS:
             raise self._full()
-        ref = index.to_bytes(INDEX_BYTES)
+        ref = INDEXES[index]
         if self._holds_settings:
             setting: Any = event
             key, latest = setting.key(self.author), self._latest[setting.table]
             if key in latest:
-                setting.replaces = (latest[key].to_bytes(INDEX_BYTES),)
+                setting.replaces = (INDEXES[latest[key]],)
             else:
                 register = self._state.tables[setting.table].get(key)
                 setting.replaces = tuple(register.live) if register else ()
@@ -64,7 +64,7 @@ class Draft:
         if index is None:
             return self._state.live(table, key)
         event: Any = self.events[index]
-        return [Write(index.to_bytes(INDEX_BYTES), 0, self.author, 0, event)]
+        return [Write(INDEXES[index], 0, self.author, 0, event)]
 
     def registers(self, table: str) -> Iterable[Key]:
         return self._latest[table].keys() | self._state.registers(table)

@@ -9,11 +9,12 @@ from typing import Annotated, Any, ClassVar
 import msgspec
 from msgspec import Meta, Struct
 
-from hive_protocol import codec
+from hive_protocol import codec, limits
 from hive_protocol.commit import Record
 from hive_protocol.errors import MalformedError
 
 INDEX_BYTES = 2
+INDEXES = tuple(index.to_bytes(INDEX_BYTES) for index in range(limits.COMMIT_EVENTS))
 
 Ref = Annotated[bytes, Meta(min_length=INDEX_BYTES, max_length=32 + INDEX_BYTES)]
 """An event's id (its commit's id, then its index), or the index alone within the same commit."""

@@ -39,12 +39,13 @@ class Register(Struct, Generic[S], array_like=True, gc=False):
     named: set[bytes] = field(default_factory=set)
     void: dict[bytes, list[bytes]] = field(default_factory=dict)
 
-    def count(self, write: Write[S]) -> None:
+    def count(self, write: Write[S], commit_id: bytes) -> None:
         live = self.live
         for ref in write.event.replaces:
-            if live.pop(ref, None) is None:
-                self._bury([write.resolve(ref)])
-        if write.id in self.named:
+            id = commit_id + ref if len(ref) == INDEX_BYTES else ref  # `resolve`, without the call
+            if live.pop(id, None) is None:
+                self._bury([id])
+        if self.named and write.id in self.named:
             self.named.remove(write.id)
         else:
             live[write.id] = write

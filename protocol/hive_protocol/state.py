@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from hive_protocol.events import INDEX_BYTES, Key, Unreadable
+from hive_protocol.events import INDEXES, Key, Unreadable
 from hive_protocol.graph import Stored
 from hive_protocol.membership import Role
 from hive_protocol.projections import SETTINGS, TABLES
@@ -23,7 +23,7 @@ class State:
         commit_id, author, time_ms = commit.id, commit.header.author, commit.header.time_ms
         events: list[Any] = SETTINGS.read(commit.records)
         is_admin = standing == "admin"
-        for index, event in enumerate(events):
+        for index, event in zip(INDEXES, events, strict=False):
             if type(event) is Unreadable:
                 if standing:
                     self._skip(event)
@@ -33,9 +33,9 @@ class State:
                 register = table[key]
             except KeyError:
                 register = table[key] = Register()
-            write = Write(commit_id + index.to_bytes(INDEX_BYTES), depth, author, time_ms, event)
+            write = Write(commit_id + index, depth, author, time_ms, event)
             if is_admin or (standing and not event.admin_only):
-                register.count(write)
+                register.count(write, commit_id)
             else:
                 register.discount(write)
 
