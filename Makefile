@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: test test-interop lint demo screenshot bench pins
+.PHONY: test test-interop lint demo soak screenshot bench pins
 
 test: $(READY)
 	$(BIN)/pytest -q -n auto
@@ -20,6 +20,9 @@ lint: $(READY)
 
 demo: $(READY)
 	PATH="$(CURDIR)/$(BIN):$$PATH" bash examples/demo.sh
+
+soak: $(READY)
+	$(BIN)/python -m tests.soak 15
 
 screenshot: $(READY)
 	$(BIN)/python -m tests.tui.screenshot docs/ui.svg

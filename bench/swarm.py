@@ -23,8 +23,9 @@ def run(scratch: Path, quick: bool) -> Iterator[Figure]:
         yield Figure(f"{DEVICES} daemons", None, "s")
         return
     words = [*ISOLATED, sys.executable, "-c", "import bench.swarm as s, sys; s.isolated(*sys.argv[1:])", scratch]
-    for line in subprocess.check_output(words, cwd=HERE.parent).splitlines():
-        yield Figure(*json.loads(line))
+    with subprocess.Popen(words, cwd=HERE.parent, stdout=subprocess.PIPE) as process:
+        yield from (Figure(*json.loads(line)) for line in process.stdout)
+    assert process.returncode == 0
 
 
 def isolated(scratch: str) -> None:
@@ -38,11 +39,11 @@ def isolated(scratch: str) -> None:
                 hub.down()
                 fill(hub.folder, history // 10, 10)
                 hub.status()
-                team.converged()
+                until(lambda: len({member.status()["digest"] for member in team.members}) == 1, 600)
                 seconds, sent = heal(team.members, f"tool-{history}")
                 title = f"{DEVICES} daemons as a {shape}, {history:,} events"
                 print(json.dumps(Figure(f"{title}: converged after", seconds, "s")))
-                print(json.dumps(Figure(f"{title}: traffic", sent / 1000, "kB")))
+                print(json.dumps(Figure(f"{title}: traffic", sent / 1000, "kB")), flush=True)
 
 
 def heal(members: list, tool: str) -> tuple[float, int]:

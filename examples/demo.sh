@@ -24,6 +24,7 @@ token=$(laptop invite --listen 127.0.0.1:0)
 desktop join "$token" --as desktop
 
 story "The laptop installs a server and denies one of its tools. Its token stays on the laptop."
+git init -q "$root/laptop"
 cat >"$root/laptop/server.json" <<'JSON'
 {"id": "git", "command": "mcp-server-git", "env": {"GIT_TOKEN": "not-for-the-team"}}
 JSON
@@ -47,3 +48,9 @@ story "When they meet again the stricter value wins, and the conflict shows."
 desktop sync
 desktop status
 desktop why git git_commit
+
+story "Calls go through the gateway: one works, and one is refused by the teammate's deny."
+desktop trust deny git git_checkout
+laptop sync
+laptop mcp call git git_status '{"repo_path": "."}'
+if laptop mcp call git git_checkout '{"repo_path": ".", "branch_name": "main"}'; then exit 1; fi

@@ -139,6 +139,6 @@ class Registry:
 
     async def call(self, name: str, caller: Caller, arguments: Mapping[str, Any]) -> object:
         if name not in self._commands:
-            restart = "if hive was upgraded, restart its daemon with `hive down`"
+            restart = "if hive was upgraded, replace its daemon with `hive up`"
             raise HiveError(f"there is no command {name}", nearest(name, self._commands, restart))
         return await self._commands[name](caller, arguments)

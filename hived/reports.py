@@ -78,6 +78,8 @@ class Status(TypedDict):
     device_name: str | None
     role: Role | None
     pid: int
+    version: str
+    outdated: bool
     socket: str
     listen: str | None
     events: int

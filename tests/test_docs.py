@@ -1,12 +1,44 @@
+"""The manual's examples are run as they stand."""
+
 import re
 import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from hived import client
+from tests.support.council import break_sum, cast
+from tests.support.git import git
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "protocol/README.md", *sorted(ROOT.glob("docs/*.md"))]
+PRELUDE = "$ hive init\n$ hive mcp add git -- uvx mcp-server-git\n$ hive mcp enable git\n"
+COMMAND = re.compile(r"^(\w*)\$ +(.*)\n((?:(?!\w*\$ ).*\n)*)", re.MULTILINE)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if "$ hive" in page.read_text()], ids=lambda page: page.name)
+def test_the_console_examples_run(page, team, tmp_path):
+    """The words of each line under a command must be in what it prints."""
+    (tmp_path / "agents/uvx").symlink_to("/usr/bin/env")
+    devices, text, known = {name: team.stranger(name) for name in ("laptop", "desktop")}, page.read_text(), {}
+    git(devices["laptop"].checkout, "init")
+    break_sum(devices["laptop"].checkout)
+    git(tmp_path, "clone", devices["laptop"].checkout, devices["desktop"].checkout)
+    cast()
+    blocks = re.findall(r"```(console|toml)\n(.*?)```", text, re.DOTALL)
+    for kind, block in [("console", PRELUDE)] * ("$ hive init" not in text) + blocks:
+        if kind == "toml":
+            (devices["laptop"].checkout / ".hive/config.toml").write_text(block)
+        for name, line, expected in COMMAND.findall(block):
+            device, line = devices[name or "laptop"], line.replace("0.0.0.0:7420", "127.0.0.1:0")
+            line = re.sub(r"\b(TOKEN|RUN)\b", lambda word: known[word[0]], line)
+            pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+            ran = subprocess.run(line, shell=True, cwd=device.checkout, env=device.env, **pipes)
+            assert ran.returncode == expected.startswith("error:"), (line, ran.stdout)
+            assert [word for word in expected.split() if word not in ran.stdout] == [], (line, ran.stdout)
+            for word, pattern in {"TOKEN": r"hive1\w+", "RUN": r"(?<=Started the run )\w+"}.items():
+                known |= {word: found for found in re.findall(pattern, ran.stdout)}
 
 
 def test_the_python_examples_run(laptop):
@@ -17,11 +49,17 @@ def test_the_python_examples_run(laptop):
 
 
 def test_the_public_api_is_documented_and_the_same_for_trio():
-    page, methods = ((ROOT / "docs/python.md").read_text(), {name for name in vars(client.Hive) if name[0] != "_"})
+    page, methods = (ROOT / "docs/python.md").read_text(), {name for name in vars(client.Hive) if name[0] != "_"}
     assert [name for name in [*client.__all__, *methods] if not re.search(rf"`{name}\b|{name}\(", page)] == []
     assert methods - set(vars(client.AsyncHive)) == {"close"}
 
 
 def test_links_lead_somewhere():
-    links = [(page, target) for page in PAGES for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text())]
-    assert links and [link for link in links if not (link[0].parent / link[1]).exists()] == []
+    links = [(page, *link) for page in PAGES for link in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)", page.read_text())]
+    for page, target, anchor in links:
+        path = page.parent / (target or page.name)
+        assert path.exists() and (not anchor or f"# {anchor.replace('-', ' ')}\n" in path.read_text().lower()), (
+            page,
+            target,
+        )
+    assert links

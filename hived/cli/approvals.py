@@ -5,7 +5,7 @@ import sys
 import click
 
 from hived import reports
-from hived.cli.options import reporting, workspace, yes_option
+from hived.cli.options import completing, reporting, workspace, yes_option
 from hived.cli.output import note, say, say_block, table
 from hived.client import ConfirmationError, Hive, HiveError
 
@@ -28,7 +28,7 @@ def _show(outcomes: dict[str, reports.Outcome]) -> None:
 
 
 @click.command()
-@click.argument("item", required=False)
+@click.argument("item", shell_complete=completing("approvals", "item"), required=False)
 @yes_option
 @reporting(_show)
 def approve(item: str | None, yes: bool) -> dict[str, reports.Outcome]:
@@ -67,7 +67,7 @@ def _rejected(outcome: reports.Outcome) -> None:
 
 
 @click.command()
-@click.argument("item")
+@click.argument("item", shell_complete=completing("approvals", "item"))
 @reporting(_rejected)
 def reject(item: str) -> reports.Outcome:
     """Refuse something that waits."""

@@ -7,12 +7,12 @@ from typing import Any
 import click
 
 from hived import reports
-from hived.cli.options import json_option, reporting, workspace
+from hived.cli.options import completing, json_option, reporting, workspace
 from hived.cli.output import emit, note, say, say_block, table
 from hived.client import DaemonGoneError, HiveError
 from hived.client.front import Front
 
-_run = click.argument("run_id", metavar="RUN")
+_run = click.argument("run_id", metavar="RUN", shell_complete=completing("council.list", "run_id"))
 
 
 @click.group()

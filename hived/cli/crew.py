@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from hived import reports
-from hived.cli.options import json_option, reporting, session_option, workspace
+from hived.cli.options import completing, json_option, reporting, session_option, workspace
 from hived.cli.output import emit, note, say, say_block, table, warn
 from hived.cli.sessions import enter
 from hived.client import HiveError
@@ -19,7 +19,7 @@ from hived.client.sources import read_file
 _LAYOUTS = ["tiled", "main-vertical", "main-horizontal", "even-horizontal", "even-vertical"]
 _harness = click.option("--harness", metavar="H", help="claude, codex or a profile.")
 _prompt = click.option("--prompt", default="", metavar="TEXT", help="Its first assignment.")
-_agent = click.argument("agent", metavar="A")
+_agent = click.argument("agent", metavar="A", shell_complete=completing("agent.list", "name"))
 
 
 @click.command()

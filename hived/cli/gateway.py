@@ -8,7 +8,7 @@ from typing import Any
 import click
 
 from hived import reports
-from hived.cli.options import STARTED_IN, json_option, reporting, session_option, workspace, yes_option
+from hived.cli.options import STARTED_IN, complete_server, json_option, reporting, session_option, workspace, yes_option
 from hived.cli.output import emit, note, say, say_block, table, warn
 from hived.client import ConfirmationError, HiveError
 from hived.client.desktop import browse
@@ -60,7 +60,7 @@ def tools(id: str | None) -> list[reports.Tool]:
 
 
 @click.command()
-@click.argument("id")
+@click.argument("id", shell_complete=complete_server)
 @click.argument("tool")
 @click.argument("arguments", metavar="[JSON]", default="{}")
 @json_option
@@ -89,7 +89,7 @@ def call(id: str, tool: str, arguments: str, as_json: bool) -> None:
 
 
 @click.command()
-@click.argument("id")
+@click.argument("id", shell_complete=complete_server)
 @click.option("-n", "last", default=200, metavar="N", help="How many lines.")
 @reporting(lambda lines: say_block("\n".join(lines) or "It has said nothing yet."))
 def logs(id: str, last: int) -> Any:
@@ -103,7 +103,7 @@ def _logged_in(outcome: reports.Outcome) -> None:
 
 
 @click.command()
-@click.argument("id")
+@click.argument("id", shell_complete=complete_server)
 @reporting(_logged_in)
 def login(id: str) -> Any:
     """Log in to a remote server with OAuth."""
@@ -115,7 +115,7 @@ def login(id: str) -> Any:
 
 
 @click.command()
-@click.argument("id")
+@click.argument("id", shell_complete=complete_server)
 @reporting(lambda outcome: say("Logged out." if outcome["changed"] else "You were not logged in."))
 def logout(id: str) -> Any:
     """Revoke and delete a server's tokens."""

@@ -3,7 +3,7 @@
 import click
 
 from hived import client, reports
-from hived.cli.options import confirmed, json_option, reporting, session_option, workspace, yes_option
+from hived.cli.options import complete_server, confirmed, json_option, reporting, session_option, workspace, yes_option
 from hived.cli.output import emit, say, table, warn
 from hived.client import HiveError
 from hived.wording import counted, local_time, short
@@ -56,7 +56,7 @@ def _explained(explanation: reports.Explanation) -> None:
 
 
 @click.command()
-@click.argument("server")
+@click.argument("server", shell_complete=complete_server)
 @click.argument("tool", required=False)
 @session_option
 @reporting(_explained)

@@ -3,6 +3,7 @@
 import functools
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any, TypeVar
 
 import click
@@ -10,14 +11,28 @@ import click
 from hived.cli.output import emit, say_block
 from hived.client import ConfirmationError, HiveError
 from hived.client.front import Front
+from hived.wording import plain
 
 T = TypeVar("T")
 
 STARTED_IN = "hive.started_in"
 """The key in click's `meta` of the folder that was current before `-C`."""
 
+
+def completing(command: str, key: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    """For `shell_complete`: one key of what a command lists. Pressing Tab starts no daemon."""
+
+    def complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+        with suppress(HiveError), Front() as hive:
+            return [plain(row[key]) for row in hive.poll(command) if row[key].startswith(typed)]
+        return []
+
+    return complete
+
+
+complete_server, complete_session = completing("mcp.list", "id"), completing("session.list", "name")
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
-session_option = click.option("--session", metavar="S", help="In this session only.")
+session_option = click.option("--session", metavar="S", shell_complete=complete_session, help="In this session only.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from hived.cli.examples import epilog
 from hived.cli.options import STARTED_IN
 from hived.cli.output import complain
 from hived.errors import HiveError
@@ -14,6 +15,7 @@ from hived.errors import HiveError
 # Each module is imported when one of its commands is asked for, which keeps start-up short.
 _SECTIONS = {
     "workspace": ("init", "link", "up", "down", "status"),
+    "care": ("doctor", "completion"),
     "ui": ("ui",),
     "team": ("invite", "join", "members", "peers", "sync"),
     "servers": ("mcp",),
@@ -28,6 +30,13 @@ _SECTIONS = {
 }
 
 
+def _finished(command: click.Command, *path: str) -> click.Command:
+    command.epilog = epilog(*path)
+    for name, child in command.commands.items() if isinstance(command, click.Group) else ():
+        _finished(child, *path, name)
+    return command
+
+
 class _Root(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [name for names in _SECTIONS.values() for name in names]
@@ -36,11 +45,13 @@ class _Root(click.Group):
         for module, names in _SECTIONS.items():
             if cmd_name in names:
                 command: click.Command = getattr(importlib.import_module(f"hived.cli.{module}"), cmd_name)
-                return command
+                return _finished(command, cmd_name)
         return None
 
 
-@click.group(cls=_Root, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(
+    cls=_Root, epilog=epilog(), context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
 @click.option(
     "-C",
     "folder",

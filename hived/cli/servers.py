@@ -9,7 +9,16 @@ import click
 
 from hived import reports
 from hived.cli import gateway
-from hived.cli.options import confirmed, json_option, pairs, reporting, session_option, workspace, yes_option
+from hived.cli.options import (
+    complete_server,
+    confirmed,
+    json_option,
+    pairs,
+    reporting,
+    session_option,
+    workspace,
+    yes_option,
+)
 from hived.cli.output import emit, note, say, table, warn
 
 _keep_local = click.option(
@@ -150,7 +159,7 @@ def _show_server(server: reports.Server) -> None:
 
 
 @mcp.command()
-@click.argument("id")
+@click.argument("id", shell_complete=complete_server)
 @reporting(_show_server)
 def show(id: str) -> reports.Server:
     """Show one server's definition."""
@@ -163,7 +172,7 @@ def _done(verb: str, outcome: reports.Outcome) -> None:
 
 
 @mcp.command()
-@click.argument("id")
+@click.argument("id", shell_complete=complete_server)
 @session_option
 @_local
 @yes_option
@@ -175,7 +184,7 @@ def enable(id: str, session: str | None, local: bool, yes: bool) -> reports.Outc
 
 
 @mcp.command()
-@click.argument("id")
+@click.argument("id", shell_complete=complete_server)
 @session_option
 @_local
 @reporting(lambda outcome: _done("disabled", outcome))
@@ -185,7 +194,7 @@ def disable(id: str, session: str | None, local: bool) -> reports.Outcome:
 
 
 @mcp.command()
-@click.argument("id")
+@click.argument("id", shell_complete=complete_server)
 @yes_option
 @reporting(lambda outcome: _done("removed", outcome))
 def remove(id: str, yes: bool) -> reports.Outcome:
@@ -195,7 +204,7 @@ def remove(id: str, yes: bool) -> reports.Outcome:
 
 
 @mcp.command()
-@click.argument("id")
+@click.argument("id", shell_complete=complete_server)
 @click.argument("command", nargs=-1, metavar="[-- COMMAND [ARG]...]")
 @env_option
 @click.option("--clear", is_flag=True, help="Go back to the team's definition.")

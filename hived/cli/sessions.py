@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from hived import reports
-from hived.cli.options import confirmed, json_option, reporting, workspace, yes_option
+from hived.cli.options import complete_session, confirmed, json_option, reporting, workspace, yes_option
 from hived.cli.output import emit, note, say, table
 from hived.client import HiveError
 from hived.client.desktop import tmux_client
@@ -113,7 +113,7 @@ def list_sessions(deleted: bool) -> Any:
 
 
 @session.command()
-@click.argument("name", metavar="S")
+@click.argument("name", metavar="S", shell_complete=complete_session)
 @reporting(enter)
 def attach(name: str) -> Any:
     """Attach to a session's tmux session, building it again if it has gone."""
@@ -126,7 +126,7 @@ def _changed(one: reports.Session) -> None:
 
 
 @session.command()
-@click.argument("old", metavar="S")
+@click.argument("old", metavar="S", shell_complete=complete_session)
 @click.argument("name")
 @reporting(_changed)
 def rename(old: str, name: str) -> Any:
@@ -135,7 +135,7 @@ def rename(old: str, name: str) -> Any:
 
 
 @session.command()
-@click.argument("name", metavar="S")
+@click.argument("name", metavar="S", shell_complete=complete_session)
 @_force
 @reporting(_changed)
 def recycle(name: str, force: bool) -> Any:
@@ -144,7 +144,7 @@ def recycle(name: str, force: bool) -> Any:
 
 
 @session.command()
-@click.argument("name", metavar="S")
+@click.argument("name", metavar="S", shell_complete=complete_session)
 @_force
 @reporting(_changed)
 def delete(name: str, force: bool) -> Any:
@@ -153,7 +153,7 @@ def delete(name: str, force: bool) -> Any:
 
 
 @session.command()
-@click.argument("name", metavar="S")
+@click.argument("name", metavar="S", shell_complete=complete_session)
 @reporting(_changed)
 def restore(name: str) -> Any:
     """Bring back a session from the rescue copy that --force made."""

@@ -5,7 +5,7 @@ import sys
 import click
 
 from hived import reports
-from hived.cli.options import json_option, reporting, session_option, workspace
+from hived.cli.options import complete_server, json_option, reporting, session_option, workspace
 from hived.cli.output import emit, note, say, table
 from hived.reports import Level
 
@@ -19,7 +19,7 @@ def trust() -> None:
 
 def _setter(level: Level | None, summary: str) -> None:
     @trust.command(level or "unset", help=f"{summary} TOOL may be '*'.")
-    @click.argument("server")
+    @click.argument("server", shell_complete=complete_server)
     @click.argument("tool")
     @session_option
     @click.option("--lock", is_flag=True, help="As an admin: a floor that no member can lift.")

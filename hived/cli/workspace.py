@@ -40,8 +40,11 @@ def link(name: str | None) -> reports.Status:
 @click.command()
 @reporting(lambda status: say(f"The daemon of {status['workspace_name']} is running as pid {status['pid']}."))
 def up() -> reports.Status:
-    """Start the daemon. Every other command does so too."""
-    return workspace().status()
+    """Start the daemon, or after an upgrade replace it."""
+    hive = workspace()
+    if hive.status()["outdated"]:
+        hive.down()
+    return hive.status()
 
 
 @click.command()

@@ -19,6 +19,7 @@ from hived.crew.turns import Turns
 from hived.crew.workers import Workers
 from hived.daemon.callers import Callers
 from hived.daemon.control import Control
+from hived.daemon.doctor import Doctor
 from hived.daemon.status import Status
 from hived.device.device import Device
 from hived.files.edits import Edits
@@ -95,9 +96,8 @@ class Features:
         network = Network(self._context, writer, device, tickets)
         self._peers, self._backups = Peers(network, device), Backups(writer, device.folder)
         self.registry.add(self._peers, Invites(tickets, self._peers, network, device), Members(writer, device))
-        self.registry.add(
-            Stream(writer), Why(writer), Undo(writer), self._backups, Verify(writer, device.folder, on_damage)
-        )
+        self._verify = Verify(writer, device.folder, on_damage)
+        self.registry.add(Stream(writer), Why(writer), Undo(writer), self._backups, self._verify)
         await self._nursery.start(network.run)
         await self._nursery.start(self._backups.merge_salvage)
         await self._nursery.start(self._peers.run)
@@ -141,7 +141,8 @@ class Features:
         self._desk.sources.append(self._consent.waiting)
         self.registry.add(self._health, self._catalog, self._switches, Trust(writer, servers, self._places.scope))
         self.registry.add(SecretCommands(servers, device), LoginCommands(servers, supervisor, self._nursery))
-        self.registry.add(Connecting(servers, device), Importing(self._catalog, servers, device.secrets))
+        self._connecting = Connecting(servers, device)
+        self.registry.add(self._connecting, Importing(self._catalog, servers, device.secrets))
         await self._nursery.start(supervisor.run)
 
     def _files(self) -> None:
@@ -157,7 +158,8 @@ class Features:
         mirror.generated["status.json"] = status.as_file
         mirror.generated["sessions.toml"] = self._listing.as_file
         self._desk.sources += [edits.waiting, proposals.waiting]
-        self.registry.add(status, self._desk)
+        doctor = Doctor(device, self._configs, self._known, self._connecting, self._peers, self._verify, status)
+        self.registry.add(status, doctor, self._desk)
         self._nursery.start_soon(mirror.run)
         self._nursery.start_soon(self._desk.run)
 

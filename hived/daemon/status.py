@@ -2,16 +2,19 @@
 
 import json
 import os
+from contextlib import suppress
+from pathlib import Path
 from typing import Annotated
 
 import trio
 from msgspec import Meta
 
 from hive_protocol.events import event_id, spell
-from hived import reports
+from hived import __version__, reports
 from hived.approvals.desk import Desk
 from hived.commands import Caller, Who, command
 from hived.device.device import Device
+from hived.device.paths import hive_words
 from hived.files.mirror import Mirror
 from hived.history.backups import Backups
 from hived.history.changes import conflicts
@@ -36,6 +39,7 @@ class Status:
         self._health = health
         self._desk = desk
         self._mirror = mirror
+        self._installed = _installation()
 
     async def as_file(self, caller: Caller) -> str:
         """`status.json`, which leaves out whatever changes with every event."""
@@ -72,6 +76,8 @@ class Status:
             device_name=own.name if own else None,
             role=own.role if own and not own.removal and not settings.dismissal else None,
             pid=os.getpid(),
+            version=__version__,
+            outdated=self._is_outdated(),
             socket=f"ipc://{self._device.folder.socket()}",
             listen=settings.listen,
             events=replica.graph.events,
@@ -85,6 +91,9 @@ class Status:
             unknown_kinds=dict(replica.unreadable()[0]),
             warnings=self._all_warnings(caller),
         )
+
+    def _is_outdated(self) -> bool:
+        return _installation() != self._installed
 
     def _all_warnings(self, caller: Caller) -> list[str]:
         return self._warnings() + self._peers.warnings() + self._backups.warnings() + self._mirror.warnings(caller)
@@ -103,6 +112,8 @@ class Status:
                     "wrote before it synced. Both sides are kept. If two machines hold that key, remove it "
                     "and invite each"
                 )
+        if self._is_outdated():
+            warnings.append("hive was upgraded after this daemon started; run `hive up` to replace it")
         skipped, required = replica.unreadable()
         if required:
             warnings.append(f"upgrade hive: tool calls are refused until it can read {', '.join(sorted(required))}")
@@ -125,3 +136,10 @@ class Status:
             trust=trust.report(past.state, past.membership),
             conflicts=conflicts(past),
         )
+
+
+def _installation() -> int | None:
+    """Installers write the command anew, even when the version number stays the same."""
+    with suppress(OSError):
+        return Path(hive_words()[0]).stat().st_mtime_ns
+    return None

@@ -164,7 +164,8 @@ class Peers:
                         nursery.start_soon(compare, transport)
                 if not unlevel and position == self._writer.log.position:
                     break
-                await trio.sleep(_POLL_S)
+                with trio.move_on_after(_POLL_S):
+                    await self._writer.changed(position)
         if unlevel:
             names = ", ".join(sorted(self._describe(transport)["name"] for transport in unlevel))
             raise HiveError(

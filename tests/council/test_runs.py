@@ -4,36 +4,28 @@ from pathlib import Path
 import pytest
 
 from tests.support.agents import diary
-from tests.support.council import BOTCH, CHECK, CONTRACT, FIX, MEASURED, break_sum, handoff
+from tests.support.council import (
+    BOTCH,
+    CHECK,
+    CONTRACT,
+    FAIL,
+    FIX,
+    MEASURED,
+    PASS,
+    break_sum,
+    cast,
+    forge,
+    hand,
+    handoff,
+)
 from tests.support.git import git
 from tests.support.mcp import Gateway, text, value
 from tests.support.team import is_alive, until
-
-RUN_CHECKS = ["call", "council_check", {"run_id": "RUN"}]
-
-
-def hand(role, **parts):
-    return ["call", "council_handoff", handoff(role, **parts)]
-
-
-def forge(line):
-    return [["sh", line], hand("forger")]
-
-
-PASS = [RUN_CHECKS, hand("sentinel", verdict="pass", findings=[MEASURED])]
-FAIL = [RUN_CHECKS, hand("sentinel", verdict="fail")]
 
 
 @pytest.fixture(autouse=True)
 def broken(laptop, origin):
     break_sum(laptop.checkout)
-
-
-def cast(**turns):
-    """Each role's turns, in order. The last is repeated."""
-    usual = {role: [[hand(role)]] for role in ("queen", "scout", "scribe")}
-    usual |= {"architect": [[hand("architect", scope=["sum.py"])]], "forger": [forge(FIX)], "sentinel": [PASS]}
-    (Path.home() / "council.json").write_text(json.dumps(usual | turns))
 
 
 def run(teammate, preset, code):

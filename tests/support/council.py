@@ -1,6 +1,8 @@
 """A repository with a failing test, and turns for the council's roles."""
 
+import json
 import sys
+from pathlib import Path
 
 from tests.support.git import commit
 
@@ -19,3 +21,25 @@ def break_sum(checkout):
 
 def handoff(role, run_id="RUN", **parts):
     return {"run_id": run_id, "role": role, "summary": f"The {role} is done.", "next_action": "Go on.", **parts}
+
+
+RUN_CHECKS = ["call", "council_check", {"run_id": "RUN"}]
+
+
+def hand(role, **parts):
+    return ["call", "council_handoff", handoff(role, **parts)]
+
+
+def forge(line):
+    return [["sh", line], hand("forger")]
+
+
+PASS = [RUN_CHECKS, hand("sentinel", verdict="pass", findings=[MEASURED])]
+FAIL = [RUN_CHECKS, hand("sentinel", verdict="fail")]
+
+
+def cast(**turns):
+    """Each role's turns, in order. The last is repeated."""
+    usual = {role: [[hand(role)]] for role in ("queen", "scout", "scribe")}
+    usual |= {"architect": [[hand("architect", scope=["sum.py"])]], "forger": [forge(FIX)], "sentinel": [PASS]}
+    (Path.home() / "council.json").write_text(json.dumps(usual | turns))

@@ -1,0 +1,93 @@
+"""The examples that end each `--help`. A command shows the lines that begin with its name."""
+
+EXAMPLES = """\
+hive init --name acme --as laptop
+hive link acme
+hive up
+hive down
+hive status --json
+hive doctor
+hive completion bash
+hive ui
+hive invite --listen 0.0.0.0:7420 --role member --expires 2h
+hive join TOKEN --as desktop
+hive members list
+hive members promote desktop --role admin
+hive members remove old-laptop --reason 'It was stolen'
+hive peers list
+hive peers listen 0.0.0.0:7420 --advertise hub.example.com:7420
+hive peers add 192.0.2.7:7420
+hive peers forget 192.0.2.7:7420
+hive sync --timeout 10
+hive mcp add git -- uvx mcp-server-git
+hive mcp enable git
+hive mcp call git git_status '{"repo_path": "."}'
+hive mcp add docs --url https://example.com/mcp --auth-token-env DOCS_TOKEN
+hive mcp install server.json
+hive mcp install owner/repo/server.json
+hive mcp import --list
+hive mcp list
+hive mcp show git
+hive mcp disable git --session fix-auth
+hive mcp remove git
+hive mcp override git -- /opt/bin/mcp-server-git
+hive mcp serve --http 127.0.0.1:7421
+hive mcp tools git
+hive mcp logs git -n 50
+hive mcp login linear
+hive mcp logout linear
+hive connect claude
+hive disconnect claude
+hive approvals
+hive approve server:git
+hive reject call:3
+hive trust deny git git_reset --lock
+hive trust ask git '*' --session fix-auth
+hive trust allow git git_log
+hive trust unset git git_log
+hive trust list
+hive secret set GITHUB_TOKEN --server github
+hive secret unset GITHUB_TOKEN --server github
+hive secret list
+hive session new fix-auth --prompt 'Fix the login redirect'
+hive session attach fix-auth
+hive session recycle fix-auth
+hive session list --all
+hive session rename fix-auth fix-login
+hive session delete fix-auth --force
+hive session restore fix-auth
+hive session prune
+hive lead --prompt 'Split the migration among three workers'
+hive agent spawn --name reviewer --read-only --prompt 'Review the last commit'
+hive agent send reviewer 'Now check its tests'
+hive agent wait reviewer --timeout 600
+hive agent list
+hive agent status reviewer
+hive agent output reviewer -n 100
+hive agent resume reviewer
+hive agent close reviewer
+hive spawn --target reviewer 'Is the retry loop safe?'
+hive todo add 'Fix the login redirect' --assignee desktop
+hive todo list --all
+hive todo done k3x9q2
+hive todo show k3x9q2
+hive todo update k3x9q2 --status doing --comment 'Found the cause'
+hive council run 'Fix the redirect' --criterion 'It keeps the query' --check 'make test'
+hive council review 7hq2mc
+hive council start 'Audit the login' --criterion 'No secret is logged' --preset audit
+hive council list
+hive council status 7hq2mc
+hive council cancel 7hq2mc
+hive log --follow --kind 'trust.*'
+hive why git git_reset
+hive conflicts
+hive undo 3fa9c2d1:0
+hive verify
+hive backup acme.backup
+hive restore acme.backup
+""".splitlines()
+
+
+def epilog(*path: str) -> str:
+    lines = [line for line in EXAMPLES if f"{line} ".startswith(" ".join(["hive", *path, ""]))]
+    return "\n  ".join(["\b\nFor example:", *lines[: 3 if path else 1]])

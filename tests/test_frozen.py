@@ -1,0 +1,70 @@
+"""What the first release stored, sent and offered. `tests/frozen/` is added to, and never regenerated."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from hive_protocol import codec, messages, sync
+from hive_protocol.commit import unpack
+from hive_protocol.memory import MemoryReplica
+from tests.protocol.test_vectors import conforms
+from tests.support.mcp import Gateway
+from tests.support.surface import public_names
+
+FROZEN = Path(__file__).parent / "frozen/v1"
+EXPECTED = json.loads((FROZEN / "expected.json").read_text())
+
+
+def holds(now, then):
+    """Maps may have gained keys."""
+    if isinstance(then, dict):
+        return all(holds(now[key], value) for key, value in then.items())
+    if isinstance(then, list):
+        return all(holds(*pair) for pair in zip(now, then, strict=True))
+    assert now == then
+    return True
+
+
+@pytest.fixture
+def thawed(team):
+    device = team.stranger("laptop")
+    shutil.copytree(FROZEN / "home", device.home)
+    for document in device.home.glob("workspaces/*/*.json"):
+        document.write_text(document.read_text().replace("/srv/acme", str(device.home.parent.parent)))
+    (device.checkout / ".hive").mkdir()
+    shutil.copy(FROZEN / "config.toml", device.checkout / ".hive")
+    device.run("link")
+    return device
+
+
+def test_a_stored_workspace_opens_whole(thawed):
+    for words, then in EXPECTED["reports"].items():
+        assert holds(thawed.json(*words.split()), then), words
+    assert holds([vars(event) for event in thawed.events(activity=True)][: len(EXPECTED["events"])], EXPECTED["events"])
+    assert thawed.verify()["ok"] and thawed.set_trust("git", "git_log", "ask")["changed"]
+
+
+def test_a_backup_restores(team):
+    device = team.stranger("new")
+    device.run("restore", FROZEN / "backup", "--recovery-key", FROZEN / "recovery.key")
+    assert holds(device.trust_list(), EXPECTED["reports"]["trust list"])
+
+
+def test_a_recorded_exchange_is_understood_and_answered():
+    tips, want, page = (messages.decode(bytes.fromhex(line)) for line in (FROZEN / "exchange.hex").read_text().split())
+    replica = MemoryReplica(bytes.fromhex(EXPECTED["workspace"]))
+    exchange, commits = sync.Exchange(replica), [unpack(packed) for packed in page.commits]
+    exchange.on_tips(tips)
+    assert exchange.is_behind()
+    exchange.after_page(page, replica.accept(commits))
+    assert exchange.is_level() and not replica.unreadable()[0] and sync.answer(replica, want).commits == page.commits
+    assert all(conforms("event", codec.encode(record)) for commit in commits for record in commit.records)
+
+
+def test_every_public_name_is_still_offered(laptop):
+    now, then = public_names(Gateway(laptop)), json.loads((FROZEN / "names.json").read_text())
+    for kind, names in then.items():
+        assert [(name, part) for name, parts in names.items() for part in parts if part not in now[kind][name]] == []
+        assert names.keys() <= now[kind].keys()
