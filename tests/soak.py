@@ -96,9 +96,7 @@ def soak(team, seconds):
     early, late = (
         [*map(statistics.median, zip(*part, strict=True))] for part in (samples[quarter:][:quarter], samples[-quarter:])
     )
-    print(
-        f"the hub, in the second and last quarter: {early[0]:.1f} and {late[0]:.1f} MB, {early[1]} and {late[1]} descriptors"
-    )
+    print(f"hub, second and last quarter: {early[0]:.1f} and {late[0]:.1f} MB, {early[1]} and {late[1]} descriptors")
     assert late[0] - early[0] < GROWTH_MB and late[1] - early[1] < GROWTH_DESCRIPTORS
 
 

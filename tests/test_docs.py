@@ -14,6 +14,7 @@ from tests.support.git import git
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "protocol/README.md", *sorted(ROOT.glob("docs/*.md"))]
 PRELUDE = "$ hive init\n$ hive mcp add git -- uvx mcp-server-git\n$ hive mcp enable git\n"
+PLACEHOLDERS = {"TOKEN": r"hive1\w+", "RUN": r"Started the run (\w+)"}
 COMMAND = re.compile(r"^(\w*)\$ +(.*)\n((?:(?!\w*\$ ).*\n)*)", re.MULTILINE)
 
 
@@ -21,7 +22,7 @@ COMMAND = re.compile(r"^(\w*)\$ +(.*)\n((?:(?!\w*\$ ).*\n)*)", re.MULTILINE)
 def test_the_console_examples_run(page, team, tmp_path):
     """The words of each line under a command must be in what it prints."""
     (tmp_path / "agents/uvx").symlink_to("/usr/bin/env")
-    devices, text, known = {name: team.stranger(name) for name in ("laptop", "desktop")}, page.read_text(), {}
+    devices, text, said = {name: team.stranger(name) for name in ("laptop", "desktop")}, page.read_text(), []
     git(devices["laptop"].checkout, "init")
     break_sum(devices["laptop"].checkout)
     git(tmp_path, "clone", devices["laptop"].checkout, devices["desktop"].checkout)
@@ -32,13 +33,12 @@ def test_the_console_examples_run(page, team, tmp_path):
             (devices["laptop"].checkout / ".hive/config.toml").write_text(block)
         for name, line, expected in COMMAND.findall(block):
             device, line = devices[name or "laptop"], line.replace("0.0.0.0:7420", "127.0.0.1:0")
-            line = re.sub(r"\b(TOKEN|RUN)\b", lambda word: known[word[0]], line)
+            line = re.sub(r"\b(TOKEN|RUN)\b", lambda word: re.findall(PLACEHOLDERS[word[0]], "".join(said))[-1], line)
             pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
             ran = subprocess.run(line, shell=True, cwd=device.checkout, env=device.env, **pipes)
             assert ran.returncode == expected.startswith("error:"), (line, ran.stdout)
             assert [word for word in expected.split() if word not in ran.stdout] == [], (line, ran.stdout)
-            for word, pattern in {"TOKEN": r"hive1\w+", "RUN": r"(?<=Started the run )\w+"}.items():
-                known |= {word: found for found in re.findall(pattern, ran.stdout)}
+            said.append(ran.stdout)
 
 
 def test_the_python_examples_run(laptop):
