@@ -13,11 +13,11 @@ from hive_protocol.errors import MalformedError
 from hive_protocol.messages import Bye, Join, Message, Page, Push, Tips, Verdict, Want
 from hived.errors import HiveError
 from hived.log.writer import Writer, paced
+from hived.net.turns import PullTurns
 
 HEARTBEAT_S = 5.0
 SILENCE_S = 20.0
 CATCH_UP_S = 0.05
-PULL_TURN_S = 0.5
 INBOX_BYTES = 2 * limits.MESSAGE_BYTES
 INBOX_MESSAGES = 1024
 
@@ -27,7 +27,7 @@ class Host(Protocol):
 
     writer: Writer
     own_key: bytes
-    pull_turn: trio.Lock
+    pulls: PullTurns
 
     def tips(self) -> Tips: ...
 
@@ -55,6 +55,7 @@ class Link:
         self._asks = itertools.count(1)
         self._echo = 0
         self._arrived, self._behind, self._paged, self._stale, self._echoed = (trio.Event() for _ in range(5))
+        self._page_arrived = trio.Event()
 
     @property
     def is_up(self) -> bool:
@@ -176,6 +177,7 @@ class Link:
             case Page() | Push() if self._host.writer.failure:
                 pass  # the disk is full, and the peer can still read from us
             case Page():
+                self._page_arrived.set()
                 self.exchange.after_page(message, await self._accept(message.commits))
                 self._paged.set()
                 if not self.exchange.is_behind():
@@ -195,15 +197,14 @@ class Link:
         while True:
             await self._behind.wait()
             self._behind = trio.Event()
-            # Links take turns, or a newcomer would fetch each page from every peer. A slow one
-            # loses its turn but keeps waiting, so it holds up nobody.
-            async with self._host.pull_turn:
+            async with self._host.pulls.turn:
                 if self._host.writer.failure or not self.exchange.is_behind():
                     continue
-                self._paged = trio.Event()
+                self._page_arrived, self._paged = trio.Event(), trio.Event()
                 self.send(self.exchange.want())
-                with trio.move_on_after(PULL_TURN_S):
-                    await self._paged.wait()
+                if await self._host.pulls.wait_for(self._page_arrived):
+                    with trio.move_on_after(SILENCE_S):
+                        await self._paged.wait()
             with trio.move_on_after(SILENCE_S):
                 await self._paged.wait()
 

@@ -19,6 +19,7 @@ from hived.net.link import Link
 from hived.net.listener import Listener, Reply
 from hived.net.roster import Roster
 from hived.net.sockets import Context
+from hived.net.turns import PullTurns
 
 logger = logging.getLogger(__name__)
 
@@ -38,7 +39,7 @@ class Network:
     def __init__(self, context: Context, writer: Writer, device: Device, issuer: Issuer) -> None:
         self.writer = writer
         self.own_key = device.identity.key
-        self.pull_turn = trio.Lock()
+        self.pulls = PullTurns()
         self.roster = Roster(writer.replica, device)
         self.links: list[Link] = []
         self.reasons: dict[bytes, str] = {}
