@@ -116,7 +116,8 @@ class Command:
         try:
             checked = msgspec.convert(arguments, self.shape, builtin_types=(bytes,))
         except msgspec.ValidationError as error:
-            raise HiveError(f"bad arguments for {self.name}: {error}", "correct them and try again") from error
+            cause = str(error).replace("Expected `str` matching regex '\\\\S'", "it is empty").replace("`$.", "`")
+            raise HiveError(f"bad arguments for {self.name}: {cause}", "correct them and try again") from error
         try:
             return await self.handler(caller, **msgspec.structs.asdict(checked))
         except ExceptionGroup as group:

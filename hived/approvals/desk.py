@@ -78,7 +78,7 @@ class Desk:
     def _find(self, caller: Caller, item: str) -> Waiting:
         waiting = self._all(caller)
         found = [one for one in waiting if one.item == item]
-        found = found or [one for one in waiting if one.item.lower() == item.lower()]
+        found = found or [one for one in waiting if one.item.lower() in (item.lower(), f"server:{item.lower()}")]
         if len(found) > 1:
             raise HiveError(f"more than one {item} waits", "run this in the project that you mean")
         if not found:

@@ -66,8 +66,10 @@ def run(detach: bool, as_json: bool, **contract: object) -> None:
         emit(now)
     elif now["review"]:
         say_block(now["review"].rstrip())
+    where = f"its work is in `hive session attach {now['session']}`"
     if now["status"] not in ("running", "complete"):
-        raise HiveError(f"the run ended {now['status']}", f"its work is in `hive session attach {now['session']}`")
+        raise HiveError(f"the run ended {now['status']}", where)
+    say(f"note: {where}", err=True)
 
 
 def _follow(hive: Front, now: reports.Run) -> reports.Run:

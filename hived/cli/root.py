@@ -1,6 +1,7 @@
 """The top of the command tree, and the one place where errors become messages."""
 
 import importlib
+import io
 import os
 import sys
 from pathlib import Path
@@ -63,12 +64,17 @@ class _Root(click.Group):
 @click.pass_context
 def hive(context: click.Context, folder: Path | None) -> None:
     """One signed log for a team's MCP servers, tool trust and agents."""
-    context.meta[STARTED_IN] = Path.cwd()
+    try:
+        context.meta[STARTED_IN] = Path.cwd()
+    except FileNotFoundError:
+        raise HiveError("the current folder has been deleted", "go back to your checkout") from None
     if folder:
         os.chdir(folder)
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as stderr does, for a terminal that is not UTF-8
     try:
         code = hive.main(prog_name="hive", standalone_mode=False)
         sys.stdout.flush()

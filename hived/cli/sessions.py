@@ -45,7 +45,7 @@ def _progress(hive: Front, name: str) -> Iterator[None]:
                 # Each step once, unless a terminal can redraw it.
                 if line and sys.stderr.isatty():
                     click.echo(f"\r\x1b[K{''.join(filter(str.isprintable, line))[:78]}", nl=False, err=True)
-                elif line and line.partition(":")[0] != shown.partition(":")[0]:
+                elif " " in line and line.partition(":")[0] != shown.partition(":")[0]:
                     say(line, err=True)
                 shown = line
 

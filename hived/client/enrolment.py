@@ -96,6 +96,11 @@ def restore(
     with closing(Channel(*locate(checkout, folder.home))) as channel:
         restored: reports.Restored = channel.call("restore", {"path": str(file)})
     restored["added"] += recovered
+    if recovered:
+        restored["warnings"].append(
+            "this device is now an admin, which other members do not know yet; to sync with any that are left, "
+            "run `hive backup FILE` here, and `hive restore FILE` on one of them"
+        )
     return restored
 
 

@@ -102,9 +102,7 @@ class Driver:
                 return await self._dismiss(run.id)
             message = f"No handoff of yours was accepted. {chamber.sittings[run.id].refusal} Call council_handoff."
         cause = chamber.sittings[run.id].refusal or f"{role} made no handoff"
-        raise HiveError(
-            f"after {ATTEMPTS} turns, {cause}", f"see the work with `hive session attach {run.start.session}`"
-        )
+        raise HiveError(f"after {ATTEMPTS} turns, {cause}", f"see the work: hive session attach {run.start.session}")
 
     async def _dismiss(self, id: str) -> None:
         await self._fleet.roster.close([r for r in self._fleet.roster.all() if r.owner == id and not r.is_closed])

@@ -17,7 +17,7 @@ from hived.device.secrets import Secrets
 from hived.errors import HiveError
 from hived.log.feed import iso_time
 from hived.log.writer import Writer
-from hived.sessions.git import remote_of, without_credentials
+from hived.sessions.git import attempt, remote_of, without_credentials
 from hived.wording import printable
 
 Title = Annotated[str, Meta(pattern=r"\S", max_length=500)]
@@ -135,9 +135,14 @@ class Todos:
 
 async def _label(project: Path | None) -> str:
     """The same for each teammate's checkout of a repository, whether they cloned it over ssh or https."""
-    url = without_credentials((await remote_of(project) if project else None) or "")
+    if project is None:
+        return ""
+    url = without_credentials(await remote_of(project) or "")
     hosted = re.fullmatch(r"(?:\w+://)?(?:[^@/]+@)?([\w.-]+)(?::\d+)?[:/]/?(.+?)(?:\.git)?/?", url)
-    return f"{hosted[1]}/{hosted[2]}".lower() if hosted and ":" in url and not url.startswith("file:") else ""
+    if hosted and ":" in url and not url.startswith("file:"):
+        return f"{hosted[1]}/{hosted[2]}".lower()
+    # A path differs between machines, but the first commit does not.
+    return (await attempt(project, "rev-list", "--first-parent", "--max-parents=0", "HEAD") or "")[:12]
 
 
 def _is_of(todo: reports.Todo, project: str) -> bool:

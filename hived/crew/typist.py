@@ -106,7 +106,7 @@ class Typist:
         with trio.move_on_after(CONFIRM_S):
             while True:
                 await self._fleet.watch.look([record])
-                if holds():
-                    return True
+                if holds() or self._fleet.watch.of(record).state in ("exited", "not-found"):
+                    return holds()
                 await trio.sleep(GLANCE_S)
         return False

@@ -233,7 +233,10 @@ class Workers:
             projects = self._device.projects()
             found = [path for path in projects if project_id in (path.name, str(path))]
             if len(found) != 1:
-                raise HiveError(f"{project_id} names no one project", f"use one of: {', '.join(map(str, projects))}")
+                raise HiveError(
+                    f"{project_id} is not the name of exactly one linked project",
+                    f"use one of: {', '.join(map(str, projects))}",
+                )
             there = caller if found[0] == caller.project else Caller(found[0], agent=caller.agent)
         if session:
             own = self._places.mine(session, "active")

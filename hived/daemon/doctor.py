@@ -70,8 +70,11 @@ class Doctor:
             *(damage or [_ok("log", f"{counted(verified['events'], 'event')} verified")]),
             *(list(self._unusable(caller, status)) or [_ok("servers", "no enabled server lacks anything")]),
             *(list(self._bypasses(caller)) or [_ok("clients", "none bypasses the gateway")]),
-            *map(_reachability, status["peers"]),
-            *(_found("status", *_parts(warning)) for warning in status["warnings"]),
+            *map(_reachability, status["peers"] if status["role"] else ()),
+            *(
+                _found("status", *_parts(text), "warning" if status["role"] else "problem")
+                for text in status["warnings"]
+            ),
         ]
 
     def _agents(self, caller: Caller) -> Findings:

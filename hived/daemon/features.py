@@ -139,7 +139,9 @@ class Features:
         self._catalog = Catalog(writer, servers, supervisor, self._health)
         self._switches = Switches(writer, servers, supervisor, self._consent, self._places.scope)
         self._desk.sources.append(self._consent.waiting)
-        self.registry.add(self._health, self._catalog, self._switches, Trust(writer, servers, self._places.scope))
+        self.registry.add(
+            self._health, self._catalog, self._switches, Trust(writer, servers, supervisor.pins, self._places.scope)
+        )
         self.registry.add(SecretCommands(servers, device), LoginCommands(servers, supervisor, self._nursery))
         self._connecting = Connecting(servers, device)
         self.registry.add(self._connecting, Importing(self._catalog, servers, device.secrets))

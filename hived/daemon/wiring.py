@@ -46,6 +46,7 @@ class Daemon:
                         features.registry.add(self)
                         await features.start(self._on_damage)
                         gc.freeze()  # or each full collection walks every module, which stalls calls for 30 ms
+                        gc.set_threshold(20_000)  # a page of commits is thousands of short-lived maps
                         ready()
                         await self._stopping.wait()
                         nursery.cancel_scope.cancel()

@@ -58,15 +58,18 @@ def locate(start: Path, home: Home) -> Location:
     hubs = [folder for folder in home.workspaces() if _settings(folder).get("hub")]
     if len(hubs) == 1:
         return Location(hubs[0], None)
-    raise HiveError(
-        f"{start} is not in a hive workspace",
-        "run `hive init` to start one, `hive join TOKEN` to join one, or `hive link` to use one of yours",
-    )
+    own = ", ".join(names_of(home).values())
+    hint = f"`hive link` adds it to yours ({own}); otherwise " * bool(own)
+    raise HiveError(f"{start} is not in a hive workspace", f"{hint}run `hive init` to start one, or `hive join TOKEN`")
+
+
+def names_of(home: Home) -> dict[Folder, str]:
+    return {folder: str(_settings(folder).get("name", "")) for folder in home.workspaces()}
 
 
 def by_name(home: Home, wanted: str | None) -> Folder:
     """One of this device's workspaces, by its name or the start of its id, or else the only one."""
-    names = {folder: str(_settings(folder).get("name", "")) for folder in home.workspaces()}
+    names = names_of(home)
     if not names:
         raise HiveError("this device is in no workspace", "run `hive init` or `hive join TOKEN`")
     found = [

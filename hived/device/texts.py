@@ -67,8 +67,9 @@ def parse_json(text: str, source: object) -> Any:
     def unique(pairs: Any) -> dict[str, Any]:
         table: dict[str, Any] = {}
         for key, value in pairs:
-            if table.setdefault(key, value) != value and not key.startswith(("//", "#", "_")):
+            if key in table and table[key] != value and not key.startswith(("//", "#", "_")):
                 raise ParseError(source, None, f'"{key}" is given twice, with different values', "keep one")
+            table[key] = value
         return table
 
     if not text.strip():

@@ -1,5 +1,6 @@
 """Starting a workspace, or a device for one of which only a backup and the recovery key are left."""
 
+import shlex
 import shutil
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from hive_protocol.membership import MemberAdmitted
 from hive_protocol.replica import found
 from hived import reports
 from hived.device import keys
+from hived.device.checkout import names_of
 from hived.device.documents import Document
 from hived.device.paths import Folder, Home
 from hived.device.settings import Settings
@@ -27,6 +29,9 @@ def init(home: Home, checkout: Path | None, name: str | None, device_name: str |
     device_name = names.device_name(device_name)
     if checkout:
         project.require_free(checkout, None)
+    if name.lower() in (taken.lower() for taken in names_of(home).values()):
+        hint = f"`hive link {shlex.quote(name)}` adds this folder to it; for a new team, give another --name"
+        raise HiveError(f"this device is already in a workspace called {name}", hint)
     recovery_seed, device_seed = keys.new_seed(), keys.new_seed()
     first = found(Identity(recovery_seed), Identity(device_seed), name, device_name, now_ms())
     folder = home.folder(first.id.hex())
@@ -37,7 +42,7 @@ def init(home: Home, checkout: Path | None, name: str | None, device_name: str |
     keys.save(folder.key, device_seed, DEVICE_KEY)
     with Log.open(folder) as log:
         log.accept([first])
-    _settle(folder, checkout, name)
+    _settle(folder, checkout, name, is_first=True)
     return reports.Founded(
         workspace=folder.workspace, workspace_name=name, device_name=device_name, recovery_key=str(recovery_key)
     )
@@ -74,8 +79,8 @@ def recover(folder: Folder, checkout: Path | None, backup: Path, recovery_key: P
     return added
 
 
-def _settle(folder: Folder, checkout: Path | None, name: str) -> None:
+def _settle(folder: Folder, checkout: Path | None, name: str, *, is_first: bool = False) -> None:
     with Document(folder.settings, Settings).edit() as settings:
         settings.name, settings.hub = name, checkout is None
     if checkout:
-        project.mark(checkout, folder.workspace)
+        project.mark(checkout, folder.workspace, is_first=is_first)

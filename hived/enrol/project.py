@@ -7,7 +7,8 @@ from hived.device.checkout import MARKER, marked_workspace
 from hived.device.documents import write_atomically
 from hived.errors import HiveError
 
-_IGNORED = "# hive generates all but these.\n*\n!.gitignore\n!config.toml\n!workspace\n"
+_IGNORED = "# hive generates all but these.\n*\n!config.toml\n"
+_FOUNDERS_OWN = "!.gitignore\n!workspace\n"
 
 
 def require_free(project: Path, workspace: str | None) -> None:
@@ -22,14 +23,13 @@ def require_free(project: Path, workspace: str | None) -> None:
     (project / MARKER).parent.mkdir(exist_ok=True)
 
 
-def mark(project: Path, workspace: str) -> None:
+def mark(project: Path, workspace: str, *, is_first: bool = False) -> None:
+    """Only the first checkout gets files to commit: `git pull` refuses to overwrite one that is merely untracked."""
     require_free(project, workspace)
     folder = (project / MARKER).parent
-    starting = {
-        ".gitignore": _IGNORED.encode(),
-        "config.toml": files(__package__).joinpath("config.toml").read_bytes(),
-        MARKER.name: f"{workspace}\n".encode(),
-    }
+    starting = {".gitignore": (_IGNORED + _FOUNDERS_OWN * is_first).encode(), MARKER.name: f"{workspace}\n".encode()}
+    if is_first:
+        starting["config.toml"] = files(__package__).joinpath("config.toml").read_bytes()
     for name, content in starting.items():
         if not (folder / name).exists():
             write_atomically(folder / name, content, 0o644)

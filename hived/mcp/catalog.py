@@ -105,7 +105,10 @@ class Catalog:
             old = {id: write.event.definition for id, write in writes.items() if write}
             results = _compare(old, definitions, yes)
             for id, result in results.items():
-                if result != "unchanged":
+                rivals = (getattr(w.event, "definition", None) for w in draft.live(McpInstalled.table, (id,)))
+                if result == "unchanged" and any(rival != definitions[id] for rival in rivals):
+                    results[id] = "replaced"  # which settles a conflict
+                if results[id] != "unchanged":
                     draft.append(McpInstalled(id, definitions[id]))
             return results
 

@@ -9,15 +9,17 @@ from hive_protocol.projections.trust import EVERY_TOOL, STRICTNESS, Level, Trust
 from hive_protocol.registers import View
 from hived import reports
 from hived.commands import Caller, Who, command
-from hived.errors import HiveError
+from hived.errors import HiveError, nearest
 from hived.log.writer import Writer
 from hived.mcp.catalog import installed
+from hived.mcp.pins import Pins
 from hived.mcp.servers import Servers
 
 
 class Trust:
-    def __init__(self, writer: Writer, servers: Servers, scope: Callable[[str | None], str | None]) -> None:
+    def __init__(self, writer: Writer, servers: Servers, pins: Pins, scope: Callable[[str | None], str | None]) -> None:
         self._servers = servers
+        self._pins = pins
         self._scope = scope
         self._writer = writer
         self._replica = writer.replica
@@ -36,11 +38,12 @@ class Trust:
         if lock:
             self._writer.require_admin("set or lift a lock")
         require_tool_name(tool)
-        session = self._scope(session)
+        session, doubts = self._scope(session), self._doubts(server, tool) if level else []
         if caller.agent and (lock or level in ("allow", None) or self._is_wider(server, tool, session, level)):
             raise HiveError("an agent can only narrow trust", "ask your user to do it in their own terminal")
         if server in self._servers.personal.value.servers:
-            return self._set_here(server, tool, level, is_shared=lock or bool(session))
+            outcome = self._set_here(server, tool, level, is_shared=lock or bool(session))
+            return outcome | {"notes": doubts + outcome["notes"]}
         event = (TrustLocked if lock else TrustChanged)(server, tool, session, level)
 
         def set_trust(draft: Draft) -> reports.Outcome:
@@ -50,9 +53,19 @@ class Trust:
             # Written even if nothing changes here: it may settle a conflict, or win a later merge.
             draft.append(event)
             changed = (before.event.level if before else None) != level
-            return reports.Outcome(changed=changed, notes=self._notes(draft, event))
+            return reports.Outcome(changed=changed, notes=doubts + self._notes(draft, event))
 
         return await self._writer.append(set_trust)
+
+    def _doubts(self, server: str, tool: str) -> list[str]:
+        """A name that the server does not offer may be a later version's, but is more often a slip."""
+        known = self._pins.of(server) or {}
+        if tool == EVERY_TOOL or tool in known:
+            return []
+        if (own := tool.removeprefix(f"{server}__")) != tool:
+            raise HiveError(f"{tool} is the gateway's name for a tool", f"give the server's own: {own}")
+        hint = nearest(tool, known, f"see `hive mcp tools {server}`")
+        return [f"{server} offers no tool {tool}, so this has no effect yet: {hint}"] if known else []
 
     def _is_wider(self, server: str, tool: str, session: str | None, level: Level | None) -> bool:
         now = self._servers.level(self._servers.get(server), tool, session)

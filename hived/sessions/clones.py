@@ -73,6 +73,8 @@ class Clones:
         source.rename(target)
         if session.strategy == "worktree":
             await attempt(self._bare(url), "worktree", "repair", str(target))
+        elif (target / ".git/worktrees").is_dir():  # someone's own, which point at the old place
+            await attempt(target, "worktree", "repair")
 
     async def remove(self, path: Path, url: str, branch: str | None) -> None:
         """`branch` is a worktree's own, which holds nothing that is not on the remote."""

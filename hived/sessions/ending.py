@@ -65,10 +65,10 @@ class Ending:
         self._writer.rehearse(lambda draft: None)
         async with places.holding(session.id, session.name):
             if (work := await self._work(own)) and not force:
+                saving = "commit and push, or " * (own.state == "active")
                 raise HiveError(
                     f"the session {session.name} has {'; '.join(work)}",
-                    f"commit and push, or run `hive session {verb} {session.id} --force`; "
-                    "`hive session restore` can undo that",
+                    f"{saving}run `hive session {verb} {session.id} --force`; `hive session restore` can undo that",
                 )
             with trio.CancelScope(shield=True):
                 await self._windows.end(session.id)
@@ -145,7 +145,11 @@ class Ending:
                 places.put({id: replace(own.place, folder=folder, slug=slug, port=places.free_port(), is_spare=False)})
                 await self._writer.append(lambda draft: draft.append(SessionRestored(restored)))
                 await self._clones.move(restored, own.place.url, places.rescue(id), places.clones / folder)
-        return await self._listing.one(id, [f"`hive session attach {id}` opens it"])
+        path = places.clones / folder
+        await self._listing.inspect()
+        return await self._listing.one(
+            id, [f"its files are in {path}" if damage(path) else f"`hive session attach {id}` opens it"]
+        )
 
     @command("session.prune")
     async def prune(self, caller: Caller, *, rescues: bool = False, yes: bool = False) -> reports.Outcome:

@@ -18,9 +18,8 @@ def digest(path: Path) -> str:
 
 async def unsaved(session: Session, place: Place, path: Path) -> list[str]:
     """A phrase for each kind that there is. Raises GitError if the repository cannot say."""
-    files = [
-        name for name in await _files(path) if name not in place.copied or place.copied[name] != digest(path / name)
-    ]
+    files = [name for name in await _files(path) if name not in place.copied]
+    files += [name for name, copied in place.copied.items() if digest(path / name) not in (copied, "")]
     stashes = (await git(path, "stash", "list", "--format=%gs")).splitlines()
     tips = ["--exclude=refs/stash", "--all"]
     if session.strategy == "worktree":
@@ -56,7 +55,13 @@ async def tagged_only(path: Path) -> tuple[str, ...]:
 
 async def _files(path: Path) -> list[str]:
     flags = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=none")
-    return [entry[3:] for entry in (await git(path, "status", *flags)).split("\0") if entry]
+    files = [entry[3:] for entry in (await git(path, "status", *flags)).split("\0") if entry]
+    # Status passes over what is marked assume-unchanged or skip-worktree.
+    listing = await git(path, "ls-files", "-z", "-v", "--stage")
+    for stored, name in re.findall(r"(?:^|\0)[Ssh] 100\d+ (\w+) \d\t([^\0]+)", listing):
+        if (path / name).is_file() and await git(path, "hash-object", "--", name) != stored:
+            files.append(name)
+    return files
 
 
 async def _commits(path: Path, tips: list[str], known: tuple[str, ...]) -> list[str]:

@@ -65,7 +65,7 @@ class Tools(View[Item]):
         server = subject.server
         if subject.tool != "*":
             return sheet(f"{server['id']} {subject.tool}", subject.description)
-        log = "\n".join(await self.daemon.read("mcp.logs", id=server["id"], last=LOG_LINES))
+        log = "\n".join(reversed(await self.daemon.read("mcp.logs", id=server["id"], last=LOG_LINES)))
         fields = {server["transport"]: server["target"], "installed_by": server["installed_by"]}
         return sheet(server["id"], line(server["reason"], "yellow"), block(log), **fields)
 

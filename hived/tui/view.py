@@ -91,8 +91,12 @@ class View(Container, Generic[T]):
         if [row[:2] for row in rows] != [row[:2] for row in before]:
             place = keys.index(current.key) if current and current.key in keys else self.list.cursor_row
             scrolled = self.list.scroll_y
-            self.list.clear(columns=True).add_columns(*self.COLUMNS)
-            self.list.add_rows([cell if isinstance(cell, Text) else line(cell) for cell in row.cells] for row in rows)
+            cells = [[cell if isinstance(cell, Text) else line(cell) for cell in row.cells] for row in rows]
+            self.list.clear(columns=True)
+            for number, title in enumerate(self.COLUMNS):  # the table would first draw them as wide as their titles
+                widths = (row[number].cell_len for row in cells if number < len(row))
+                self.list.add_column(title, width=max([len(title), *widths]))
+            self.list.add_rows(cells)
             self.list.scroll_y = self.list.scroll_target_y = scrolled
             self.list.move_cursor(row=place)
         self.set_class(not rows, "empty")

@@ -5,6 +5,7 @@ import pytest
 
 from hived.client import HiveError
 from tests.support.agents import diary, do, reaches, tmux
+from tests.support.git import commit, git
 from tests.support.mcp import Gateway, text, value
 from tests.support.team import is_alive, until
 
@@ -88,7 +89,7 @@ def test_spawns_are_refused_with_their_cause(laptop):
         ({"read_only": True, "extra_args": ["--dangerously-skip-permissions"]}, "no arguments but its effort"),
         ({"cwd": "nowhere"}, "not a folder"),
         ({"todo_id": "abc"}, "no todo"),
-        ({"project_id": "other"}, "no one project"),
+        ({"project_id": "other"}, "exactly one linked project"),
     ]:
         with pytest.raises(HiveError, match=cause):
             spawn(laptop, **inputs)
@@ -141,3 +142,11 @@ def test_todos_merge_field_by_field(team, laptop, desktop):
     assert {comment["text"] for comment in todo["comments"]} == {"On it", "Mine"}
     laptop.run("todo", "update", id, "--archive")
     assert "archived" in text(gateway.call("agent_spawn", todo_id=id))
+
+
+def test_todos_stay_in_their_repository(laptop, origin, tmp_path):
+    git(tmp_path, "init", other := tmp_path / "other")
+    commit(other, {"other.txt": ""})
+    laptop.run("link", cwd=other)
+    laptop.run("todo", "add", "Elsewhere", cwd=other)
+    assert "it is empty" in laptop.refused("todo", "add", " ") and laptop.json("todo", "list") == []

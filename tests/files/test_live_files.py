@@ -29,7 +29,7 @@ def test_state_is_mirrored_in_files_that_fit_their_schemas(laptop, desktop):
     documents = {
         "trust": tomllib.loads(shown(desktop, "trust.toml", "git_reset").read_text()),
         "mcp-servers": json.loads(shown(desktop, "mcp-servers.json", "uvx").read_text()),
-        "config": tomllib.loads(shown(desktop, "config.toml", "#").read_text()),
+        "config": tomllib.loads(shown(laptop, "config.toml", "#").read_text()),
     }
     assert documents["trust"]["servers"] == {"git": {"git_reset": "deny"}}
     for name, document in documents.items():

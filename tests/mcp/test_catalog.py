@@ -84,3 +84,18 @@ def test_secrets_are_set_from_stdin_and_listed_by_name(laptop):
     assert "--server git" in laptop.refused("secret", "unset", "TOKEN")
     laptop.run("secret", "unset", "TOKEN", "--server", "git")
     assert laptop.secrets() == []
+
+
+def test_a_mistyped_tool_is_pointed_out(laptop, quirky):
+    assert "did you mean crash?" in laptop.run("trust", "deny", "q", "crahs").stdout
+    assert "the server's own: crash" in laptop.refused("trust", "deny", "q", "q__crash")
+
+
+def test_adding_the_winner_again_settles_a_conflict(team, laptop, desktop):
+    with team.partitioned():
+        for device in (laptop, desktop):
+            device.add_server("both", {"command": device.name})
+    team.converged()
+    assert laptop.conflicts()
+    laptop.add_server("both", {"command": laptop.server("both")["command"]})
+    assert not laptop.conflicts()

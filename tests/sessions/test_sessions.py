@@ -187,3 +187,18 @@ def test_a_session_is_a_scope(laptop, quirky):
     assert "q__echo" in Gateway(laptop).tools() and "q__echo" not in Gateway(laptop, "--session", "chat").tools()
     laptop.run("session", "delete", "chat")
     assert chat["path"] == str(laptop.checkout) and (laptop.checkout / "README.md").exists()
+
+
+def test_edits_that_git_status_hides_are_work_too(laptop, tmp_path):
+    (laptop.checkout / ".env").write_text("KEY=1")
+    laptop.configure(SHELL_ONLY + 'copy = [".env"]')
+    path = Path(laptop.new_session("fix")["path"])
+    git(path, "update-index", "--skip-worktree", "README.md")
+    git(path, "update-index", "--assume-unchanged", ".gitignore")
+    git(path, "worktree", "add", tmp_path / "extra")
+    for name in (".env", "README.md", ".gitignore"):
+        (path / name).write_text(".env")
+    assert "(.gitignore, README.md, .env)" in laptop.refused("session", "delete", "fix")
+    laptop.run("session", "delete", "fix", "--force")
+    laptop.run("session", "restore", "fix")
+    assert git(tmp_path / "extra", "branch", "--show-current") == "extra"

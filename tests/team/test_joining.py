@@ -4,6 +4,7 @@ import time
 import pytest
 
 from hived import client
+from tests.support.git import git
 from tests.support.team import until
 
 
@@ -109,3 +110,17 @@ def test_a_second_checkout_links_to_the_workspace(laptop, tmp_path):
     laptop.run("link", "ACME", cwd=other)
     assert "git" in laptop.run("-C", other / "src", "mcp", "list").stdout
     assert "already belongs" in laptop.run("init", cwd=other, code=1).stderr
+
+
+def test_a_teammate_who_joined_can_pull_the_committed_hive_folder(team, laptop, origin):
+    desktop = team.stranger("desktop")
+    git(origin, "clone", origin, desktop.checkout)
+    desktop.join(laptop.invite(listen="127.0.0.1:0")["token"])
+    git(laptop.checkout, "add", ".hive")
+    git(laptop.checkout, "commit", "-m", "Share hive's configuration")
+    git(desktop.checkout, "pull", laptop.checkout, "main")
+    assert (desktop.checkout / ".hive/config.toml").exists() and not git(desktop.checkout, "status", "--short")
+
+
+def test_a_second_workspace_of_the_same_name_is_taken_for_a_slip(laptop, tmp_path):
+    assert "`hive link acme`" in laptop.refused("init", "--name", "acme", cwd=tmp_path / "user")

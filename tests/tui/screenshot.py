@@ -48,7 +48,7 @@ async def picture(laptop):
     with Front(laptop.checkout, laptop.home) as hive:
         async with (app := HiveApp(hive)).run_test(size=(120, 20)) as pilot:
             await pilot.pause(1)
-            await pilot.press("j", "j", "j")
+            await pilot.press("j", "j")
             await pilot.pause(1)
             return re.sub(r"@font-face \{.*?\}", "", app.export_screenshot(title="hive ui"), flags=re.DOTALL)
 

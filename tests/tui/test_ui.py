@@ -121,7 +121,7 @@ async def test_servers_are_installed_enabled_trusted_and_removed(ui, laptop, mon
     await ui.answer("i", "q.json")
     await ui.shows("disabled")
     await ui.press("e")
-    await ui.shows("connected", "crash", "warming up")
+    await ui.shows("crash", "hive: connected")
     await ui.press("j", "j", "d")
     await ui.shows("a crash: deny")
     await ui.answer("p", "chat")

@@ -18,7 +18,7 @@ from hived.mcp.references import texts_in
 from hived.mcp.servers import Servers
 from hived.wording import bulleted, counted
 
-_LOCAL_PATH = re.compile(r"(?:^|(?<=[=\s]))(?:/(?!(?:usr/)?bin/|dev/|tmp\b)\w|[A-Za-z]:[\\/])\S*")
+_LOCAL_PATH = re.compile(r"(?:^|(?<=[=\s]))(?:/(?!(?:usr/)?bin/|dev/|tmp/?(?!\S))\w|[A-Za-z]:[\\/])\S*")
 
 
 class Importing:

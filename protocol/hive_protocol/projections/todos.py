@@ -10,7 +10,7 @@ class TodoCreated(Setting, tag="todo.created"):
     todo: Name
     title: str
     project: str = ""
-    """The repository's remote, if it has one."""
+    """The repository's remote, or else its first commit. Empty for a todo of every project."""
 
     table = "todos"
 
