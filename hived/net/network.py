@@ -10,7 +10,7 @@ import trio
 
 from hive_protocol import messages, sync
 from hive_protocol.commit import Class, Commit
-from hive_protocol.messages import LINKED_PREFIX_BYTES, Bye, Join, Tips, Verdict
+from hive_protocol.messages import LINKED_PREFIX_BYTES, Bye, Join, Push, Tips, Verdict
 from hived.device.device import Device
 from hived.log.writer import Writer
 from hived.net.dial import Connection, UnreachableError, dial
@@ -149,7 +149,7 @@ class Network:
 
     def on_hang_up(self) -> None:
         for link in list(self._inbound.values()):
-            link.announce()  # sending is how a ROUTER finds out who is gone
+            link.send(Push([]))  # sending is how a ROUTER finds out who is gone
 
     def _note_reach(self) -> None:
         reach = {(link.transport, link.exchange.linked) for link in self.links if link.is_up}
@@ -193,8 +193,9 @@ class Network:
             self.roster.ban(link.transport)
         if not link.dialled and (dialler := self._diallers.get(link.transport)):
             dialler.wake.set()
-        for other in self.links:
-            other.announce()  # what this peer pushed to us must now be relayed
+        if not self.link_to(link.transport):
+            for other in self.links:
+                other.announce()  # what this peer pushed to us must now be relayed
 
     async def _keep_dialling(self, transport: bytes) -> None:
         dialler, identity = self._diallers[transport], self._device.identity
