@@ -10,8 +10,9 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from bench.measure import Figure, durations, interleaved, percentile, ratio, timed
-from bench.setting import FASTMCP, HERE, own_team
+from bench.setting import FASTMCP, HERE
 from bench.workload import fill
+from tests.support.sandbox import own_team
 from tests.support.team import BIN
 
 ECHO = [sys.executable, str(HERE / "echo.py")]

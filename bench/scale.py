@@ -10,8 +10,8 @@ from pathlib import Path
 import psutil
 
 from bench.measure import Contender, Figure, Samples, durations, interleaved, ratio, timed
-from bench.setting import own_team
 from bench.workload import fill
+from tests.support.sandbox import own_team
 from tests.support.team import Team, Teammate
 
 

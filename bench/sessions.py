@@ -7,9 +7,9 @@ from pathlib import Path
 
 from bench.measure import Figure, durations, interleaved, ratio, timed
 from bench.scale import cpu_percent
-from bench.setting import own_team
 from tests.support.agents import tmux
 from tests.support.git import commit, git
+from tests.support.sandbox import own_team
 
 FILES = 5000
 IDLE_SESSIONS = 50

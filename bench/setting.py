@@ -1,13 +1,8 @@
-"""Where the rivals are installed, and the real daemons that a suite runs on."""
+"""Where the rivals are installed."""
 
 import shutil
 import subprocess
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-
-from tests.support.agents import end_tmux
-from tests.support.team import Team
 
 HERE = Path(__file__).parent
 FASTMCP = HERE.parent / ".venv/fastmcp/bin/python"
@@ -21,14 +16,3 @@ def _node() -> str | None:
 
 
 NODE = _node()
-
-
-@contextmanager
-def own_team(folder: Path) -> Iterator[Team]:
-    folder.mkdir()
-    team = Team(folder)
-    try:
-        yield team
-    finally:
-        end_tmux()
-        team.stop()

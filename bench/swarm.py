@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench.measure import Figure
-from bench.setting import HERE, own_team
+from bench.setting import HERE
 from bench.sync import on_loopback
 from bench.workload import fill
 from hived.net.link import SILENCE_S
+from tests.support.sandbox import own_team
 from tests.support.team import until
 
 DEVICES = 25

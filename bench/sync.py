@@ -9,8 +9,8 @@ import psutil
 from bench.inside import inside
 from bench.measure import Figure, Samples, durations, interleaved, percentile, rates, ratio, timed
 from bench.rivals import hypercore
-from bench.setting import own_team
 from bench.workload import fill
+from tests.support.sandbox import own_team
 from tests.support.team import Teammate
 
 

@@ -1,11 +1,10 @@
 import pytest
 from hypothesis import settings
 
-from tests.support.agents import end_tmux
 from tests.support.git import commit, git
 from tests.support.mcp import QUIRKY
-from tests.support.sandbox import sandbox
-from tests.support.team import GIT, Team
+from tests.support.sandbox import own_team, sandbox
+from tests.support.team import GIT
 
 settings.register_profile("hive", derandomize=True, database=None, deadline=None)
 settings.load_profile("hive")
@@ -19,10 +18,8 @@ def own_environment(tmp_path):
 
 @pytest.fixture
 def team(tmp_path, own_environment):
-    team = Team(tmp_path)
-    yield team
-    end_tmux()  # first, or an agent could start a daemon again
-    team.stop()
+    with own_team(tmp_path) as team:
+        yield team
 
 
 @pytest.fixture

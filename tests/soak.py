@@ -15,11 +15,10 @@ import psutil
 
 from hived.client import HiveError
 from hived.client.front import Front
-from tests.support.agents import end_tmux
 from tests.support.git import commit, git
 from tests.support.mcp import QUIRKY, Gateway
-from tests.support.sandbox import sandbox
-from tests.support.team import Team, is_alive, until
+from tests.support.sandbox import own_team, sandbox
+from tests.support.team import is_alive, until
 
 GROWTH_MB, GROWTH_DESCRIPTORS = 10, 5
 
@@ -110,11 +109,7 @@ def survivors(root):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, sandbox(root := Path(folder)):
-        team = Team(root)
-        try:
+        with own_team(root) as team:
             soak(team, float(sys.argv[1]) * 60)
-        finally:
-            end_tmux()
-            team.stop()
         until(lambda: not survivors(root))
         print("digests agree, nothing acknowledged is lost, and no process is left")

@@ -7,7 +7,7 @@ from unittest import mock
 
 from tests.support.agents import end_tmux, install_standins
 from tests.support.git import GIT_CONFIG
-from tests.support.team import BIN
+from tests.support.team import BIN, Team
 
 
 @contextmanager
@@ -29,3 +29,15 @@ def sandbox(root):
                 yield
             finally:
                 end_tmux()
+
+
+@contextmanager
+def own_team(root):
+    """Inside a sandbox: a team that leaves no daemon or agent behind."""
+    root.mkdir(exist_ok=True)
+    team = Team(root)
+    try:
+        yield team
+    finally:
+        end_tmux()  # first, or an agent could start a daemon again
+        team.stop()

@@ -9,39 +9,34 @@ from pathlib import Path
 
 from hived.client.front import Front
 from hived.tui.app import HiveApp
-from tests.support.agents import do, end_tmux
+from tests.support.agents import do
 from tests.support.git import commit, git
-from tests.support.sandbox import sandbox
-from tests.support.team import Team, until
+from tests.support.sandbox import own_team, sandbox
+from tests.support.team import until
 
 API, WEB = "https://example.com/acme/api.git", "https://example.com/acme/web.git"
 
 
 @contextmanager
 def busy_team():
-    with tempfile.TemporaryDirectory() as folder, sandbox(root := Path(folder)):
-        team = Team(root)
-        try:
-            laptop, desktop, builder = team("laptop", "desktop", "builder")
-            git(laptop.checkout, "init")
-            commit(laptop.checkout, {"README.md": "# Acme\n"})
-            for url in (API, WEB):
-                git(root, "config", "--global", "--add", f"url.{laptop.checkout}.insteadOf", url)
-            laptop.add_server("git", {"command": "mcp-server-git"})
-            laptop.enable("git")
-            laptop.set_trust("git", "git_reset", "deny")
-            desktop.add_server("time", {"command": "mcp-server-time"})
-            desktop.enable("time")
-            laptop.new_session("fix-auth", remote=API, prompt=do(["dialog"]))
-            laptop.do("agent.spawn", name="reviewer", read_only=True, session="fix-auth")
-            desktop.new_session("rate-limits", remote=API, prompt=do(["await", "never"]))
-            laptop.new_session("dark-mode", remote=WEB, prompt=do(["await", "never"]))
-            builder.new_session("upgrade-deps", remote=WEB)
-            until(lambda: sum(a["state"] not in ("starting", "unknown") for a in laptop.agents()) == 5)
-            yield laptop
-        finally:
-            end_tmux()
-            team.stop()
+    with tempfile.TemporaryDirectory() as folder, sandbox(root := Path(folder)), own_team(root) as team:
+        laptop, desktop, builder = team("laptop", "desktop", "builder")
+        git(laptop.checkout, "init")
+        commit(laptop.checkout, {"README.md": "# Acme\n"})
+        for url in (API, WEB):
+            git(root, "config", "--global", "--add", f"url.{laptop.checkout}.insteadOf", url)
+        laptop.add_server("git", {"command": "mcp-server-git"})
+        laptop.enable("git")
+        laptop.set_trust("git", "git_reset", "deny")
+        desktop.add_server("time", {"command": "mcp-server-time"})
+        desktop.enable("time")
+        laptop.new_session("fix-auth", remote=API, prompt=do(["dialog"]))
+        laptop.do("agent.spawn", name="reviewer", read_only=True, session="fix-auth")
+        desktop.new_session("rate-limits", remote=API, prompt=do(["await", "never"]))
+        laptop.new_session("dark-mode", remote=WEB, prompt=do(["await", "never"]))
+        builder.new_session("upgrade-deps", remote=WEB)
+        until(lambda: sum(a["state"] not in ("starting", "unknown") for a in laptop.agents()) == 5)
+        yield laptop
 
 
 async def picture(laptop):
