@@ -42,8 +42,9 @@ def link(name: str | None) -> reports.Status:
 def up() -> reports.Status:
     """Start the daemon, or after an upgrade replace it."""
     hive = workspace()
-    if hive.status()["outdated"]:
-        hive.down()
+    if not (running := hive.status())["outdated"]:
+        return running
+    hive.down()
     return hive.status()
 
 

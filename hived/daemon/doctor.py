@@ -19,7 +19,7 @@ from hived.errors import HiveError
 from hived.history.verify import Verify
 from hived.mcp import launches
 from hived.mcp.clients.connecting import Connecting
-from hived.mcp.clients.known import CONNECTABLE, survey
+from hived.mcp.clients.known import CONNECTABLE, Found, survey
 from hived.mcp.servers import Servers
 from hived.team.peers import Peers
 from hived.wording import counted
@@ -62,6 +62,7 @@ class Doctor:
         with suppress(HiveError):
             await self._peers.sync(caller, timeout=DIAL_S)
         status, verified = await self._status.status(caller), await self._verify.verify(caller)
+        files = await trio.to_thread.run_sync(list, survey(caller.project, Path.home()))
         damage = [_found("log", problem, "run `hive verify --repair`", "problem") for problem in verified["problems"]]
         return [
             *[await _version(program) for program in OLDEST],
@@ -69,7 +70,7 @@ class Doctor:
             *(list(self._permissions()) or [_ok("permissions", "keys and secrets are yours alone")]),
             *(damage or [_ok("log", f"{counted(verified['events'], 'event')} verified")]),
             *(list(self._unusable(caller, status)) or [_ok("servers", "no enabled server lacks anything")]),
-            *(list(self._bypasses(caller)) or [_ok("clients", "none bypasses the gateway")]),
+            *(list(self._bypasses(caller, files)) or [_ok("clients", "none bypasses the gateway")]),
             *map(_reachability, status["peers"] if status["role"] else ()),
             *(
                 _found("status", *_parts(text), "warning" if status["role"] else "problem")
@@ -106,8 +107,8 @@ class Doctor:
             else:
                 yield _found("servers", *_parts(f"{id}: {reason}"), "problem")
 
-    def _bypasses(self, caller: Caller) -> Findings:
-        for found in survey(caller.project, Path.home()):
+    def _bypasses(self, caller: Caller, files: list[Found]) -> Findings:
+        for found in files:
             is_movable = found.client in CONNECTABLE and found.path == Path(
                 caller.project or "", CONNECTABLE[found.client].file
             )
