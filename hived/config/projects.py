@@ -69,14 +69,21 @@ class Configs:
         path, key, error = project / FILE, str(project), None
         wanted, warnings = self._stored.value.last_good.get(key, _DEFAULT), list[str]()
         try:
-            wanted, warnings = read_config(read_small(path) or b"", path)
+            content = read_small(path) or b""
+            wanted, warnings = read_config(content, path)
         except ParseError as fault:
             error = fault
-        if _without_servers(wanted) != self._stored.value.last_good.get(key, _DEFAULT):
-            with self._stored.edit() as stored:
-                stored.last_good[key] = _without_servers(wanted)
+        else:
+            # A file is missing or empty in the middle of a save, and that is no version to fall back on.
+            if content:
+                self._keep_as_last_good(key, _without_servers(wanted))
         active = in_force(wanted, self._stored.value.approved.get(key, _DEFAULT))
         return Reading(stamp, wanted, active, warnings, error)
+
+    def _keep_as_last_good(self, key: str, config: Config) -> None:
+        if config != self._stored.value.last_good.get(key, _DEFAULT):
+            with self._stored.edit() as stored:
+                stored.last_good[key] = config
 
 
 def _without_servers(config: Config) -> Config:
