@@ -62,7 +62,7 @@ class Doctor:
         with suppress(HiveError):
             await self._peers.sync(caller, timeout=DIAL_S)
         status, verified = await self._status.status(caller), await self._verify.verify(caller)
-        files = await trio.to_thread.run_sync(list, survey(caller.project, Path.home()))
+        files = await survey(caller.project, Path.home())
         damage = [_found("log", problem, "run `hive verify --repair`", "problem") for problem in verified["problems"]]
         return [
             *[await _version(program) for program in OLDEST],

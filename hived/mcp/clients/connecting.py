@@ -5,7 +5,6 @@ import secrets
 from pathlib import Path
 from typing import Any
 
-import trio
 from msgspec import Struct
 
 from hived import reports
@@ -69,7 +68,7 @@ class Connecting:
         self, caller: Caller, *, client: str, keep_direct: bool = False, yes: bool = False
     ) -> reports.Connection:
         project, known = caller.require_project(), _client(client)
-        found = await trio.to_thread.run_sync(list, survey(project, Path.home()))
+        found = await survey(project, Path.home())
         file = _File(project, known)
         direct = {one.path.resolve(): self.bypassing(one) for one in found if one.client == client.lower()}
         moved = [] if keep_direct else [name for name in direct.get(file.path, ()) if name in file.entries]

@@ -4,8 +4,6 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-import trio
-
 from hived import reports
 from hived.commands import Caller, command
 from hived.device.secrets import Secrets
@@ -57,7 +55,7 @@ class Importing:
     async def _find(
         self, caller: Caller, home: Path
     ) -> tuple[dict[str, tuple[Candidate, reports.Discovered]], list[str]]:
-        files = await trio.to_thread.run_sync(list, survey(caller.project, home))
+        files = await survey(caller.project, home)
         found: dict[str, tuple[Candidate, reports.Discovered]] = {}
         for file in files:
             for candidate in file.candidates:

@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+import trio
+
 from hived.device.texts import read_small
 from hived.errors import HiveError
 from hived.mcp.manifests import Candidate, read_config
@@ -61,8 +63,12 @@ class Found(NamedTuple):
     problems: list[str]
 
 
-def survey(project: Path | None, home: Path) -> Iterator[Found]:
+async def survey(project: Path | None, home: Path) -> list[Found]:
     """Every client's file that exists, the project's first."""
+    return await trio.to_thread.run_sync(list, _read_all(project, home))
+
+
+def _read_all(project: Path | None, home: Path) -> Iterator[Found]:
     files = {project / file: client for file, client in _IN_PROJECT.items()} if project else {}
     for path, client in (files | {home / file: client for file, client in _IN_HOME.items()}).items():
         try:
