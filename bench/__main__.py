@@ -11,16 +11,23 @@ from bench.measure import Figure
 from tests.support.sandbox import sandbox
 
 SUITES = ("log", "sync", "gateway", "scale", "sessions", "swarm")
+GUARANTEES = {
+    "eventsourcing": "fsync, unsigned",
+    "Hypercore": "no fsync, signed",
+    "FastMCP": "no trust check or audit",
+}
 
 
 def line(figure: Figure) -> str:
     def number(value: float) -> str:
         return f"{value:,.0f}" if value >= 100 else f"{value:.3g}"
 
+    guarantees = GUARANTEES.get(figure.name.rpartition(": ")[2])
+    name = f"{figure.name} ({guarantees})" if guarantees else figure.name
     if figure.value is None:
-        return f"{figure.name:<74} {'skipped':>9}"
+        return f"{name:<74} {'skipped':>9}"
     spread = "quartiles {} to {}".format(*map(number, figure.quartiles)) if figure.quartiles else ""
-    return f"{figure.name:<74} {number(figure.value):>9} {figure.unit:<11} {spread}{figure.verdict}".rstrip()
+    return f"{name:<74} {number(figure.value):>9} {figure.unit:<11} {spread}{figure.verdict}".rstrip()
 
 
 def main() -> None:
