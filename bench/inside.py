@@ -10,13 +10,13 @@ import zmq
 
 from bench.measure import Samples
 from bench.workload import CHANGES, appending
-from hived.device.device import Device
-from hived.device.paths import Folder
-from hived.log.log import Log
-from hived.log.writer import Writer
-from hived.net.network import Network
-from hived.team.peers import Peers
-from hived.team.tickets import Tickets
+from hived.core.device.device import Device
+from hived.core.device.paths import Folder
+from hived.core.log.log import Log
+from hived.core.log.writer import Writer
+from hived.core.net.network import Network
+from hived.features.team.peers import Peers
+from hived.features.team.tickets import Tickets
 
 _changes = itertools.cycle(CHANGES)
 

@@ -10,9 +10,9 @@ from bench.measure import Figure, durations, interleaved, rates, ratio, timed
 from bench.rivals import EventSourcing, hypercore
 from bench.workload import CHANGES, appending
 from hived import client
-from hived.device import keys
-from hived.device.paths import Folder, Home
-from hived.log.log import Log
+from hived.core.device import keys
+from hived.core.device.paths import Folder, Home
+from hived.core.log.log import Log
 
 BATCH = 256
 WRITERS = 64

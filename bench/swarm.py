@@ -11,7 +11,7 @@ from bench.measure import Figure
 from bench.setting import HERE
 from bench.sync import on_loopback
 from bench.workload import fill
-from hived.net.link import SILENCE_S
+from hived.core.net.link import SILENCE_S
 from tests.support.sandbox import own_team
 from tests.support.team import until
 

@@ -10,9 +10,9 @@ from hive_protocol.projections.catalog import Definition, McpDisabled, McpEnable
 from hive_protocol.projections.sessions import Session, SessionSwitched
 from hive_protocol.projections.todos import TodoUpdated
 from hive_protocol.projections.trust import TrustChanged
-from hived.device import keys
-from hived.device.paths import Folder
-from hived.log.log import Log
+from hived.core.device import keys
+from hived.core.device.paths import Folder
+from hived.core.log.log import Log
 
 
 def _change(dice: random.Random) -> tuple[type, tuple]:

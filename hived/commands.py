@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from hived.errors import HiveError, nearest, sole_error
+from hived.api.errors import HiveError, nearest, sole_error
 
 Handler = Callable[..., Awaitable[object]]
 H = TypeVar("H", bound=Handler)
@@ -31,7 +31,7 @@ class Origin(msgspec.Struct, kw_only=True):
 
 
 @dataclass(frozen=True)
-class Agent:
+class CallingAgent:
     """An agent as a caller. One that hive did not start has no id, and counts as a lead."""
 
     id: str = ""
@@ -50,7 +50,7 @@ class Caller:
     """The checkout that the command was given in, or that its session came from. A hub has none."""
     session: str | None = None
     clone: Path | None = None
-    agent: Agent | None = None
+    agent: CallingAgent | None = None
     """None for a person."""
 
     @property

@@ -50,7 +50,7 @@ class Peer(TypedDict):
     reason: str | None
 
 
-class Member(TypedDict):
+class MemberReport(TypedDict):
     name: str
     device: str
     role: Role
@@ -58,7 +58,7 @@ class Member(TypedDict):
     this_device: bool
 
 
-class Health(TypedDict):
+class HealthReport(TypedDict):
     health: Literal["ok", "degraded", "down", "none"]
     servers: int
     enabled: int
@@ -86,7 +86,7 @@ class Status(TypedDict):
     heads: list[str]
     digest: str
     peers: list[Peer]
-    mcp: Health
+    mcp: HealthReport
     approvals: int
     errors: list[FileError]
     conflicts: list[Conflict]
@@ -94,12 +94,12 @@ class Status(TypedDict):
     warnings: list[str]
 
 
-class Override(TypedDict):
+class OverrideReport(TypedDict):
     command: list[str]
     env: dict[str, str]
 
 
-class Server(TypedDict):
+class ServerReport(TypedDict):
     id: str
     transport: Literal["stdio", "http", "sse"]
     command: str | None
@@ -117,10 +117,10 @@ class Server(TypedDict):
     reason: str | None
     installed_by: str
     local: bool
-    override: Override | None
+    override: OverrideReport | None
 
 
-class Tool(TypedDict):
+class ToolReport(TypedDict):
     server: str
     tool: str
     name: str
@@ -143,7 +143,7 @@ class KeptSecret(TypedDict):
 
 
 class Installed(TypedDict):
-    server: Server
+    server: ServerReport
     outcome: Literal["installed", "replaced", "unchanged"]
     kept_local: list[KeptSecret]
 
@@ -167,7 +167,7 @@ class Discovery(TypedDict):
     warnings: list[str]
 
 
-class Connection(TypedDict):
+class ConnectionReport(TypedDict):
     path: str
     moved: list[str]
     backup: str | None
@@ -179,7 +179,7 @@ class Outcome(TypedDict):
     notes: list[str]
 
 
-class Trust(TypedDict):
+class TrustReport(TypedDict):
     server: str
     tool: str
     session: str | None
@@ -242,9 +242,9 @@ class PastState(TypedDict):
     at: Change
     events: int
     digest: str
-    members: list[Member]
-    servers: list[Server]
-    trust: list[Trust]
+    members: list[MemberReport]
+    servers: list[ServerReport]
+    trust: list[TrustReport]
     conflicts: list[Conflict]
 
 
@@ -274,7 +274,7 @@ class Joined(TypedDict):
     events: int
 
 
-class Agent(TypedDict):
+class AgentReport(TypedDict):
     name: str
     agent_id: str
     actor_id: str
@@ -293,7 +293,7 @@ class Agent(TypedDict):
     stale: bool
 
 
-class Receipt(Agent, total=False):
+class Receipt(AgentReport, total=False):
     ready: bool
     exited: bool
     layout: str
@@ -352,7 +352,7 @@ class Todo(TypedDict):
     comments: list[Comment]
 
 
-class Session(TypedDict):
+class SessionReport(TypedDict):
     id: str
     name: str
     state: Literal["active", "recycled", "deleted", "corrupted"]
@@ -367,7 +367,7 @@ class Session(TypedDict):
     stale: bool
     orphaned: bool
     rescued: bool
-    agents: list[Agent]
+    agents: list[AgentReport]
     notes: list[str]
 
 
@@ -392,7 +392,7 @@ class RunCheck(TypedDict):
     tree: str
 
 
-class Run(TypedDict):
+class RunReport(TypedDict):
     run_id: str
     preset: str | None
     role: str | None
@@ -410,7 +410,7 @@ class Run(TypedDict):
     notes: list[str]
 
 
-class Finding(TypedDict):
+class FindingReport(TypedDict):
     check: str
     level: Literal["ok", "warning", "problem"]
     detail: str

@@ -14,7 +14,7 @@ from pathlib import Path
 import psutil
 
 from hived.client import HiveError
-from hived.client.front import Front
+from hived.client.front import CommandClient
 from tests.support.git import commit, git
 from tests.support.mcp import QUIRKY, Gateway
 from tests.support.sandbox import own_team, sandbox
@@ -27,7 +27,7 @@ def load(device, deadline):
     """Returns how much was done, and the values that were acknowledged."""
     dice, done, acknowledged = random.Random(device.name), Counter(), set()
     gateway, todo = Gateway(device), device.do("todo.add", title="Soak")["id"]
-    with Front(device.checkout, device.home) as hive:
+    with CommandClient(device.checkout, device.home) as hive:
         for number in itertools.takewhile(lambda _: time.monotonic() < deadline, itertools.count()):
             (kind,) = dice.choices(["edit", "trust", "call", "read", "switch", "session"], [30, 30, 100, 10, 1, 0.1])
             with suppress(HiveError):

@@ -10,7 +10,7 @@ from hived import reports
 from hived.cli.options import completing, json_option, reporting, workspace
 from hived.cli.output import emit, note, say, say_block, table
 from hived.client import DaemonGoneError, HiveError
-from hived.client.front import Front
+from hived.client.front import CommandClient
 
 _run = click.argument("run_id", metavar="RUN", shell_complete=completing("council.list", "run_id"))
 
@@ -35,7 +35,7 @@ def _contract(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def _started(run: reports.Run) -> None:
+def _started(run: reports.RunReport) -> None:
     say(f"Started the run {run['run_id']}. Tell an agent that has the gateway:")
     say(f"  Play the council run {run['run_id']} to its end, starting with council_status.")
     note(run["notes"])
@@ -57,7 +57,7 @@ def start(**contract: object) -> Any:
 def run(detach: bool, as_json: bool, **contract: object) -> None:
     """Give each role its own agent, in a fresh session. Exits 1 unless the run is complete."""
     hive = workspace()
-    now: reports.Run = hive.do("council.start", with_agents=True, **contract)
+    now: reports.RunReport = hive.do("council.start", with_agents=True, **contract)
     say(f"Run {now['run_id']}, in the session {now['session']}. It goes on if you stop watching.", err=True)
     for text in now["notes"]:
         say(f"note: {text}", err=True)
@@ -72,7 +72,7 @@ def run(detach: bool, as_json: bool, **contract: object) -> None:
     say(f"note: {where}", err=True)
 
 
-def _follow(hive: Front, now: reports.Run) -> reports.Run:
+def _follow(hive: CommandClient, now: reports.RunReport) -> reports.RunReport:
     shown, version = set[str](), None
     while True:
         for line in _progress(now):
@@ -86,7 +86,7 @@ def _follow(hive: Front, now: reports.Run) -> reports.Run:
             now = hive.do("council.status", run_id=now["run_id"])
 
 
-def _progress(run: reports.Run) -> list[str]:
+def _progress(run: reports.RunReport) -> list[str]:
     return [
         *(f"{check['id']} `{check['command']}` exited {check['exit']}" for check in run["evidence"]),
         *(
@@ -97,19 +97,19 @@ def _progress(run: reports.Run) -> list[str]:
     ]
 
 
-def _show_all(runs: list[reports.Run]) -> None:
+def _show_all(runs: list[reports.RunReport]) -> None:
     rows = ((r["run_id"], r["status"], r["role"], r["preset"], r["owner"], r["goal"][:60]) for r in runs)
     table(["run", "status", "role", "preset", "owner", "goal"], rows, "No runs: see `hive council start --help`.")
 
 
 @council.command("list")
 @reporting(_show_all)
-def list_runs() -> list[reports.Run]:
+def list_runs() -> list[reports.RunReport]:
     """List the team's runs."""
     return workspace().runs()
 
 
-def _show(run: reports.Run) -> None:
+def _show(run: reports.RunReport) -> None:
     say(f"{run['run_id']}: {run['status']}, preset {run['preset'] or 'not chosen'}, repairs {run['fix_cycles']}")
     say(f"Goal: {run['goal']}")
     for line in [*(f"Criterion: {text}" for text in run["criteria"]), *_progress(run)]:

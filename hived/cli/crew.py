@@ -44,7 +44,7 @@ def _receipt(receipt: reports.Receipt) -> None:
     warn(receipt.get("config_warnings", ()))
 
 
-def _state(one: reports.Agent) -> None:
+def _state(one: reports.AgentReport) -> None:
     say(f"{one['name']} ({one['agent_id']}{', read-only' * one['read_only']}) is {one['state']}.")
 
 
@@ -68,7 +68,7 @@ def spawn_worker(cwd: Path | None, **options: object) -> Any:
     return workspace().do("agent.spawn", cwd=cwd and str(cwd.resolve()), **options)
 
 
-def _show_agents(agents: list[reports.Agent]) -> None:
+def _show_agents(agents: list[reports.AgentReport]) -> None:
     rows = (
         (
             a["agent_id"],
@@ -86,7 +86,7 @@ def _show_agents(agents: list[reports.Agent]) -> None:
 
 @agent.command("list")
 @reporting(_show_agents)
-def list_agents() -> list[reports.Agent]:
+def list_agents() -> list[reports.AgentReport]:
     """List the team's agents."""
     return workspace().agents()
 

@@ -12,8 +12,8 @@ from hived.cli.options import STARTED_IN, complete_server, json_option, reportin
 from hived.cli.output import emit, note, say, say_block, table, warn
 from hived.client import ConfirmationError, HiveError
 from hived.client.desktop import browse
-from hived.device.checkout import in_clone, locate
-from hived.device.paths import Home
+from hived.core.device.checkout import in_clone, locate
+from hived.core.device.paths import Home
 
 _CLIENTS = click.Choice(["claude", "codex", "cursor", "vscode", "gemini"], case_sensitive=False)
 
@@ -43,7 +43,7 @@ def serve(
         Shim(dialer).run()
 
 
-def _show_tools(tools: list[reports.Tool]) -> None:
+def _show_tools(tools: list[reports.ToolReport]) -> None:
     rows = (
         (t["server"], t["tool"], "held" if t["held"] else t["level"], t["description"].strip().partition("\n")[0][:70])
         for t in tools
@@ -54,7 +54,7 @@ def _show_tools(tools: list[reports.Tool]) -> None:
 @click.command()
 @click.argument("id", required=False)
 @reporting(_show_tools)
-def tools(id: str | None) -> list[reports.Tool]:
+def tools(id: str | None) -> list[reports.ToolReport]:
     """List the tools of the enabled servers."""
     return workspace().tools(id)
 
@@ -122,7 +122,7 @@ def logout(id: str) -> Any:
     return workspace().do("mcp.logout", id=id)
 
 
-def _connected(connection: reports.Connection) -> None:
+def _connected(connection: reports.ConnectionReport) -> None:
     say(f"Registered the gateway in {connection['path']}. It names paths of this machine, so keep it out of git.")
     if connection["moved"]:
         say(f"Moved aside {', '.join(connection['moved'])}. The file as it was: {connection['backup']}")
@@ -148,7 +148,7 @@ def connect(client: str, keep_direct: bool, yes: bool) -> Any:
     )
 
 
-def _disconnected(connection: reports.Connection) -> None:
+def _disconnected(connection: reports.ConnectionReport) -> None:
     say(f"Took the gateway out of {connection['path']}.")
     if connection["moved"]:
         say(f"Put back {', '.join(connection['moved'])}.")

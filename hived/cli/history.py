@@ -6,7 +6,7 @@ from hived import client, reports
 from hived.cli.options import complete_server, confirmed, json_option, reporting, session_option, workspace, yes_option
 from hived.cli.output import emit, say, table, warn
 from hived.client import HiveError
-from hived.wording import counted, local_time, short
+from hived.core.wording import counted, local_time, short
 
 
 @click.command()

@@ -10,8 +10,8 @@ import click
 
 from hived.cli.output import emit, say_block
 from hived.client import ConfirmationError, HiveError
-from hived.client.front import Front
-from hived.wording import plain
+from hived.client.front import CommandClient
+from hived.core.wording import plain
 
 T = TypeVar("T")
 
@@ -23,7 +23,7 @@ def completing(command: str, key: str) -> Callable[[click.Context, click.Paramet
     """For `shell_complete`: one key of what a command lists. Pressing Tab starts no daemon."""
 
     def complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
-        with suppress(HiveError), Front() as hive:
+        with suppress(HiveError), CommandClient() as hive:
             return [plain(row[key]) for row in hive.poll(command) if row[key].startswith(typed)]
         return []
 
@@ -36,8 +36,8 @@ session_option = click.option("--session", metavar="S", shell_complete=complete_
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
-def workspace() -> Front:
-    return click.get_current_context().with_resource(Front())
+def workspace() -> CommandClient:
+    return click.get_current_context().with_resource(CommandClient())
 
 
 def reporting(show: Callable[[Any], object]) -> Callable[[Callable[..., object]], Callable[..., None]]:

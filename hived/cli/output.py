@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 import click
 
-from hived.wording import plain
+from hived.core.wording import plain
 
 
 def say(text: object = "", *, colour: str | None = None, err: bool = False) -> None:

@@ -8,15 +8,15 @@ from pathlib import Path
 
 import click
 
+from hived.api.errors import HiveError
 from hived.cli.examples import epilog
 from hived.cli.options import STARTED_IN
 from hived.cli.output import complain
-from hived.errors import HiveError
 
 # Each module is imported when one of its commands is asked for, which keeps start-up short.
 _SECTIONS = {
     "workspace": ("init", "link", "up", "down", "status"),
-    "care": ("doctor", "completion"),
+    "doctor": ("doctor", "completion"),
     "ui": ("ui",),
     "team": ("invite", "join", "members", "peers", "sync"),
     "servers": ("mcp",),

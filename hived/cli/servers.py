@@ -51,7 +51,7 @@ def show_installation(installation: reports.Installation) -> None:
     warn(installation["warnings"])
 
 
-def _show_definition(server: reports.Server) -> None:
+def _show_definition(server: reports.ServerReport) -> None:
     say(f"  {server['transport']}: {server['target']}")
     for name, value in server["env"].items():
         say(f"  env: {name}={value}")
@@ -137,7 +137,7 @@ def import_servers(ids: tuple[str, ...], list_only: bool, local: bool, yes: bool
     (emit if as_json else show_installation)(installation)
 
 
-def show_servers(servers: list[reports.Server]) -> None:
+def show_servers(servers: list[reports.ServerReport]) -> None:
     rows = ((s["id"], s["status"] + " (local)" * s["local"], s["transport"], s["target"]) for s in servers)
     table(["id", "status", "transport", "runs or dials"], rows, "No servers: `hive mcp import` or `install` adds some.")
     note(f"{server['id']}: {server['reason']}" for server in servers if server["reason"])
@@ -145,12 +145,12 @@ def show_servers(servers: list[reports.Server]) -> None:
 
 @mcp.command("list")
 @reporting(show_servers)
-def list_servers() -> list[reports.Server]:
+def list_servers() -> list[reports.ServerReport]:
     """List the servers."""
     return workspace().servers()
 
 
-def _show_server(server: reports.Server) -> None:
+def _show_server(server: reports.ServerReport) -> None:
     say(f"{server['id']}: {server['status']}, installed by {server['installed_by']}")
     _show_definition(server)
     if override := server["override"]:
@@ -161,7 +161,7 @@ def _show_server(server: reports.Server) -> None:
 @mcp.command()
 @click.argument("id", shell_complete=complete_server)
 @reporting(_show_server)
-def show(id: str) -> reports.Server:
+def show(id: str) -> reports.ServerReport:
     """Show one server's definition."""
     return workspace().server(id)
 

@@ -16,7 +16,7 @@ from hived.cli.options import complete_session, confirmed, json_option, reportin
 from hived.cli.output import emit, note, say, table
 from hived.client import HiveError
 from hived.client.desktop import tmux_client
-from hived.client.front import Front
+from hived.client.front import CommandClient
 
 PROGRESS_S = 0.4
 
@@ -36,7 +36,7 @@ def enter(attachment: reports.Attachment) -> None:
 
 
 @contextmanager
-def _progress(hive: Front, name: str) -> Iterator[None]:
+def _progress(hive: CommandClient, name: str) -> Iterator[None]:
     def follow() -> None:
         shown = ""
         with suppress(HiveError):
@@ -83,7 +83,7 @@ def new(name: str, remote: str | None, base: str | None, prompt: str, here: bool
         enter(hive.do("session.attach", session=made["id"]))
 
 
-def _show(sessions: list[reports.Session]) -> None:
+def _show(sessions: list[reports.SessionReport]) -> None:
     if not sessions:
         say("No sessions: `hive session new NAME` starts one.")
     for remote, group in itertools.groupby(sessions, lambda one: one["remote"]):
@@ -120,7 +120,7 @@ def attach(name: str) -> Any:
     return workspace().do("session.attach", session=name)
 
 
-def _changed(one: reports.Session) -> None:
+def _changed(one: reports.SessionReport) -> None:
     say(f"The session {one['name']} ({one['id']}) is {one['state']}.")
     note(one["notes"])
 

@@ -7,8 +7,8 @@ import click
 from hived import client, reports
 from hived.cli.options import confirmed, reporting, workspace, yes_option
 from hived.cli.output import note, say, table, warn
+from hived.core.wording import counted, local_time
 from hived.reports import Role
-from hived.wording import counted, local_time
 
 _ROLES = click.Choice(["admin", "member", "viewer"], case_sensitive=False)
 _advertise = click.option(
@@ -61,7 +61,7 @@ def members() -> None:
     """List, promote and remove devices."""
 
 
-def show_members(members: list[reports.Member]) -> None:
+def show_members(members: list[reports.MemberReport]) -> None:
     rows = (
         (m["name"], m["role"], m["device"][:12], "removed" if m["removed"] else "this device" * m["this_device"])
         for m in members
@@ -71,7 +71,7 @@ def show_members(members: list[reports.Member]) -> None:
 
 @members.command("list")
 @reporting(show_members)
-def list_members() -> list[reports.Member]:
+def list_members() -> list[reports.MemberReport]:
     """List the members, best rank first."""
     return workspace().members()
 

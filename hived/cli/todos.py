@@ -7,7 +7,7 @@ import click
 from hived import reports
 from hived.cli.options import reporting, workspace
 from hived.cli.output import say, say_block, table
-from hived.wording import local_time
+from hived.core.wording import local_time
 
 
 @click.group()

@@ -40,7 +40,7 @@ _setter("deny", "Hide a tool, and refuse calls to it.")
 _setter(None, "Take a setting away.")
 
 
-def show_trust(settings: list[reports.Trust]) -> None:
+def show_trust(settings: list[reports.TrustReport]) -> None:
     rows = (
         (t["server"], t["tool"], t["level"] + " (locked)" * t["locked"], t["session"] or "all", t["author"])
         for t in settings
@@ -50,7 +50,7 @@ def show_trust(settings: list[reports.Trust]) -> None:
 
 @trust.command("list")
 @reporting(show_trust)
-def list_trust() -> list[reports.Trust]:
+def list_trust() -> list[reports.TrustReport]:
     """List the levels that are set."""
     return workspace().trust_list()
 

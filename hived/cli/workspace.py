@@ -6,7 +6,7 @@ from hived import client, reports
 from hived.cli import history, servers, team, trust
 from hived.cli.options import json_option, reporting, workspace
 from hived.cli.output import emit, say
-from hived.wording import counted, local_time, short
+from hived.core.wording import counted, local_time, short
 
 
 def _founded(founded: reports.Founded) -> None:

@@ -1,9 +1,9 @@
 """hive from Python. What `__all__` names is the public API; `docs/python.md` describes it."""
 
+from hived.api.errors import ConfirmationError, CursorError, DaemonGoneError, HiveError
 from hived.client.asynchronous import AsyncHive, connect_async
 from hived.client.blocking import Event, Hive, connect
-from hived.client.enrolment import init, join, link, restore
-from hived.errors import ConfirmationError, CursorError, DaemonGoneError, HiveError
+from hived.client.workspaces import init, join, link, restore
 
 __all__ = [
     "AsyncHive",

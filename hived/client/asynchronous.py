@@ -4,7 +4,7 @@ import functools
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
-from hived.client.blocking import Event, Hive, Subscription, connect, many
+from hived.client.blocking import Event, EventPages, Hive, connect, many
 from hived.client.sources import PathLike
 
 P = ParamSpec("P")
@@ -53,7 +53,7 @@ class AsyncHive:
         follow: bool = False,
     ) -> AsyncIterator[Event]:
         query = {"kinds": many(kinds), "since": since, "last": last, "author": author, "activity": activity}
-        subscription = Subscription(self._hive._channel, follow, **query)
+        subscription = EventPages(self._hive._channel, follow, **query)
         while not subscription.is_over:
             for event in await _in_thread(subscription.fetch):
                 yield event

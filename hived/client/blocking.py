@@ -6,11 +6,11 @@ from pathlib import Path
 from typing import Any, Self, cast
 
 from hived import reports
+from hived.api.errors import DaemonGoneError
 from hived.client.channel import Channel
 from hived.client.sources import PathLike, read_file, read_source
-from hived.device.checkout import locate
-from hived.device.paths import Home
-from hived.errors import DaemonGoneError
+from hived.core.device.checkout import locate
+from hived.core.device.paths import Home
 from hived.reports import Level, Role
 
 FOLLOW_WAIT_S = 10
@@ -38,7 +38,7 @@ class Event:
         return f"<Event {self.position} {self.kind} by {self.author}>"
 
 
-class Subscription:
+class EventPages:
     """A place in the event stream. Each call to `fetch` moves it on by one page."""
 
     def __init__(self, channel: Channel, follow: bool, **query: Any) -> None:
@@ -99,8 +99,8 @@ class Hive:
         result = self._call("invite", listen=listen, advertise=many(advertise), role=role, expires=expires)
         return cast(reports.Invite, result)
 
-    def members(self) -> list[reports.Member]:
-        return cast(list[reports.Member], self._call("members.list"))
+    def members(self) -> list[reports.MemberReport]:
+        return cast(list[reports.MemberReport], self._call("members.list"))
 
     def promote(self, name: str, role: Role, *, recovery_key: PathLike | None = None) -> reports.Outcome:
         key = recovery_key and read_file(recovery_key)
@@ -164,11 +164,11 @@ class Hive:
         result = self._call("mcp.add", id=id, entry=dict(entry), keep_local=many(keep_local), local=local, yes=yes)
         return cast(reports.Installation, result)
 
-    def servers(self) -> list[reports.Server]:
-        return cast(list[reports.Server], self._call("mcp.list"))
+    def servers(self) -> list[reports.ServerReport]:
+        return cast(list[reports.ServerReport], self._call("mcp.list"))
 
-    def server(self, id: str) -> reports.Server:
-        return cast(reports.Server, self._call("mcp.show", id=id))
+    def server(self, id: str) -> reports.ServerReport:
+        return cast(reports.ServerReport, self._call("mcp.show", id=id))
 
     def enable(self, id: str, *, session: str | None = None, local: bool = False, yes: bool = False) -> reports.Outcome:
         return cast(reports.Outcome, self._call("mcp.enable", id=id, session=session, local=local, yes=yes))
@@ -176,8 +176,8 @@ class Hive:
     def disable(self, id: str, *, session: str | None = None, local: bool = False) -> reports.Outcome:
         return cast(reports.Outcome, self._call("mcp.disable", id=id, session=session, local=local))
 
-    def tools(self, id: str | None = None) -> list[reports.Tool]:
-        return cast(list[reports.Tool], self._call("mcp.tools", id=id))
+    def tools(self, id: str | None = None) -> list[reports.ToolReport]:
+        return cast(list[reports.ToolReport], self._call("mcp.tools", id=id))
 
     def call(self, id: str, tool: str, arguments: Mapping[str, Any] = {}) -> dict[str, Any]:
         """The tool's result, as MCP has it."""
@@ -207,8 +207,8 @@ class Hive:
         """The level that applies to a call."""
         return cast(Level, self._call("trust.get", server=server, tool=tool, session=session))
 
-    def trust_list(self) -> list[reports.Trust]:
-        return cast(list[reports.Trust], self._call("trust.list"))
+    def trust_list(self) -> list[reports.TrustReport]:
+        return cast(list[reports.TrustReport], self._call("trust.list"))
 
     def set_secret(self, name: str, value: str, *, server: str | None = None) -> None:
         self._call("secret.set", name=name, value=value, server=server)
@@ -223,18 +223,18 @@ class Hive:
 
     def new_session(
         self, name: str, *, remote: str | None = None, base: str | None = None, prompt: str = "", here: bool = False
-    ) -> reports.Session:
+    ) -> reports.SessionReport:
         result = self._call("session.new", name=name, remote=remote, base=base, prompt=prompt, here=here)
-        return cast(reports.Session, result)
+        return cast(reports.SessionReport, result)
 
-    def sessions(self) -> list[reports.Session]:
-        return cast(list[reports.Session], self._call("session.list"))
+    def sessions(self) -> list[reports.SessionReport]:
+        return cast(list[reports.SessionReport], self._call("session.list"))
 
-    def agents(self) -> list[reports.Agent]:
-        return cast(list[reports.Agent], self._call("agent.list"))
+    def agents(self) -> list[reports.AgentReport]:
+        return cast(list[reports.AgentReport], self._call("agent.list"))
 
-    def runs(self) -> list[reports.Run]:
-        return cast(list[reports.Run], self._call("council.list"))
+    def runs(self) -> list[reports.RunReport]:
+        return cast(list[reports.RunReport], self._call("council.list"))
 
     # History
 
@@ -250,7 +250,7 @@ class Hive:
     ) -> Iterator[Event]:
         """History, oldest first, and with `follow` then live events, across restarts of the daemon."""
         query = {"kinds": many(kinds), "since": since, "last": last, "author": author, "activity": activity}
-        subscription = Subscription(self._channel, follow, **query)
+        subscription = EventPages(self._channel, follow, **query)
         while not subscription.is_over:
             yield from subscription.fetch()
 

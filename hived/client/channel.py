@@ -9,9 +9,9 @@ from typing import Any
 import cbor2
 import zmq
 
+from hived.api.errors import DaemonGoneError, HiveError, from_wire
 from hived.client.launch import ensure_daemon, locked
-from hived.device.paths import Folder
-from hived.errors import DaemonGoneError, HiveError, from_wire
+from hived.core.device.paths import Folder
 
 _LAST_WORDS_MS = 50
 _NEVER_MS = 2**30  # with -1, ZeroMQ drops a reply that arrived just before the daemon hung up

@@ -9,7 +9,7 @@ import urllib.request
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from hived.errors import HiveError
+from hived.api.errors import HiveError
 
 TIMEOUT_S = 20
 _BLOB = re.compile(r"https://(?:www\.)?github\.com/([^/]+/[^/]+)/(?:blob|raw)/([^?#]+).*", re.IGNORECASE)

@@ -7,11 +7,11 @@ from typing import Any, Self
 from hived.client.blocking import Hive
 from hived.client.channel import Channel
 from hived.client.sources import PathLike
-from hived.device.checkout import locate
-from hived.device.paths import Home
+from hived.core.device.checkout import locate
+from hived.core.device.paths import Home
 
 
-class Front(Hive):
+class CommandClient(Hive):
     def __init__(self, path: PathLike = ".", home: PathLike | None = None) -> None:
         super().__init__(Channel(*locate(Path(path), Home(home))))
 

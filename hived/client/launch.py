@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from hived.device.paths import Folder
-from hived.errors import HiveError
+from hived.api.errors import HiveError
+from hived.core.device.paths import Folder
 
 
 @contextmanager

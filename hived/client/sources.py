@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-from hived.errors import HiveError
+from hived.api.errors import HiveError
 
 MANIFEST_BYTES = 1 << 20
 PRESETS = {"linear": {"id": "linear", "transport": "http", "url": "https://mcp.linear.app/mcp"}}

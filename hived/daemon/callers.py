@@ -3,32 +3,32 @@
 import logging
 from pathlib import Path
 
-from hived.agents.roster import Roster
 from hived.commands import Caller, Origin
-from hived.device.device import Device
-from hived.sessions.places import Places
+from hived.core.device.device import Device
+from hived.features.agents.store import AgentStore
+from hived.features.sessions.store import SessionStore
 
 logger = logging.getLogger(__name__)
 
 
 class Callers:
-    def __init__(self, device: Device, roster: Roster, places: Places) -> None:
+    def __init__(self, device: Device, agent_store: AgentStore, session_store: SessionStore) -> None:
         self._device = device
-        self._roster = roster
-        self._places = places
-        self._clones = f"{places.clones}/"
+        self._agent_store = agent_store
+        self._session_store = session_store
+        self._clones = f"{session_store.clones}/"
 
     def identify(self, origin: Origin) -> Caller:
         if origin.credential:
-            return self._roster.holder(origin.credential).caller()
+            return self._agent_store.holder(origin.credential).caller()
         if origin.project and origin.project.startswith(self._clones):
-            own = self._places.in_clone(Path(origin.project))
-            return Caller(Path(own.place.project), own.session.id, self._places.path(own.place))
+            own = self._session_store.in_clone(Path(origin.project))
+            return Caller(Path(own.place.project), own.session.id, self._session_store.path(own.place))
         project = Path(origin.project) if origin.project else None
         self._remember(origin.project, origin.path)
-        session = self._places.scope(origin.session or None)
-        place = self._places.by_id.get(session or "")
-        return Caller(project, session, self._places.path(place) if place and origin.is_gateway else None)
+        session = self._session_store.scope(origin.session or None)
+        place = self._session_store.by_id.get(session or "")
+        return Caller(project, session, self._session_store.path(place) if place and origin.is_gateway else None)
 
     def _remember(self, project: str | None, terminal_path: str | None) -> None:
         """A checkout that names this workspace is linked by using it, as after a fresh clone."""

@@ -11,10 +11,10 @@ import zmq
 
 from hive_protocol import codec, limits
 from hive_protocol.errors import InvalidEventError, MalformedError
+from hived.api.errors import HiveError, to_wire
 from hived.commands import Caller, Origin, Registry
-from hived.device.paths import Folder
-from hived.errors import HiveError, to_wire
-from hived.net.sockets import Context, Socket
+from hived.core.device.paths import Folder
+from hived.core.net.sockets import Context, Socket
 
 logger = logging.getLogger(__name__)
 

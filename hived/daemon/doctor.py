@@ -10,32 +10,34 @@ from typing import Literal
 import trio
 
 from hived import reports
-from hived.agents import programs
+from hived.api.errors import HiveError
 from hived.commands import Caller, command
-from hived.config.projects import Configs
-from hived.daemon.status import Status
-from hived.device.device import Device
-from hived.errors import HiveError
-from hived.history.verify import Verify
-from hived.mcp import launches
-from hived.mcp.clients.connecting import Connecting
-from hived.mcp.clients.known import CONNECTABLE, Found, survey
-from hived.mcp.servers import Servers
-from hived.team.peers import Peers
-from hived.wording import counted
+from hived.core.config.projects import Configs
+from hived.core.device.device import Device
+from hived.core.wording import counted
+from hived.daemon.status import StatusCommands
+from hived.features.agents import programs
+from hived.features.clients.connecting import ClientRegistration
+from hived.features.clients.known import CONNECTABLE, ClientFile, read_client_files
+from hived.features.history.verify import Verify
+from hived.features.servers import launches
+from hived.features.servers.servers import Servers
+from hived.features.team.peers import Peers
 
-Findings = Iterator[reports.Finding]
+Findings = Iterator[reports.FindingReport]
 OLDEST = {"git": ("--version", (2, 31), "sessions and the council"), "tmux": ("-V", (3, 2), "sessions and crews")}
 DIAL_S = 10
 _FIND_IT = "then run `hive up` in a terminal that finds it"
 
 
-def _ok(check: str, detail: str) -> reports.Finding:
-    return reports.Finding(check=check, level="ok", detail=detail, fix="")
+def _ok(check: str, detail: str) -> reports.FindingReport:
+    return reports.FindingReport(check=check, level="ok", detail=detail, fix="")
 
 
-def _found(check: str, detail: str, fix: str, level: Literal["warning", "problem"] = "warning") -> reports.Finding:
-    return reports.Finding(check=check, level=level, detail=detail, fix=fix)
+def _found(
+    check: str, detail: str, fix: str, level: Literal["warning", "problem"] = "warning"
+) -> reports.FindingReport:
+    return reports.FindingReport(check=check, level=level, detail=detail, fix=fix)
 
 
 class Doctor:
@@ -44,10 +46,10 @@ class Doctor:
         device: Device,
         configs: Configs,
         servers: Servers,
-        connecting: Connecting,
+        connecting: ClientRegistration,
         peers: Peers,
         verify: Verify,
-        status: Status,
+        status: StatusCommands,
     ) -> None:
         self._device = device
         self._configs = configs
@@ -58,11 +60,11 @@ class Doctor:
         self._status = status
 
     @command("doctor")
-    async def examine(self, caller: Caller) -> list[reports.Finding]:
+    async def examine(self, caller: Caller) -> list[reports.FindingReport]:
         with suppress(HiveError):
             await self._peers.sync(caller, timeout=DIAL_S)
         status, verified = await self._status.status(caller), await self._verify.verify(caller)
-        files = await survey(caller.project, Path.home())
+        files = await read_client_files(caller.project, Path.home())
         damage = [_found("log", problem, "run `hive verify --repair`", "problem") for problem in verified["problems"]]
         return [
             *[await _version(program) for program in OLDEST],
@@ -73,7 +75,7 @@ class Doctor:
             *(list(self._bypasses(caller, files)) or [_ok("clients", "none bypasses the gateway")]),
             *map(_reachability, status["peers"] if status["role"] else ()),
             *(
-                _found("status", *_parts(text), "warning" if status["role"] else "problem")
+                _found("status", *_services(text), "warning" if status["role"] else "problem")
                 for text in status["warnings"]
             ),
         ]
@@ -105,9 +107,9 @@ class Doctor:
                 error = launches.unset(id, lacking)
                 yield _found("secrets", f"{id}: {error.message}", error.hint, "problem")
             else:
-                yield _found("servers", *_parts(f"{id}: {reason}"), "problem")
+                yield _found("servers", *_services(f"{id}: {reason}"), "problem")
 
-    def _bypasses(self, caller: Caller, files: list[Found]) -> Findings:
+    def _bypasses(self, caller: Caller, files: list[ClientFile]) -> Findings:
         for found in files:
             is_movable = found.client in CONNECTABLE and found.path == Path(
                 caller.project or "", CONNECTABLE[found.client].file
@@ -117,7 +119,7 @@ class Doctor:
                 yield _found("clients", f"{found.path} reaches {', '.join(names)} without trust checks", fix, "problem")
 
 
-async def _version(program: str) -> reports.Finding:
+async def _version(program: str) -> reports.FindingReport:
     flag, oldest, needed_for = OLDEST[program]
     fix = f"install {program} {oldest[0]}.{oldest[1]} or newer, {_FIND_IT}"
     if not shutil.which(program):
@@ -128,7 +130,7 @@ async def _version(program: str) -> reports.Finding:
     return _ok(program, said.strip())
 
 
-def _reachability(peer: reports.Peer) -> reports.Finding:
+def _reachability(peer: reports.Peer) -> reports.FindingReport:
     if peer["connected"]:
         return _ok("peers", f"{peer['name']} is connected")
     dialling = "check that its daemon is up, and that no firewall is in the way"
@@ -136,7 +138,7 @@ def _reachability(peer: reports.Peer) -> reports.Finding:
     return _found("peers", f"{peer['name']}: {peer['reason']}", dialling if peer["addresses"] else waiting)
 
 
-def _parts(sentence: str) -> tuple[str, str]:
+def _services(sentence: str) -> tuple[str, str]:
     """A message and its hint, from `HiveError.sentence`."""
     detail, _, fix = sentence.rpartition("; ")
     return (detail, fix) if detail else (fix, "put that right, and run `hive doctor` again")

@@ -4,69 +4,69 @@ from collections.abc import Callable
 
 import trio
 
-from hived.agents.fleet import Fleet
-from hived.approvals.desk import Desk
 from hived.commands import Registry
-from hived.config.projects import Configs
-from hived.council.chamber import Chamber
-from hived.council.commands import Council, opening
-from hived.council.driving import Driver
-from hived.crew.conversations import Conversations
-from hived.crew.policy import Policy
-from hived.crew.talking import Talking
-from hived.crew.todos import Todos
-from hived.crew.turns import Turns
-from hived.crew.workers import Workers
+from hived.core.approvals.commands import Approvals
+from hived.core.config.projects import Configs
+from hived.core.device.device import Device
+from hived.core.log.store import DamagedError
+from hived.core.log.writer import Writer
+from hived.core.net.network import Network
+from hived.core.net.sockets import Context
+from hived.core.tmux import Tmux
 from hived.daemon.callers import Callers
 from hived.daemon.control import Control
 from hived.daemon.doctor import Doctor
-from hived.daemon.status import Status
-from hived.device.device import Device
-from hived.files.edits import Edits
-from hived.files.mirror import Mirror
-from hived.files.proposals import Proposals
-from hived.files.servers_file import ServersFile
-from hived.files.trust_file import TrustFile
-from hived.history.backups import Backups
-from hived.history.stream import Stream
-from hived.history.undo import Undo
-from hived.history.verify import Verify
-from hived.history.why import Why
-from hived.log.store import DamagedError
-from hived.log.writer import Writer
-from hived.mcp.catalog import Catalog
-from hived.mcp.clients.connecting import Connecting
-from hived.mcp.clients.importing import Importing
-from hived.mcp.consent import Consent
-from hived.mcp.gateway.calls import Calls
-from hived.mcp.gateway.door import Door
-from hived.mcp.gateway.held import Held
-from hived.mcp.gateway.linear import linear_prompt
-from hived.mcp.gateway.methods import Parts
-from hived.mcp.gateway.offer import Offer
-from hived.mcp.gateway.own import Own, Prompt
-from hived.mcp.gateway.pauses import Pauses
-from hived.mcp.health import Health
-from hived.mcp.logins import LoginCommands
-from hived.mcp.pins import Pins
-from hived.mcp.secrets import SecretCommands
-from hived.mcp.servers import Servers
-from hived.mcp.switches import Switches
-from hived.mcp.trust import Trust
-from hived.mcp.upstream.supervisor import Supervisor
-from hived.net.network import Network
-from hived.net.sockets import Context
-from hived.sessions.clones import Clones
-from hived.sessions.ending import Ending
-from hived.sessions.listing import Listing
-from hived.sessions.places import Places
-from hived.sessions.starting import Starting
-from hived.sessions.windows import Windows
-from hived.team.invites import Invites
-from hived.team.members import Members
-from hived.team.peers import Peers
-from hived.team.tickets import Tickets
-from hived.terminal.tmux import Tmux
+from hived.daemon.status import StatusCommands
+from hived.features.agents.fleet import Fleet
+from hived.features.agents.turns import HeadlessTurns
+from hived.features.clients.connecting import ClientRegistration
+from hived.features.clients.importing import ServerImport
+from hived.features.council.commands import CouncilCommands, opening
+from hived.features.council.driving import RunDriver
+from hived.features.council.store import RunStore
+from hived.features.crew.conversations import Conversations
+from hived.features.crew.messaging import AgentMessaging
+from hived.features.crew.rules import SpawnRules
+from hived.features.crew.workers import Workers
+from hived.features.files.edits import HeldEdits
+from hived.features.files.projects import ProjectFiles
+from hived.features.files.proposals import ConfigProposals
+from hived.features.files.servers_file import ServersFile
+from hived.features.files.trust_file import TrustFile
+from hived.features.gateway.builtin import BuiltinPrompt, BuiltinTools
+from hived.features.gateway.calls import ToolCalls
+from hived.features.gateway.linear import linear_prompt
+from hived.features.gateway.listener import GatewayListener
+from hived.features.gateway.methods import GatewayServices
+from hived.features.gateway.paused import PausedCalls
+from hived.features.gateway.pending import PendingCalls
+from hived.features.gateway.router import ToolRouter
+from hived.features.history.backups import Backups
+from hived.features.history.stream import Stream
+from hived.features.history.undo import Undo
+from hived.features.history.verify import Verify
+from hived.features.history.why import Why
+from hived.features.policy.trust import TrustCommands
+from hived.features.servers.approvals import ServerApprovals
+from hived.features.servers.catalog import Catalog
+from hived.features.servers.health import ServerHealth
+from hived.features.servers.logins import LoginCommands
+from hived.features.servers.pins import Pins
+from hived.features.servers.secrets import SecretCommands
+from hived.features.servers.servers import Servers
+from hived.features.servers.switches import ServerSwitches
+from hived.features.servers.upstream.supervisor import Supervisor
+from hived.features.sessions.clones import Clones
+from hived.features.sessions.ending import SessionRemover
+from hived.features.sessions.listing import SessionReports
+from hived.features.sessions.starting import SessionStarter
+from hived.features.sessions.store import SessionStore
+from hived.features.sessions.windows import SessionWindows
+from hived.features.team.invites import Invites
+from hived.features.team.members import Members
+from hived.features.team.peers import Peers
+from hived.features.team.tickets import Tickets
+from hived.features.todos.todos import Todos
 
 
 class Features:
@@ -78,7 +78,7 @@ class Features:
         self._device = device
         self._tmux = Tmux()
         self._configs = Configs(device)
-        self._desk = Desk(device, self._tmux)
+        self._approvals = Approvals(device, self._tmux)
 
     async def start(self, on_damage: Callable[[DamagedError], None]) -> None:
         await self._device.processes.end_orphans()
@@ -87,7 +87,7 @@ class Features:
         self._crews()
         await self._servers()
         self._files()
-        await self._doors()
+        await self._sockets()
         self._driver.resume()
 
     async def _team(self, on_damage: Callable[[DamagedError], None]) -> None:
@@ -105,76 +105,83 @@ class Features:
     async def _sessions(self) -> None:
         writer, device, configs = self._writer, self._device, self._configs
         self._fleet = fleet = Fleet(writer, device, self._tmux, self.registry.tools, self._peers.is_reachable)
-        self._places = places = Places(writer, device)
-        self._windows = windows = Windows(device, configs, places, fleet)
-        self._listing = listing = Listing(writer, places, fleet)
+        self._session_store = session_store = SessionStore(writer, device)
+        self._windows = windows = SessionWindows(device, configs, session_store, fleet)
+        self._listing = listing = SessionReports(writer, session_store, fleet)
         clones = Clones(device)
-        self._starting = Starting(writer, device, configs, places, clones, windows, listing, fleet)
-        ending = Ending(writer, configs, places, clones, windows, listing, fleet)
-        self.registry.add(fleet.watch, listing, self._starting, ending)
+        self._starting = SessionStarter(writer, device, configs, session_store, clones, windows, listing, fleet)
+        ending = SessionRemover(writer, configs, session_store, clones, windows, listing, fleet)
+        self.registry.add(fleet.monitor, listing, self._starting, ending)
         await ending.repair()
         await fleet.repair()
-        self._nursery.start_soon(fleet.watch.run)
+        self._nursery.start_soon(fleet.monitor.run)
         self._nursery.start_soon(listing.run)
 
     def _crews(self) -> None:
         writer, device, configs, fleet = self._writer, self._device, self._configs, self._fleet
         policy, todos, turns = (
-            Policy(writer, configs, fleet),
+            SpawnRules(writer, configs, fleet),
             Todos(writer, device.secrets),
-            Turns(writer, device, fleet),
+            HeadlessTurns(writer, device, fleet),
         )
-        self.registry.add(Workers(writer, device, policy, fleet, self._places, self._windows, todos))
-        self.registry.add(Talking(policy, fleet, self._nursery), Conversations(policy, fleet, turns), todos)
-        chamber = Chamber(writer, device, configs)
-        self._driver = Driver(chamber, configs, fleet, turns, self._nursery)
-        self.registry.add(Council(writer, configs, chamber, self._driver, self._starting))
+        self.registry.add(Workers(writer, device, policy, fleet, self._session_store, self._windows, todos))
+        self.registry.add(AgentMessaging(policy, fleet, self._nursery), Conversations(policy, fleet, turns), todos)
+        run_store = RunStore(writer, device, configs)
+        self._driver = RunDriver(run_store, configs, fleet, turns, self._nursery)
+        self.registry.add(CouncilCommands(writer, configs, run_store, self._driver, self._starting))
 
     async def _servers(self) -> None:
         writer, device = self._writer, self._device
         self._known = servers = Servers(writer, device)
         self._supervisor = supervisor = Supervisor(servers, Pins(device), device)
-        self._health = Health(servers, supervisor)
-        self._consent = Consent(servers, supervisor, self._places.active_ids)
+        self._health = ServerHealth(servers, supervisor)
+        self._server_approvals = ServerApprovals(servers, supervisor, self._session_store.active_ids)
         self._catalog = Catalog(writer, servers, supervisor, self._health)
-        self._switches = Switches(writer, servers, supervisor, self._consent, self._places.scope)
-        self._desk.sources.append(self._consent.waiting)
+        self._switches = ServerSwitches(writer, servers, supervisor, self._server_approvals, self._session_store.scope)
+        self._approvals.sources.append(self._server_approvals.waiting)
         self.registry.add(
-            self._health, self._catalog, self._switches, Trust(writer, servers, supervisor.pins, self._places.scope)
+            self._health,
+            self._catalog,
+            self._switches,
+            TrustCommands(writer, servers, supervisor.pins, self._session_store.scope),
         )
         self.registry.add(SecretCommands(servers, device), LoginCommands(servers, supervisor, self._nursery))
-        self._connecting = Connecting(servers, device)
-        self.registry.add(self._connecting, Importing(self._catalog, servers, device.secrets))
+        self._connecting = ClientRegistration(servers, device)
+        self.registry.add(self._connecting, ServerImport(self._catalog, servers, device.secrets))
         await self._nursery.start(supervisor.run)
 
     def _files(self) -> None:
         writer, device = self._writer, self._device
-        edits = Edits(writer, device, self._known, self._consent, self._supervisor)
-        proposals = Proposals(writer, device, self._configs, self._known, self._catalog, self._switches)
+        edits = HeldEdits(writer, device, self._known, self._server_approvals, self._supervisor)
+        proposals = ConfigProposals(writer, device, self._configs, self._known, self._catalog, self._switches)
         formats = (
             ServersFile(writer, edits, self._known, device.secrets),
-            TrustFile(writer, edits, self._places.scope),
+            TrustFile(writer, edits, self._session_store.scope),
         )
-        mirror = Mirror(device, self._configs, proposals, formats)
-        status = Status(writer, device, self._peers, self._backups, self._health, self._desk, mirror)
-        mirror.generated["status.json"] = status.as_file
-        mirror.generated["sessions.toml"] = self._listing.as_file
-        self._desk.sources += [edits.waiting, proposals.waiting]
+        files = ProjectFiles(device, self._configs, proposals, formats)
+        status = StatusCommands(writer, device, self._peers, self._backups, self._health, self._approvals, files)
+        files.generated["status.json"] = status.as_file
+        files.generated["sessions.toml"] = self._listing.as_file
+        self._approvals.sources += [edits.waiting, proposals.waiting]
         doctor = Doctor(device, self._configs, self._known, self._connecting, self._peers, self._verify, status)
-        self.registry.add(status, doctor, self._desk)
-        self._nursery.start_soon(mirror.run)
-        self._nursery.start_soon(self._desk.run)
+        self.registry.add(status, doctor, self._approvals)
+        self._nursery.start_soon(files.run)
+        self._nursery.start_soon(self._approvals.run)
 
-    async def _doors(self) -> None:
-        folder, offer, held = (self._device.folder, Offer(self._known, self._supervisor), Held(self._device.pulse))
-        calls = Calls(self._writer, offer, held, self._configs)
+    async def _sockets(self) -> None:
+        folder, router, held = (
+            self._device.folder,
+            ToolRouter(self._known, self._supervisor),
+            PendingCalls(self._device.pulse),
+        )
+        calls = ToolCalls(self._writer, router, held, self._configs)
         arguments = {"goal": "What to achieve", "run": "Or a run to go on with"}
-        council = Prompt("council", "Put a task through the council", arguments, lambda _, given: opening(given))
-        own = Own(self.registry.tools, [linear_prompt(offer, calls), council])
-        identify = Callers(self._device, self._fleet.roster, self._places).identify
-        self._desk.sources.append(held.waiting)
+        council = BuiltinPrompt("council", "Put a task through the council", arguments, lambda _, given: opening(given))
+        own = BuiltinTools(self.registry.tools, [linear_prompt(router, calls), council])
+        identify = Callers(self._device, self._fleet.agent_store, self._session_store).identify
+        self._approvals.sources.append(held.waiting)
         self.registry.add(calls)
-        parts = Parts(offer, calls, own, Pauses(self._nursery))
-        await self._nursery.start(Door(folder.socket("mcp"), parts, identify).run)
+        services = GatewayServices(router, calls, own, PausedCalls(self._nursery))
+        await self._nursery.start(GatewayListener(folder.socket("mcp"), services, identify).run)
         # Last, because a client takes this socket to mean that the daemon is ready.
         await self._nursery.start(Control(self._context, folder, self.registry, identify).run)

@@ -14,14 +14,14 @@ import click
 import trio
 
 from hive_protocol.limits import MIB
-from hived.daemon.wiring import Daemon
-from hived.device.checkout import by_name, locate
-from hived.device.device import Device
-from hived.device.paths import Folder, Home
-from hived.errors import HiveError
-from hived.log.log import Log
-from hived.log.salvage import salvage
-from hived.log.store import DamagedError
+from hived.api.errors import HiveError
+from hived.core.device.checkout import by_name, locate
+from hived.core.device.device import Device
+from hived.core.device.paths import Folder, Home
+from hived.core.log.log import Log
+from hived.core.log.salvage import salvage
+from hived.core.log.store import DamagedError
+from hived.daemon.daemon import Daemon
 
 logger = logging.getLogger("hived")
 

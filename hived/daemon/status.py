@@ -11,34 +11,42 @@ from msgspec import Meta
 
 from hive_protocol.events import event_id, spell
 from hived import __version__, reports
-from hived.approvals.desk import Desk
 from hived.commands import Caller, Who, command
-from hived.device.device import Device
-from hived.device.paths import hive_words
-from hived.files.mirror import Mirror
-from hived.history.backups import Backups
-from hived.history.changes import conflicts
-from hived.history.past import replica_at
-from hived.log.feed import Feed
-from hived.log.writer import Writer
-from hived.mcp import catalog, trust
-from hived.mcp.health import Health
-from hived.team import members
-from hived.team.peers import Peers
-from hived.wording import counted
+from hived.core.approvals.commands import Approvals
+from hived.core.device.device import Device
+from hived.core.device.paths import hive_words
+from hived.core.log.feed import Feed
+from hived.core.log.writer import Writer
+from hived.core.wording import counted
+from hived.features.files.projects import ProjectFiles
+from hived.features.history.backups import Backups
+from hived.features.history.conflicts import conflicts
+from hived.features.history.past import replica_at
+from hived.features.policy import trust
+from hived.features.servers import catalog
+from hived.features.servers.health import ServerHealth
+from hived.features.team import members
+from hived.features.team.peers import Peers
 
 
-class Status:
+class StatusCommands:
     def __init__(
-        self, writer: Writer, device: Device, peers: Peers, backups: Backups, health: Health, desk: Desk, mirror: Mirror
+        self,
+        writer: Writer,
+        device: Device,
+        peers: Peers,
+        backups: Backups,
+        health: ServerHealth,
+        approvals: Approvals,
+        files: ProjectFiles,
     ) -> None:
         self._writer = writer
         self._device = device
         self._peers = peers
         self._backups = backups
         self._health = health
-        self._desk = desk
-        self._mirror = mirror
+        self._approvals = approvals
+        self._files = files
         self._installed = _installation()
 
     async def as_file(self, caller: Caller) -> str:
@@ -49,8 +57,10 @@ class Status:
             "mcp": self._health.summary(caller),
             "servers": {server["id"]: server["status"] for server in await self._health.list_servers(caller)},
             "peers": [{"name": peer["name"], "connected": peer["connected"]} for peer in self._peers.report()],
-            "approvals": [{"item": a["item"], "summary": a["summary"]} for a in await self._desk.approvals(caller)],
-            "errors": self._mirror.errors(caller),
+            "approvals": [
+                {"item": a["item"], "summary": a["summary"]} for a in await self._approvals.approvals(caller)
+            ],
+            "errors": self._files.errors(caller),
             "warnings": self._all_warnings(caller),
         }
         return json.dumps(shown, indent=2) + "\n"
@@ -85,8 +95,8 @@ class Status:
             digest=replica.digest().hex(),
             peers=self._peers.report(),
             mcp=self._health.summary(caller),
-            approvals=len(await self._desk.approvals(caller)),
-            errors=self._mirror.errors(caller),
+            approvals=len(await self._approvals.approvals(caller)),
+            errors=self._files.errors(caller),
             conflicts=conflicts(replica),
             unknown_kinds=dict(replica.unreadable()[0]),
             warnings=self._all_warnings(caller),
@@ -96,7 +106,7 @@ class Status:
         return _installation() != self._installed
 
     def _all_warnings(self, caller: Caller) -> list[str]:
-        return self._warnings() + self._peers.warnings() + self._backups.warnings() + self._mirror.warnings(caller)
+        return self._warnings() + self._peers.warnings() + self._backups.warnings() + self._files.warnings(caller)
 
     def _warnings(self) -> list[str]:
         replica, warnings = self._writer.replica, list(self._writer.widened)

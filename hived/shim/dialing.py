@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 from hived.client.channel import origin
 from hived.client.launch import ensure_daemon
-from hived.device.checkout import Location
+from hived.core.device.checkout import Location
 
 
 class Dialer:

@@ -18,12 +18,12 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
-from hived import rpc
-from hived.device.documents import write_atomically
-from hived.errors import HiveError
-from hived.rpc import Json, RpcError, as_object
+from hived.api.errors import HiveError
+from hived.core import rpc
+from hived.core.device.documents import write_atomically
+from hived.core.rpc import Json, RpcError, as_object
 from hived.shim.dialing import Dialer
-from hived.shim.link import Link, Stream
+from hived.shim.link import GatewayLink, Stream
 
 SESSIONS = 256
 HEADERS_S = 5
@@ -65,7 +65,7 @@ class _Front:
     def __init__(self, dialer: Dialer, token: bytes) -> None:
         self._dialer = dialer
         self._token = token
-        self._sessions: dict[str, Link] = {}
+        self._sessions: dict[str, GatewayLink] = {}
 
     async def run(self, config: Config) -> None:
         routes = [Route(path, self._handle, methods=["GET", "POST", "DELETE"]) for path in ("/mcp", "/mcp/{token}")]
@@ -153,9 +153,9 @@ class _Front:
 
         return _events(stream, *first, after=BackgroundTask(hang_up))
 
-    async def _dial(self) -> Link:
+    async def _dial(self) -> GatewayLink:
         raw = await trio.to_thread.run_sync(self._dialer.dial)
-        link = Link(trio.SocketStream(trio.socket.from_stdlib_socket(raw)))
+        link = GatewayLink(trio.SocketStream(trio.socket.from_stdlib_socket(raw)))
         self._nursery.start_soon(link.run)
         return link
 

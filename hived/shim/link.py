@@ -5,15 +5,15 @@ from contextlib import suppress
 
 import trio
 
-from hived import rpc
-from hived.rpc import Json, as_object
+from hived.core import rpc
+from hived.core.rpc import Json, as_object
 
 QUEUED_MESSAGES = 1024
 Stream = trio.MemoryReceiveChannel[Json]
 _UNRELATED = ("list_changed", "resources/updated")
 
 
-class Link:
+class GatewayLink:
     def __init__(self, stream: trio.SocketStream) -> None:
         self.scope = trio.CancelScope()
         self._stream = stream

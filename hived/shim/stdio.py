@@ -13,7 +13,7 @@ import time
 from contextlib import suppress
 from typing import Any
 
-from hived.errors import HiveError
+from hived.api.errors import HiveError
 from hived.shim.dialing import Dialer
 
 MESSAGE_BYTES = 32 << 20

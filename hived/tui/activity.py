@@ -8,21 +8,21 @@ from textual.binding import Binding
 
 from hived import reports
 from hived.client import HiveError
-from hived.tui.dialogs import Page
+from hived.core.wording import local_time, short
+from hived.tui.dialogs import TextPage
 from hived.tui.text import line, sheet
-from hived.tui.view import Row, View, action
-from hived.wording import local_time, short
+from hived.tui.view import TableRow, TableView, action
 
 SHOWN = 200
 
 
-class Item(NamedTuple):
+class ActivityItem(NamedTuple):
     event: str
     data: dict[str, object]
     detail: Text
 
 
-class Activity(View[Item]):
+class ActivityView(TableView[ActivityItem]):
     COLUMNS = ("When", "What")
     EMPTY = "No event fits. Press / to change the filter."
     BINDINGS = [
@@ -34,7 +34,7 @@ class Activity(View[Item]):
     _filter = ""
     _activity = False
 
-    async def fetch(self) -> list[Row]:
+    async def fetch(self) -> list[TableRow]:
         words = self._filter.split()
         kinds = [word for word in words if "*" in word]
         author = next((word[1:] for word in words if word.startswith("@")), None)
@@ -44,7 +44,7 @@ class Activity(View[Item]):
         found = [e for e in events if all(w in f"{e['kind']} {e['author']} {e['summary']}".casefold() for w in wanted)]
         return [*map(_conflict, await self.daemon.read("conflicts")), *map(_event, found[::-1][:SHOWN])]
 
-    async def describe(self, subject: Item) -> Text:
+    async def describe(self, subject: ActivityItem) -> Text:
         return subject.detail
 
     @action
@@ -72,7 +72,7 @@ class Activity(View[Item]):
         steps = (
             f"{local_time(s['time'])}  {s['author']} {s['summary']} ({s['state']})" for s in why["history"][-SHOWN:]
         )
-        self.app.push_screen(Page(sheet(why["answer"], "\n".join(steps))))
+        self.app.push_screen(TextPage(sheet(why["answer"], "\n".join(steps))))
 
     @action
     async def action_undo(self) -> str:
@@ -81,18 +81,20 @@ class Activity(View[Item]):
         return f"Undone by a new event: {(await self.daemon.do('undo', event=item.event))['notes'][0]}."
 
 
-def _event(event: reports.Entry) -> Row:
+def _event(event: reports.Entry) -> TableRow:
     sentence, when = f"{event['author']} {event['summary']}" + " [void]" * event["void"], local_time(event["time"])
     data = {key: value for key, value in event["data"].items() if key != "replaces"}
     detail = sheet(
         sentence, json.dumps(data, indent=1, ensure_ascii=False), event=short(event["id"]), kind=event["kind"]
     )
-    return Row(event["id"], [when[5:16], line(sentence[:160], "dim" * event["void"])], Item(event["id"], data, detail))
+    return TableRow(
+        event["id"], [when[5:16], line(sentence[:160], "dim" * event["void"])], ActivityItem(event["id"], data, detail)
+    )
 
 
-def _conflict(conflict: reports.Conflict) -> Row:
+def _conflict(conflict: reports.Conflict) -> TableRow:
     changes = [("wins", conflict["winner"]), *(("loses", loser) for loser in conflict["losers"])]
     sides = "\n".join(f"{side}: {change['author']} {change['summary']}" for side, change in changes)
     detail = sheet(f"A conflict over {conflict['subject']}", sides, "To settle it, set the value again.")
     cells = [line("conflict", "yellow"), conflict["subject"]]
-    return Row(conflict["subject"], cells, Item(conflict["winner"]["id"], {}, detail))
+    return TableRow(conflict["subject"], cells, ActivityItem(conflict["winner"]["id"], {}, detail))

@@ -8,21 +8,21 @@ from textual.binding import Binding
 from textual.widgets import ContentSwitcher, Footer, Static, Tab, Tabs
 
 from hived.client import DaemonGoneError, HiveError
-from hived.client.front import Front
-from hived.tui.activity import Activity
-from hived.tui.approvals import Approvals
+from hived.client.front import CommandClient
+from hived.core.wording import plain
+from hived.tui.activity import ActivityView
+from hived.tui.approvals import ApprovalsView
 from hived.tui.bar import GONE, bar
-from hived.tui.council import Council
-from hived.tui.dialogs import Page
-from hived.tui.line import Line
-from hived.tui.sessions import Sessions
-from hived.tui.team import Team
+from hived.tui.council import CouncilView
+from hived.tui.daemon import AsyncDaemon
+from hived.tui.dialogs import TextPage
+from hived.tui.sessions import SessionsView
+from hived.tui.team import TeamView
 from hived.tui.text import line, sheet
-from hived.tui.tools import Tools
-from hived.tui.view import View
-from hived.wording import plain
+from hived.tui.tools import ToolsView
+from hived.tui.view import TableView
 
-VIEWS = (Sessions, Tools, Approvals, Activity, Council, Team)
+VIEWS: tuple[type[TableView[Any]], ...] = (SessionsView, ToolsView, ApprovalsView, ActivityView, CouncilView, TeamView)
 REST_S = 0.1
 _EVERYWHERE = "1-6  go to a view\nj k  move, as do the arrows\ng G  first and last\ntab  scroll the detail\n  q  quit"
 
@@ -33,15 +33,15 @@ class HiveApp(App[None]):
     ENABLE_COMMAND_PALETTE = False
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (120, "-wide")]
     BINDINGS = [
-        *(Binding(str(n + 1), f"show('{view.__name__.lower()}')", show=False) for n, view in enumerate(VIEWS)),
+        *(Binding(str(n + 1), f"show('{view.name_in_tabs()}')", show=False) for n, view in enumerate(VIEWS)),
         Binding("question_mark", "help", "Help"),
         Binding("q", "quit", "Quit"),
     ]
 
-    def __init__(self, hive: Front) -> None:
+    def __init__(self, hive: CommandClient) -> None:
         super().__init__()
-        self._daemon = Line(hive)
-        self._views: dict[str, View[Any]] = {view.__name__.lower(): view(self._daemon) for view in VIEWS}
+        self._daemon = AsyncDaemon(hive)
+        self._views: dict[str, TableView[Any]] = {view.name_in_tabs(): view(self._daemon) for view in VIEWS}
         self._tabs = Tabs(*(Tab(f"{n} {name.capitalize()}", id=name) for n, name in enumerate(self._views, 1)))
         self._switcher = ContentSwitcher(*self._views.values(), initial="sessions")
         self._stale = asyncio.Event()
@@ -49,7 +49,7 @@ class HiveApp(App[None]):
         self.bar = Static(id="bar")
 
     @property
-    def view(self) -> View[Any]:
+    def view(self) -> TableView[Any]:
         return self._views[self._switcher.current or ""]
 
     def compose(self) -> ComposeResult:
@@ -72,7 +72,7 @@ class HiveApp(App[None]):
     def action_help(self) -> None:
         bindings = [binding for binding in self.view.BINDINGS if isinstance(binding, Binding)]
         keys = "\n".join(f"{self.get_key_display(binding):>3}  {binding.tooltip}" for binding in bindings)
-        self.push_screen(Page(sheet(type(self.view).__name__, keys, _EVERYWHERE)))
+        self.push_screen(TextPage(sheet(self.view.name_in_tabs().capitalize(), keys, _EVERYWHERE)))
 
     async def _keep_current(self) -> None:
         while True:

@@ -5,10 +5,10 @@ from textual.binding import Binding
 
 from hived import reports
 from hived.tui.text import block
-from hived.tui.view import Row, View, action, with_notes
+from hived.tui.view import TableRow, TableView, action, with_notes
 
 
-class Approvals(View[reports.Approval]):
+class ApprovalsView(TableView[reports.Approval]):
     COLUMNS = ("Item", "What")
     EMPTY = "Nothing waits. A teammate's server, a changed configuration or a held call would show here."
     BINDINGS = [
@@ -17,8 +17,10 @@ class Approvals(View[reports.Approval]):
     ]
     _shown: reports.Approval | None = None
 
-    async def fetch(self) -> list[Row]:
-        return [Row(one["item"], [one["item"], one["summary"]], one) for one in await self.daemon.read("approvals")]
+    async def fetch(self) -> list[TableRow]:
+        return [
+            TableRow(one["item"], [one["item"], one["summary"]], one) for one in await self.daemon.read("approvals")
+        ]
 
     async def describe(self, subject: reports.Approval) -> Text:
         self._shown = subject

@@ -3,8 +3,8 @@
 from rich.text import Text
 
 from hived import reports
+from hived.core.wording import counted
 from hived.tui.text import line
-from hived.wording import counted
 
 _HEALTH = {"ok": ("●", "green"), "degraded": ("◐", "yellow"), "down": ("✕", "red"), "none": ("○", "bright_black")}
 GONE = Text(" The daemon is not running. Waiting for it: `hive up` starts it.", "bold red")

@@ -5,21 +5,21 @@ from textual.binding import Binding
 
 from hived import reports
 from hived.tui.text import sheet, state
-from hived.tui.view import Row, View, action
+from hived.tui.view import TableRow, TableView, action
 
 
-class Council(View[reports.Run]):
+class CouncilView(TableView[reports.RunReport]):
     COLUMNS = ("Goal", "Status", "Role", "Owner")
     EMPTY = "No runs yet. Start one with: hive council run GOAL --criterion TEXT --check COMMAND"
     BINDINGS = [Binding("x", "cancel", "Cancel", tooltip="stop the run")]
 
-    async def fetch(self) -> list[Row]:
+    async def fetch(self) -> list[TableRow]:
         return [
-            Row(run["run_id"], [run["goal"][:30], state(run["status"]), run["role"], run["owner"]], run)
+            TableRow(run["run_id"], [run["goal"][:30], state(run["status"]), run["role"], run["owner"]], run)
             for run in reversed(await self.daemon.read("council.list"))
         ]
 
-    async def describe(self, subject: reports.Run) -> Text:
+    async def describe(self, subject: reports.RunReport) -> Text:
         steps = []
         for step in subject["steps"]:
             steps.append(f"{' '.join(filter(None, [step['role'], step['verdict']]))}: {step['summary']}")

@@ -27,7 +27,7 @@ class Question(ModalScreen[str | None]):
         self.dismiss(event.value)
 
 
-class Page(ModalScreen[bool]):
+class TextPage(ModalScreen[bool]):
     BINDINGS = [("escape,q,enter,question_mark", "dismiss(False)")]
     KEYS = "esc: close"
 
@@ -41,6 +41,6 @@ class Page(ModalScreen[bool]):
             yield Static(self.KEYS, classes="keys")
 
 
-class Confirmation(Page):
+class Confirmation(TextPage):
     BINDINGS = [("y", "dismiss(True)"), ("n", "dismiss(False)")]
     KEYS = "y: yes   n: no"

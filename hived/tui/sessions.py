@@ -11,7 +11,7 @@ from hived import reports
 from hived.client import HiveError
 from hived.client.desktop import tmux_client
 from hived.tui.text import line, sheet, state
-from hived.tui.view import Row, View, action, with_notes
+from hived.tui.view import TableRow, TableView, action, with_notes
 
 T = TypeVar("T")
 PREVIEW_S = 1
@@ -19,11 +19,11 @@ PREVIEW_S = 1
 
 class Node(NamedTuple):
     remote: str = ""
-    session: reports.Session | None = None
-    agent: reports.Agent | None = None
+    session: reports.SessionReport | None = None
+    agent: reports.AgentReport | None = None
 
 
-class Sessions(View[Node]):
+class SessionsView(TableView[Node]):
     COLUMNS = ("Session", "State", "Owner")
     EMPTY = "No sessions yet. Press n to start one: a clone of this repository, with an agent in tmux."
     BINDINGS = [
@@ -39,18 +39,18 @@ class Sessions(View[Node]):
     def on_mount(self) -> None:
         self.set_interval(PREVIEW_S, self.on_data_table_row_highlighted)
 
-    async def fetch(self) -> list[Row]:
-        rows: list[Row] = []
-        sessions: list[reports.Session] = await self.daemon.read("session.list", fresh=False)
+    async def fetch(self) -> list[TableRow]:
+        rows: list[TableRow] = []
+        sessions: list[reports.SessionReport] = await self.daemon.read("session.list", fresh=False)
         for remote, group in itertools.groupby(sessions, lambda session: session["remote"]):
-            rows.append(Row(remote, [line("/".join(remote.split("/")[-2:])[-32:], "bold")], Node(remote)))
+            rows.append(TableRow(remote, [line("/".join(remote.split("/")[-2:])[-32:], "bold")], Node(remote)))
             for branch, stem, session in _branches(list(group)):
                 marks = ["orphaned"] if session["orphaned"] else ["stale"] * session["stale"]
                 cells = [branch + session["name"][:29], state(session["state"], *marks), session["owner"]]
-                rows.append(Row(f"{session['id']} {session['owner']}", cells, Node(remote, session)))
+                rows.append(TableRow(f"{session['id']} {session['owner']}", cells, Node(remote, session)))
                 rows += _agents(stem, session["agents"], Node(remote, session))
         if crew := [agent for agent in await self.daemon.read("agent.last_seen") if not agent["session"]]:
-            rows += [Row("crew", [line("outside sessions", "bold")], Node()), *_agents("", crew, Node())]
+            rows += [TableRow("crew", [line("outside sessions", "bold")], Node()), *_agents("", crew, Node())]
         return rows
 
     async def describe(self, subject: Node) -> Text:
@@ -71,7 +71,7 @@ class Sessions(View[Node]):
         return max(3, self.children[1].size.height - 4)
 
     @property
-    def _session(self) -> reports.Session:
+    def _session(self) -> reports.SessionReport:
         if (session := self.subject.session) is None:
             raise HiveError("select a session first")
         return session
@@ -118,9 +118,9 @@ def _branches(items: list[T]) -> list[tuple[str, str, T]]:
     return [(*(("└ ", "  ") if item is items[-1] else ("├ ", "│ ")), item) for item in items]
 
 
-def _agents(stem: str, agents: list[reports.Agent], parent: Node) -> list[Row]:
+def _agents(stem: str, agents: list[reports.AgentReport], parent: Node) -> list[TableRow]:
     return [
-        Row(
+        TableRow(
             agent["actor_id"],
             [stem + branch + agent["name"][:27], state(agent["state"]), "" if parent.session else agent["owner"]],
             parent._replace(agent=agent),
@@ -129,5 +129,5 @@ def _agents(stem: str, agents: list[reports.Agent], parent: Node) -> list[Row]:
     ]
 
 
-def _agent_of(node: Node) -> reports.Agent | None:
+def _agent_of(node: Node) -> reports.AgentReport | None:
     return node.agent or next(iter(node.session["agents"] if node.session else ()), None)

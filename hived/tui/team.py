@@ -3,14 +3,14 @@
 from rich.text import Text
 
 from hived.tui.text import line, sheet, state
-from hived.tui.view import Row, View
+from hived.tui.view import TableRow, TableView
 
 
-class Team(View[Text]):
+class TeamView(TableView[Text]):
     COLUMNS = ("Member", "Role", "Link")
     EMPTY = "No members are known yet. Run `hive sync` while a teammate is online."
 
-    async def fetch(self) -> list[Row]:
+    async def fetch(self) -> list[TableRow]:
         status, rows = await self.daemon.read("status"), []
         peers = {peer["device"]: peer for peer in status["peers"]}
         for member in await self.daemon.read("members.list"):
@@ -25,7 +25,7 @@ class Team(View[Text]):
                 detail = sheet(title, *warnings, alone, device=device, listening_at=status["listen"])
             else:
                 link, detail = state("removed"), sheet(title, device=device)
-            rows.append(Row(member["device"], [title, member["role"], link], detail))
+            rows.append(TableRow(member["device"], [title, member["role"], link], detail))
         return rows
 
     async def describe(self, subject: Text) -> Text:

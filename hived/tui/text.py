@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from hived.wording import plain
+from hived.core.wording import plain
 
 _TONES = {
     "green": "ok active ready connected allow complete online pass",

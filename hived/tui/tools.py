@@ -7,21 +7,21 @@ from textual.binding import Binding
 
 from hived import reports
 from hived.client.desktop import browse
-from hived.tui.dialogs import Page
-from hived.tui.line import Line, in_thread
+from hived.tui.daemon import AsyncDaemon, in_thread
+from hived.tui.dialogs import TextPage
 from hived.tui.text import block, line, sheet, state
-from hived.tui.view import Row, View, action, with_notes
+from hived.tui.view import TableRow, TableView, action, with_notes
 
 LOG_LINES = 30
 
 
-class Item(NamedTuple):
-    server: reports.Server
+class ToolItem(NamedTuple):
+    server: reports.ServerReport
     tool: str = "*"
     description: str = ""
 
 
-class Tools(View[Item]):
+class ToolsView(TableView[ToolItem]):
     COLUMNS = ("Server and tool", "Status", "Trust")
     EMPTY = "No servers yet. Press i to install one from a file, a URL or GitHub, or L to add Linear."
     BINDINGS = [
@@ -37,31 +37,31 @@ class Tools(View[Item]):
         Binding("x", "remove", show=False, tooltip="remove the server"),
     ]
 
-    def __init__(self, daemon: Line) -> None:
+    def __init__(self, daemon: AsyncDaemon) -> None:
         super().__init__(daemon)
         self._session: str | None = None
         self._scoped = daemon
         self.list.border_title = "for the workspace"
 
-    async def fetch(self) -> list[Row]:
+    async def fetch(self) -> list[TableRow]:
         rows, settings = [], await self.daemon.read("trust.list")
         for server in await self._scoped.read("mcp.list"):
             id = server["id"]
             cells = [line(id, "bold"), state(server["status"]), state(await self._level(id, "*"))]
-            rows.append(Row(id, cells, Item(server)))
+            rows.append(TableRow(id, cells, ToolItem(server)))
             # Listing starts a server, so one that is not running shows only the tools that have a level.
             listed = await self._scoped.read("mcp.tools", id=id) if server["status"] == "connected" else []
             tools = {tool["tool"]: tool for tool in listed}
             for name in sorted({*tools, *(one["tool"] for one in settings if one["server"] == id)} - {"*"}):
                 tool = tools.get(name) or {"level": await self._level(id, name), "held": False, "description": ""}
                 cells = [line(f"  {name[:34]}"), state("held" * tool["held"]), state(tool["level"])]
-                rows.append(Row(f"{id} {name}", cells, Item(server, name, tool["description"])))
+                rows.append(TableRow(f"{id} {name}", cells, ToolItem(server, name, tool["description"])))
         return rows
 
     async def _level(self, server: str, tool: str) -> str:
         return str(await self.daemon.read("trust.get", server=server, tool=tool, session=self._session))
 
-    async def describe(self, subject: Item) -> Text:
+    async def describe(self, subject: ToolItem) -> Text:
         server = subject.server
         if subject.tool != "*":
             return sheet(f"{server['id']} {subject.tool}", subject.description)
@@ -78,7 +78,7 @@ class Tools(View[Item]):
     @action
     async def action_scope(self) -> None:
         session = await self.ask("A session's name, or nothing for the workspace") or None
-        scoped = Line(self.daemon.hive.in_session(session)) if session else self.daemon
+        scoped = AsyncDaemon(self.daemon.hive.in_session(session)) if session else self.daemon
         await scoped.read("mcp.list")
         if self._scoped is not self.daemon:
             self._scoped.hive.close()
@@ -109,7 +109,7 @@ class Tools(View[Item]):
             return f"{id} offers {len(await self._scoped.do('mcp.tools', id=id))} tools."
         url = await self.daemon.do("mcp.login", id=id)
         self.app.copy_to_clipboard(url)
-        await self.app.push_screen(page := Page(sheet(f"Log in to {id} at this address, which is copied", url)))
+        await self.app.push_screen(page := TextPage(sheet(f"Log in to {id} at this address, which is copied", url)))
         try:
             await in_thread(lambda: browse(url))
             return with_notes("Logged in.", await self.daemon.do("mcp.login.wait", id=id))

@@ -10,16 +10,16 @@ from textual.containers import Container, VerticalScroll
 from textual.widgets import DataTable, Static
 
 from hived.client import ConfirmationError, HiveError
+from hived.tui.daemon import AsyncDaemon
 from hived.tui.dialogs import Confirmation, Question
-from hived.tui.line import Line
 from hived.tui.text import block, line, sheet
 
 T = TypeVar("T")
-V = TypeVar("V", bound="View[Any]")
+V = TypeVar("V", bound="TableView[Any]")
 P = ParamSpec("P")
 
 
-class Row(NamedTuple):
+class TableRow(NamedTuple):
     key: str
     cells: Sequence[object]
     subject: Any
@@ -52,19 +52,23 @@ class _List(DataTable[Text]):
     BINDINGS = [("j", "cursor_down"), ("k", "cursor_up"), ("g", "scroll_top"), ("G", "scroll_bottom")]
 
 
-class View(Container, Generic[T]):
+class TableView(Container, Generic[T]):
     COLUMNS: ClassVar[tuple[str, ...]]
     EMPTY: ClassVar[str]
     """What to do first."""
 
-    def __init__(self, daemon: Line) -> None:
-        super().__init__(id=type(self).__name__.lower())
+    def __init__(self, daemon: AsyncDaemon) -> None:
+        super().__init__(id=self.name_in_tabs())
         self.daemon = daemon
-        self.rows: list[Row] = []
+        self.rows: list[TableRow] = []
         self.list = _List(cursor_type="row", cursor_foreground_priority="renderable")
         self.detail = Static()
 
-    async def fetch(self) -> list[Row]:
+    @classmethod
+    def name_in_tabs(cls) -> str:
+        return cls.__name__.removesuffix("View").lower()
+
+    async def fetch(self) -> list[TableRow]:
         raise NotImplementedError
 
     async def describe(self, subject: T) -> Text:
@@ -75,7 +79,7 @@ class View(Container, Generic[T]):
         yield VerticalScroll(self.detail)
 
     @property
-    def current(self) -> Row | None:
+    def current(self) -> TableRow | None:
         return self.rows[self.list.cursor_row] if self.list.cursor_row < len(self.rows) else None
 
     @property

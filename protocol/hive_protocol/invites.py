@@ -1,7 +1,7 @@
 """Invite tokens, and the proof that a joining device holds one.
 
 The secret never travels. It seeds a *ticket*, the transport key with which a newcomer gets through
-the door of the inviter or of a hub, and it keys a proof over the newcomer's own keys. A hub can
+the handshake of the inviter or of a hub, and it keys a proof over the newcomer's own keys. A hub can
 therefore pass a join on, but cannot swap in keys of its own.
 """
 
@@ -24,7 +24,7 @@ SECRET_BYTES = 16
 _CHECK_BYTES = 4
 
 
-class Door(Struct, frozen=True, array_like=True):
+class Endpoint(Struct, frozen=True, array_like=True):
     """A member that listens: the inviter, or a hub that it is connected to."""
 
     transport: PublicKey
@@ -35,7 +35,7 @@ class Token(Struct, frozen=True, array_like=True):
     workspace: Hash
     inviter: PublicKey
     secret: Annotated[bytes, Meta(min_length=SECRET_BYTES, max_length=SECRET_BYTES)]
-    doors: Annotated[tuple[Door, ...], Meta(min_length=1, max_length=8)]
+    endpoints: Annotated[tuple[Endpoint, ...], Meta(min_length=1, max_length=8)]
 
     def spell(self) -> str:
         """Letters and digits only, so a double click selects it and no shell or chat mangles it."""

@@ -8,8 +8,8 @@ import pytest
 
 from hive_protocol.projections.trust import TrustChanged
 from hived import client
-from hived.device import keys
-from hived.log.log import Log
+from hived.core.device import keys
+from hived.core.log.log import Log
 from tests.support.replicas import forge
 from tests.support.team import GIT, until
 
@@ -134,7 +134,7 @@ def test_clocks_years_apart_change_nothing(team, laptop, desktop, monkeypatch):
     for mate, level, year in ((laptop, "deny", 1975), (desktop, "ask", 2300), (laptop, "allow", 1971)):
         team.converged()
         mate.down()
-        monkeypatch.setattr("hived.log.log.now_ms", lambda year=year: (year - 1970) * 31_600_000_000)
+        monkeypatch.setattr("hived.core.log.log.now_ms", lambda year=year: (year - 1970) * 31_600_000_000)
         with Log.open(mate.folder) as log:
             event = TrustChanged("git", "git_reset", None, level)
             log.append(keys.load(mate.folder.key), lambda draft, event=event: draft.append(event))

@@ -8,7 +8,7 @@ import urllib.request
 from contextlib import suppress
 
 from hived import client
-from hived.client.front import Front
+from hived.client.front import CommandClient
 
 
 def log_in(hive):
@@ -20,7 +20,7 @@ given = json.loads(os.environ.get("MCP_CONFORMANCE_CONTEXT", "{}"))
 oauth = {key: given[key] for key in ("client_id", "client_secret") if key in given}
 with tempfile.TemporaryDirectory() as folder:
     client.init(folder, home=f"{folder}/home")
-    with Front(folder, f"{folder}/home") as hive:
+    with CommandClient(folder, f"{folder}/home") as hive:
         try:
             hive.add_server("s", {"url": sys.argv[-1]} | ({"oauth": oauth} if oauth else {}))
             hive.enable("s")

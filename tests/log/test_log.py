@@ -9,12 +9,12 @@ import trio.testing
 from hive_protocol.projections import trust
 from hive_protocol.projections.trust import TrustChanged
 from hived import client
-from hived.device.device import Device as LocalDevice
-from hived.device.paths import Home
-from hived.errors import HiveError
-from hived.log import snapshots
-from hived.log.log import Log
-from hived.log.writer import Writer
+from hived.api.errors import HiveError
+from hived.core.device.device import Device as LocalDevice
+from hived.core.device.paths import Home
+from hived.core.log import snapshots
+from hived.core.log.log import Log
+from hived.core.log.writer import Writer
 from tests.simulator import Simulation
 from tests.support.replicas import FIRST, shuffled
 

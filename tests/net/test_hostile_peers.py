@@ -12,8 +12,8 @@ from hive_protocol import invites, messages
 from hive_protocol.commit import Packed
 from hive_protocol.keys import Identity
 from hive_protocol.messages import Push, Tips, Want
-from hived.device import keys
-from hived.log.log import Log
+from hived.core.device import keys
+from hived.core.log.log import Log
 from tests.support.replicas import forge
 from tests.support.team import until
 
@@ -91,7 +91,7 @@ def test_a_device_that_is_no_member_learns_nothing_and_appends_nothing(laptop, r
     with connection(laptop, stranger.transport, stranger.transport_secret) as (socket, refusals):
         assert refusals.poll(20_000) and not socket.poll(0)
 
-    # An invite opens the door, but only to a join. Its verdict shows that all before it was read.
+    # An invite passes the handshake, but only a join is read. Its verdict shows that all before it was read.
     token = invites.read_token(laptop.invite()["token"])
     join = token.join(stranger, "stranger")
     join.proof = bytes(32)

@@ -1,6 +1,6 @@
 import trio
 
-from hived.net.turns import PullTurns
+from hived.core.net.turns import PullTurns
 
 
 async def test_patience_grows_on_a_busy_network_and_shrinks_again(autojump_clock):

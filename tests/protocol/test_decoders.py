@@ -14,8 +14,8 @@ from hive_protocol import codec, invites, messages
 from hive_protocol.commit import PURPOSE, Class, Packed, unpack
 from hive_protocol.errors import MalformedError
 from hive_protocol.projections import VOCABULARIES
-from hived.errors import HiveError
-from hived.log import bundles
+from hived.api.errors import HiveError
+from hived.core.log import bundles
 from tests.support.replicas import FIRST, RECOVERY, Device, forge
 
 scalars = st.none() | st.booleans() | st.integers(-(2**63), 2**64 - 1) | st.text(max_size=8) | st.binary(max_size=34)
@@ -93,7 +93,7 @@ def test_folds_are_total(data, class_):
 @given(st.text() | st.binary().map(lambda data: "hive1" + base64.b32encode(data + sha256(data).digest()[:4]).decode()))
 def test_tokens(text):
     with suppress(MalformedError):
-        assert invites.read_token(text).doors
+        assert invites.read_token(text).endpoints
 
 
 BUNDLE = b"".join(

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from hived.device.processes import end_sessions
+from hived.core.device.processes import end_sessions
 from tests.support.team import until
 
 

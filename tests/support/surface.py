@@ -28,7 +28,11 @@ def public_names(gateway):
         name: list(inspect.signature(call).parameters) if inspect.isfunction(call) else []
         for name, call in calls.items()
     }
-    keys = {name: list(shape.__annotations__) for name, shape in vars(reports).items() if typing.is_typeddict(shape)}
+    keys = {
+        name.removesuffix("Report"): list(shape.__annotations__)
+        for name, shape in vars(reports).items()
+        if typing.is_typeddict(shape)
+    }
     tools = {
         name: list(tool["inputSchema"]["properties"]) for name, tool in gateway.tools().items() if "__" not in name
     }

@@ -12,8 +12,8 @@ from pathlib import Path
 import psutil
 
 from hived import client
-from hived.client.front import Front
-from hived.device.paths import Home
+from hived.client.front import CommandClient
+from hived.core.device.paths import Home
 
 BIN = Path(sys.executable).parent
 GIT = {"command": "uvx", "args": ["mcp-server-git"]}
@@ -48,7 +48,7 @@ class Teammate:
         self._started = []
 
     def __getattr__(self, method):
-        self._hive = self._hive or Front(self.checkout, self.home)
+        self._hive = self._hive or CommandClient(self.checkout, self.home)
         return getattr(self._hive, method)
 
     @property

@@ -7,7 +7,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from hived.client.front import Front
+from hived.client.front import CommandClient
 from hived.tui.app import HiveApp
 from tests.support.agents import do
 from tests.support.git import commit, git
@@ -40,7 +40,7 @@ def busy_team():
 
 
 async def picture(laptop):
-    with Front(laptop.checkout, laptop.home) as hive:
+    with CommandClient(laptop.checkout, laptop.home) as hive:
         async with (app := HiveApp(hive)).run_test(size=(120, 20)) as pilot:
             await pilot.pause(1)
             await pilot.press("j", "j")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from hived.client.front import Front
+from hived.client.front import CommandClient
 from hived.tui.app import HiveApp
 from tests.support.agents import diary, tmux
 from tests.support.mcp import QUIRKY, remote, value
@@ -44,7 +44,7 @@ def on_screen(test):
     """Run a test with `ui`, the laptop's screen at 80x24."""
 
     async def run(fixtures):
-        with Front(fixtures["laptop"].checkout, fixtures["laptop"].home) as hive:
+        with CommandClient(fixtures["laptop"].checkout, fixtures["laptop"].home) as hive:
             async with HiveApp(hive).run_test(size=(80, 24), notifications=True) as pilot:
                 await test(**fixtures | {"ui": Screen(pilot)})
 

@@ -1,0 +1,134 @@
+"""The calls that come before there is a daemon to ask. Each imports its heavy parts itself."""
+
+import time
+from collections.abc import Callable
+from contextlib import closing
+from pathlib import Path
+
+from hived import reports
+from hived.api.errors import HiveError
+from hived.client.blocking import Hive
+from hived.client.channel import Channel
+from hived.client.sources import PathLike
+from hived.core.device.checkout import by_name, locate
+from hived.core.device.paths import Folder, Home
+
+_PROGRESS_S = 0.5
+_PATIENCE_ROUNDS = 20
+
+
+def init(
+    path: PathLike = ".",
+    *,
+    name: str | None = None,
+    device_name: str | None = None,
+    hub: bool = False,
+    home: PathLike | None = None,
+) -> reports.Founded:
+    """Start a workspace, with `path` as its first project. A hub has no project."""
+    from hived.features.team import founding
+
+    return founding.init(Home(home), None if hub else Path(path).resolve(), name, device_name)
+
+
+def link(path: PathLike = ".", workspace: str | None = None, *, home: PathLike | None = None) -> reports.Status:
+    """Add a checkout to a workspace that this device is in."""
+    from hived.core.device.checkout import marked_workspace
+    from hived.features.team import project
+
+    checkout = Path(path).resolve()
+    folder = by_name(Home(home), workspace or marked_workspace(checkout))
+    project.mark(checkout, folder.workspace)
+    with Hive(Channel(folder, checkout)) as hive:
+        return hive.status()
+
+
+def join(
+    token: str,
+    path: PathLike = ".",
+    *,
+    device_name: str | None = None,
+    listen: str | None = None,
+    hub: bool = False,
+    progress: Callable[[int, int], object] | None = None,
+    home: PathLike | None = None,
+) -> reports.Joined:
+    """Redeem an invite and fetch the log. `progress` is told the events held and the commits to go."""
+    from hived.features.team.joining import JoinAttempt
+
+    checkout = None if hub else Path(path).resolve()
+    joining = JoinAttempt(Home(home), token, checkout, device_name, listen)
+    joining.run(_stop_daemon)
+    with Hive(Channel(joining.folder, checkout)) as hive:
+        status = _fetch(hive, progress or (lambda held, to_go: None))
+        if listen:
+            hive.listen(listen)
+            status = _fetch(hive, lambda held, to_go: None)
+    return reports.Joined(
+        workspace=status["workspace"],
+        workspace_name=status["workspace_name"],
+        device_name=status["device_name"] or "",
+        role=status["role"] or "viewer",
+        events=status["events"],
+    )
+
+
+def restore(
+    backup: PathLike,
+    path: PathLike = ".",
+    *,
+    recovery_key: PathLike | None = None,
+    device_name: str | None = None,
+    home: PathLike | None = None,
+) -> reports.Restored:
+    """Merge a backup into the log. On a device that is no member, this takes the recovery key."""
+    from hived.features.team import founding
+
+    file, checkout, recovered = Path(backup).resolve(), Path(path).resolve(), 0
+    folder = Home(home).folder(founding.workspace_of(file))
+    if not folder.settings.exists():
+        if recovery_key is None:
+            raise HiveError(
+                f"{backup} is a backup of a workspace that this device is not in",
+                "join it first, or add --recovery-key FILE to become its admin",
+            )
+        recovered = founding.recover(folder, checkout, file, Path(recovery_key), device_name)
+    with closing(Channel(*locate(checkout, folder.home))) as channel:
+        restored: reports.Restored = channel.call("restore", {"path": str(file)})
+    restored["added"] += recovered
+    if recovered:
+        restored["warnings"].append(
+            "this device is now an admin, which other members do not know yet; to sync with any that are left, "
+            "run `hive backup FILE` here, and `hive restore FILE` on one of them"
+        )
+    return restored
+
+
+def _stop_daemon(folder: Folder) -> None:
+    with closing(Channel(folder, None)) as channel:
+        channel.stop_daemon()
+
+
+def _fetch(hive: Hive, progress: Callable[[int, int], object]) -> reports.Status:
+    """Wait for as long as commits keep coming."""
+    held, idle_rounds = -1, 0
+    while idle_rounds < _PATIENCE_ROUNDS:
+        try:
+            is_level = bool(hive.sync(timeout=_PROGRESS_S)["synced"])
+        except HiveError:
+            is_level = False
+        status = hive.status()
+        to_go = max((peer["ahead"] or 0 for peer in status["peers"]), default=0)
+        # On a busy workspace there is never a level moment, and nothing left to wait for either.
+        if status["role"] and (is_level or (not to_go and held >= 0)):
+            return status
+        progress(status["events"], to_go)
+        if status["events"] == held:
+            idle_rounds += 1
+            time.sleep(_PROGRESS_S)
+        else:
+            held, idle_rounds = status["events"], 0
+    raise HiveError(
+        "this device was admitted, but no peer is sending it the log",
+        "fetching resumes by itself when a peer is back; `hive peers list` shows why a link is down",
+    )

@@ -1,0 +1,33 @@
+"""Getting a person's attention: on the desktop, and in tmux."""
+
+import os
+import sys
+from contextlib import suppress
+from subprocess import DEVNULL
+
+import trio
+
+from hived.api.errors import HiveError
+from hived.core.tmux import Tmux
+from hived.core.wording import plain
+
+TIMEOUT_S = 5
+_APPLESCRIPT = ("on run argv", 'display notification (item 1 of argv) with title "hive"', "end run")
+
+
+async def announce(tmux: Tmux, text: str) -> None:
+    text = plain(text)
+    with trio.move_on_after(TIMEOUT_S), suppress(HiveError):
+        await tmux.tell_clients(f"hive: {text}")
+    with trio.move_on_after(TIMEOUT_S), suppress(OSError):
+        if words := _desktop_command(text):
+            await trio.run_process(words, stdout=DEVNULL, stderr=DEVNULL, check=False)
+
+
+def _desktop_command(text: str) -> list[str] | None:
+    if os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"):
+        markup = text.replace("&", "&amp;").replace("<", "&lt;")
+        return ["notify-send", "--app-name=hive", "--", "hive", markup]
+    if sys.platform == "darwin":
+        return ["osascript", *(word for line in _APPLESCRIPT for word in ("-e", line)), "--", text]
+    return None

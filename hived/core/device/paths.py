@@ -1,0 +1,88 @@
+"""Where things live under `HIVE_HOME`. Every `hive` command imports this, so it imports little."""
+
+import hashlib
+import os
+import socket
+import stat
+import sys
+from pathlib import Path
+
+from hived.api.errors import HiveError
+
+_SOCKET_PATH_BYTES = 100  # macOS allows 103
+
+
+def hive_words() -> list[str]:
+    """How another program runs this very hive, whatever its PATH."""
+    script = Path(sys.executable).with_name("hive")
+    return [str(script)] if script.exists() else [sys.executable, "-P", "-m", "hived.cli"]
+
+
+def _default_home() -> Path:
+    import platformdirs
+
+    return platformdirs.user_data_path("hive")
+
+
+class Home:
+    """One teammate's data on one machine."""
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        self.path = Path(path or os.environ.get("HIVE_HOME") or _default_home()).expanduser().resolve()
+
+    def is_default(self) -> bool:
+        return self.path == _default_home().resolve()
+
+    def folder(self, workspace: str) -> "Folder":
+        return Folder(self, workspace)
+
+    def workspaces(self) -> list["Folder"]:
+        settings = sorted(self.path.glob("workspaces/*/settings.json"))
+        return [self.folder(path.parent.name) for path in settings]
+
+    def recovery_key(self, workspace: str) -> Path:
+        return self.path / f"recovery-{workspace[:12]}.key"
+
+
+class Folder:
+    """This device's files for one workspace. It is a member once `settings` exists."""
+
+    def __init__(self, home: Home, workspace: str) -> None:
+        self.home = home
+        self.workspace = workspace
+        self.path = home.path / "workspaces" / workspace
+        self.key = self.path / "device.key"
+        self.settings = self.path / "settings.json"
+        self.secrets = self.path / "secrets.json"
+        self.database = self.path / "log.db"
+        self.snapshot = self.path / "snapshot"
+        self.salvaged = self.path / "salvaged.cbor"
+        self.clones = home.path / "sessions" / workspace[:12]
+        self.daemon_log = self.path / "daemon.log"
+        self.daemon_lock = self.path / "daemon.lock"
+        self.start_lock = self.path / "start.lock"
+
+    def create(self) -> None:
+        self.home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.path.parent.mkdir(mode=0o700, exist_ok=True)
+        self.path.mkdir(mode=0o700, exist_ok=True)
+
+    def is_served(self) -> bool:
+        """Whether a daemon answers."""
+        with socket.socket(socket.AF_UNIX) as probe:
+            return probe.connect_ex(str(self.socket())) == 0
+
+    def socket(self, suffix: str = "sock") -> Path:
+        """A short path in a folder that only this user can enter."""
+        name = f"{hashlib.sha256(os.fsencode(self.path)).hexdigest()[:16]}.{suffix}"
+        folder = self.home.path / "run"
+        if len(os.fsencode(folder / name)) > _SOCKET_PATH_BYTES:
+            # Not TMPDIR: a shell and an editor may disagree on that, and must find one daemon.
+            folder = Path(f"/tmp/hive-{os.getuid()}")
+        folder.mkdir(mode=0o700, exist_ok=True)
+        found = folder.lstat()
+        if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.getuid():
+            raise HiveError(f"{folder} is not a folder of your own", "remove it, or use a shorter HIVE_HOME")
+        if found.st_mode & 0o077:
+            folder.chmod(0o700)
+        return folder / name

@@ -1,0 +1,92 @@
+"""The git command, run so that it can never wait for a person."""
+
+import os
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from subprocess import DEVNULL, PIPE
+from typing import Any
+
+import trio
+
+from hived.api.errors import HiveError
+from hived.core.device.processes import Processes
+
+SILENCE_S = 300
+_QUIET = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
+_LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "SSH_ASKPASS")
+_SETTINGS = ("maintenance.auto=false", "gc.auto=0", "core.quotePath=false", "core.fsmonitor=false", "core.splitIndex=0")
+_GIT = ("git", *(word for setting in _SETTINGS for word in ("-c", setting)))
+
+
+class GitError(HiveError):
+    pass
+
+
+def without_credentials(text: str) -> str:
+    """Of a URL, or of a message that may quote one."""
+    text = re.sub(r"(?<=://)(?!git@)[^/\s]*@", "", text)
+    return re.sub(r"(://[^\s?#']*)[?#][^\s']*", r"\1", text)
+
+
+async def git(folder: Path, *words: str, env: Mapping[str, str] = {}, stdin: str = "") -> str:
+    """A local command's output."""
+    try:
+        done = await trio.run_process(
+            [*_GIT, "-C", str(folder), *words],
+            stdin=os.fsencode(stdin),
+            capture_stdout=True,
+            capture_stderr=True,
+            check=False,
+            env=_environment() | dict(env),
+            start_new_session=True,
+        )
+    except FileNotFoundError as error:
+        raise HiveError("git was not found", "install it, then run `hive up` in a terminal that finds it") from error
+    if done.returncode:
+        raise GitError(_complaint(words[0], done.stderr), f"check the repository in {folder}")
+    return os.fsdecode(done.stdout).removesuffix("\n")
+
+
+async def attempt(folder: Path, *words: str) -> str | None:
+    try:
+        return await git(folder, *words)
+    except GitError:
+        return None
+
+
+async def transfer(processes: Processes, folder: Path, words: list[str], tell: Callable[[str], None]) -> None:
+    """A command that talks to a remote. It has no terminal, so ssh cannot ask for anything either."""
+    said = b""
+    async with processes.spawn(
+        [*_GIT, *words], folder, _environment(), stdin=DEVNULL, stdout=DEVNULL, stderr=PIPE
+    ) as run:
+        stream: Any = run.stderr
+        with trio.move_on_after(SILENCE_S) as silence:
+            async for chunk in stream:
+                said, silence.relative_deadline = (said + chunk)[-4096:], SILENCE_S
+                tell(without_credentials(re.split("[\r\n]", said.decode(errors="replace").strip())[-1]))
+            if await run.wait() == 0:
+                return
+    if silence.cancelled_caught:
+        raise GitError(f"git {words[0]} was silent for {SILENCE_S} s", "check the network")
+    hint = "check the remote and your access; hive cannot type a password, so use an ssh agent or a credential helper"
+    raise GitError(_complaint(words[0], said), hint)
+
+
+async def remote_of(checkout: Path) -> str | None:
+    """The URL of `origin`, or else of the first remote."""
+    lines = (await attempt(checkout, "config", "--get-regexp", r"^remote\..*\.url$") or "").splitlines()
+    urls = dict(line.split(" ", 1) for line in lines if " " in line)
+    return urls.get("remote.origin.url") or next(iter(urls.values()), None)
+
+
+def _environment() -> dict[str, str]:
+    inherited = {name: value for name, value in os.environ.items() if name not in _LOCATING}
+    return inherited | _QUIET | {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"}
+
+
+def _complaint(verb: str, stderr: bytes) -> str:
+    lines = [line for line in stderr.decode(errors="replace").splitlines() if line.strip()]
+    causes = [line for line in lines if re.match("fatal:|error:|ssh:|.*denied|Host key", line)] or lines[-1:]
+    return without_credentials(f"git {verb} failed: {' '.join(causes[:3])}")

@@ -1,0 +1,79 @@
+"""Commits in a file, parents first: a backup, or what was salvaged from a damaged database.
+
+The file is a CBOR sequence: a label, each commit as on the wire, and then the number of commits,
+so that a file that was cut short is noticed.
+"""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import BinaryIO, Literal
+
+import cbor2
+from msgspec import Struct
+
+from hive_protocol import codec, limits
+from hive_protocol.codec import Hash
+from hive_protocol.commit import Commit, Packed, unpack
+from hive_protocol.errors import MalformedError
+from hived.api.errors import HiveError
+from hived.core.device.documents import write_atomically
+
+
+class _Label(Struct):
+    format: Literal["hive backup 1"]
+    workspace: Hash
+
+
+def write(path: Path, workspace: bytes, commits: Iterable[Packed]) -> int:
+    count = 0
+
+    def items() -> Iterator[object]:
+        nonlocal count
+        yield _Label("hive backup 1", workspace)
+        for packed in commits:
+            count += 1
+            yield packed
+        yield count
+
+    write_atomically(path, (codec.encode(codec.unshaped(item)) for item in items()))
+    return count
+
+
+class Reader:
+    """Reads a bundle in pages. What is damaged is passed over, and named in `problems`."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self.problems: list[str] = []
+        self._decoder = cbor2.CBORDecoder(file, max_depth=2)
+        try:
+            self.workspace = codec.shaped(self._decoder.decode(), _Label).workspace
+        except (cbor2.CBORError, MalformedError) as error:
+            raise HiveError(f"{file.name} is not a hive backup", "`hive backup FILE` makes one") from error
+
+    def pages(self) -> Iterator[list[Commit]]:
+        page: list[Commit] = []
+        size = 0
+        for commit in self._commits():
+            page.append(commit)
+            size += commit.packed.size
+            if size >= limits.PAGE_BYTES:
+                yield page
+                page, size = [], 0
+        if page:
+            yield page
+
+    def _commits(self) -> Iterator[Commit]:
+        seen = bad = 0
+        try:
+            while not isinstance(item := self._decoder.decode(), int):
+                seen += 1
+                try:
+                    yield unpack(codec.shaped(item, Packed))
+                except MalformedError:
+                    bad += 1
+        except cbor2.CBORError:
+            item = -1
+        if bad:
+            self.problems.append(f"{bad} of its commits failed verification")
+        if item != seen:
+            self.problems.append(f"it is cut short or unreadable after {seen} commits")

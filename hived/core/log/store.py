@@ -1,0 +1,231 @@
+"""Commits in SQLite, in the order in which they reached this device.
+
+Every event has a *position* in that order, and a commit's row is keyed by that of its first event.
+Notices, which tell subscribers that earlier events changed standing, take positions too.
+
+One connection writes, on a worker thread; another reads, on the caller's. Reads are fetched in
+whole chunks, because a cursor left open would pin the reader to an old version of the file.
+"""
+
+import heapq
+import itertools
+import os
+import secrets
+import sqlite3
+import struct
+import zlib
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hive_protocol import limits
+from hive_protocol.commit import Class, Packed, unpack_trusted
+from hive_protocol.graph import Place, Span, Stored
+from hived.api.errors import HiveError
+
+FORMAT = 1
+_SCHEMA = """
+CREATE TABLE commits (
+    position INTEGER PRIMARY KEY,
+    id BLOB NOT NULL UNIQUE,
+    class INTEGER NOT NULL,
+    lane INTEGER NOT NULL,
+    seq INTEGER NOT NULL,
+    depth INTEGER NOT NULL,
+    checksum INTEGER NOT NULL,
+    header BLOB NOT NULL,
+    signature BLOB NOT NULL,
+    body BLOB
+);
+CREATE UNIQUE INDEX by_lane ON commits (lane, seq);
+CREATE INDEX membership ON commits (position) WHERE class = 0;
+CREATE TABLE notices (position INTEGER PRIMARY KEY, notice BLOB NOT NULL);
+CREATE TABLE store (epoch TEXT NOT NULL);
+"""
+_SELECT = "SELECT position, lane, seq, depth, checksum, header, signature, body FROM commits"
+_CHUNK_ROWS = 32
+_WAL_PAGES = 200  # a short WAL is soon overwritten in place, and that syncs faster than a growing file
+_NUMBERS = struct.Struct("<4q")
+_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
+
+
+class DamagedError(HiveError):
+    def __init__(self, cause: object) -> None:
+        super().__init__(f"the log's database is damaged: {cause}", "run `hive verify --repair`")
+        self.cause = str(cause)
+
+
+class CommitRow(NamedTuple):
+    position: int
+    stored: Stored
+
+    @property
+    def end(self) -> int:
+        return self.position + self.stored.commit.header.count - 1
+
+
+class Store:
+    """The `Archive` of a replica. Without `writable`, it is a second reader, for another thread."""
+
+    def __init__(self, path: Path, *, writable: bool = True) -> None:
+        self.path = path
+        self.on_damage: Callable[[DamagedError], None] = lambda _: None
+        self._connections: list[sqlite3.Connection] = []
+        try:
+            if writable:
+                self._open_both()
+            else:
+                self._reader = self._connect()
+            epochs = self._query("SELECT epoch FROM store")
+            if not epochs:
+                raise DamagedError("it has no epoch")
+        except BaseException as error:
+            self.close()
+            self._name_damage(error)
+            raise
+        self.epoch: str = epochs[0][0]
+
+    def _open_both(self) -> None:
+        os.close(os.open(self.path, os.O_CREAT | os.O_RDONLY, 0o600))
+        try:
+            self._writer = self._connect(f"PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = {_WAL_PAGES}")
+            self._reader = self._connect()
+            version = self._writer.execute("PRAGMA user_version").fetchone()[0]
+        except sqlite3.OperationalError:
+            # Two connections share an index file, and a full disk has no room for one.
+            self.close()
+            self._writer = self._reader = self._connect("PRAGMA locking_mode = EXCLUSIVE")
+            version = self._writer.execute("PRAGMA user_version").fetchone()[0]
+        if version > FORMAT:
+            raise HiveError(f"{self.path} was written by a newer hive", "upgrade hive")
+        if version == 0:
+            epoch = f"INSERT INTO store VALUES ('{secrets.token_hex(4)}');"
+            self._writer.executescript(f"BEGIN; {_SCHEMA} {epoch} PRAGMA user_version = {FORMAT}; COMMIT;")
+
+    def _connect(self, first: str = "") -> sqlite3.Connection:
+        connection = sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
+        self._connections.append(connection)
+        connection.executescript(f"{first}; PRAGMA synchronous = FULL; PRAGMA fullfsync = ON;")
+        return connection
+
+    def close(self) -> None:
+        while self._connections:
+            self._connections.pop().close()
+
+    def append(self, rows: Sequence[CommitRow], notices: Sequence[tuple[int, bytes]] = ()) -> None:
+        """All of it is durable on return, or none of it is stored."""
+        insert = "INSERT INTO commits VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        try:
+            if len(rows) == 1 and not notices:
+                self._writer.execute(insert, _columns(rows[0]))
+                return
+            with self._writer:
+                self._writer.execute("BEGIN")
+                self._writer.executemany(insert, map(_columns, rows))
+                self._writer.executemany("INSERT INTO notices VALUES (?, ?)", notices)
+        except sqlite3.DatabaseError as error:
+            self._name_damage(error)
+            raise
+
+    def last_position(self) -> int:
+        last = next(self.rows(descending=True), None)
+        notice = self._query("SELECT max(position) FROM notices")[0][0]
+        return max(last.end if last else 0, notice or 0)
+
+    def place_of(self, commit_id: bytes) -> Place | None:
+        found = self._query("SELECT lane, seq, depth FROM commits WHERE id = ?", commit_id)
+        return Place(*found[0]) if found else None
+
+    def id_at(self, lane: int, seq: int) -> bytes:
+        return bytes(self._query("SELECT id FROM commits WHERE lane = ? AND seq = ?", lane, seq)[0][0])
+
+    def spans(self, spans: Iterable[Span]) -> Iterator[Stored]:
+        positions = heapq.merge(*map(self._positions, spans))
+        while chunk := list(itertools.islice(positions, _CHUNK_ROWS)):
+            marks = ",".join("?" * len(chunk))
+            for columns in self._query(f"{_SELECT} WHERE position IN ({marks}) ORDER BY position", *chunk):
+                yield self._row(columns).stored
+
+    def _positions(self, span: Span) -> Iterator[int]:
+        select = "SELECT position FROM commits WHERE lane = ? AND seq > ? AND seq <= ? ORDER BY seq"
+        for after in range(span.after, span.until, limits.PAGE_COMMITS):
+            until = min(span.until, after + limits.PAGE_COMMITS)
+            found = self._query(select, span.lane, after, until)
+            if len(found) != until - after:
+                raise self._report(DamagedError("commits are missing from it"))
+            yield from (position for (position,) in found)
+
+    def of_class(self, class_: Class) -> Iterator[Stored]:
+        return (row.stored for row in self.rows(classes=[class_]))
+
+    def rows(
+        self, start: int | None = None, *, classes: Collection[Class] = tuple(Class), descending: bool = False
+    ) -> Iterator[CommitRow]:
+        """Commits in order, from the one that starts at or next beyond a position."""
+        wanted = " OR ".join(f"class = {class_.value}" for class_ in classes)
+        bound, order, step = ("<=", "DESC", -1) if descending else (">=", "", 1)
+        select = f"{_SELECT} WHERE position {bound} ? AND ({wanted}) ORDER BY position {order} LIMIT ?"
+        position, size = (2**62 * -step if start is None else start), 2
+        while True:
+            chunk = self._query(select, position, size)
+            yield from map(self._row, chunk)
+            if len(chunk) < size:
+                return
+            position, size = chunk[-1][0] + step, min(size * 4, _CHUNK_ROWS)
+
+    def row_at(self, position: int) -> CommitRow | None:
+        """The commit that holds the event at a position."""
+        row = next(self.rows(position, descending=True), None)
+        return row if row and position <= row.end else None
+
+    def rows_by_id(self, low: bytes, high: bytes, limit: int) -> list[CommitRow]:
+        found = self._query(f"{_SELECT} WHERE id BETWEEN ? AND ? LIMIT ?", low, high, limit)
+        return [self._row(columns) for columns in found]
+
+    def notices(self, low: int, high: int, *, descending: bool = False) -> Iterator[tuple[int, bytes]]:
+        order = "DESC" if descending else ""
+        select = f"SELECT position FROM notices WHERE position BETWEEN ? AND ? ORDER BY position {order}"
+        for (position,) in self._query(select, low, high):
+            yield position, self._query("SELECT notice FROM notices WHERE position = ?", position)[0][0]
+
+    def check_file(self) -> list[str]:
+        return [line for (line,) in self._query("PRAGMA integrity_check(8)") if line != "ok"]
+
+    def _row(self, columns: tuple[Any, ...]) -> CommitRow:
+        position, lane, seq, depth, checksum, *parts = columns
+        place, packed = Place(lane, seq, depth), Packed(*parts)
+        try:
+            intact = checksum == _checksum(position, place, packed)
+        except (TypeError, struct.error):
+            intact = False
+        if not intact:
+            raise self._report(DamagedError(f"the commit at position {position} fails its checksum"))
+        return CommitRow(position, Stored(unpack_trusted(packed), place))
+
+    def _query(self, sql: str, *parameters: object) -> list[Any]:
+        try:
+            return self._reader.execute(sql, parameters).fetchall()
+        except sqlite3.DatabaseError as error:
+            self._name_damage(error)
+            raise
+
+    def _name_damage(self, error: BaseException) -> None:
+        if getattr(error, "sqlite_errorcode", 0) & 0xFF in _DAMAGE:
+            raise self._report(DamagedError(error)) from error
+
+    def _report(self, damage: DamagedError) -> DamagedError:
+        self.on_damage(damage)
+        return damage
+
+
+def _columns(row: CommitRow) -> tuple[object, ...]:
+    commit, place, packed = row.stored.commit, row.stored.place, row.stored.commit.packed
+    checksum = _checksum(row.position, place, packed)
+    where = (commit.header.class_.value, place.lane, place.seq, place.depth)
+    return (row.position, commit.id, *where, checksum, packed.header, packed.signature, packed.body)
+
+
+def _checksum(position: int, place: Place, packed: Packed) -> int:
+    """SQLite notices a broken page, but not a flipped bit inside a value."""
+    numbers = _NUMBERS.pack(position, place.lane, place.seq, place.depth)
+    return zlib.crc32(packed.body or b"", zlib.crc32(numbers + packed.header + packed.signature))

@@ -1,0 +1,305 @@
+"""The one task that changes the log.
+
+Commands queue up while a write is on its way to the disk, and then share the next commit and its
+fsync. Commits from peers take their turn in the same queue, so each step sees a settled replica.
+"""
+
+import logging
+import sqlite3
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+import trio
+
+from hive_protocol.commit import Class, Commit
+from hive_protocol.draft import Draft
+from hive_protocol.errors import CommitFullError, InvalidEventError, MalformedError
+from hive_protocol.events import Event
+from hive_protocol.keys import Identity
+from hive_protocol.projections import trust
+from hive_protocol.projections.catalog import in_session
+from hive_protocol.replica import Batch
+from hived.api.errors import HiveError
+from hived.core.device.device import Device
+from hived.core.log import snapshots
+from hived.core.log.log import Log, now_ms
+from hived.core.log.notices import notices_for
+from hived.core.log.store import DamagedError
+
+T = TypeVar("T")
+logger = logging.getLogger(__name__)
+
+QUEUE_JOBS = 4096
+ACTIVITY_EVENTS = 4096
+ACTIVITY_DELAY_S = 1.0
+SNAPSHOT_EVENTS = 20_000
+SNAPSHOT_COMMITS = 2_000
+SLICE_S = 0.001
+TURNS_A_PAUSE = 3
+"""A tool call passes through this many tasks on each of its ways, and should not wait a slice for each."""
+
+Listener = Callable[[Sequence[Commit], object], None]
+"""Told of new commits once they are durable, and of the source that they were accepted from."""
+
+
+@dataclass(slots=True)
+class _Job:
+    done: trio.Event = field(default_factory=trio.Event, init=False)
+    result: Any = field(default=None, init=False)
+    error: Exception | None = field(default=None, init=False)
+
+
+@dataclass(slots=True)
+class _Append(_Job):
+    command: Callable[[Draft], Any]
+    class_: Class
+    signer: Identity
+
+
+@dataclass(slots=True)
+class _Accept(_Job):
+    commits: Sequence[Commit]
+    source: object
+
+
+class Writer:
+    def __init__(self, log: Log, device: Device) -> None:
+        self.log = log
+        self.replica = log.replica
+        self.key = device.identity.key
+        self.listeners: list[Listener] = []
+        self.failure: str | None = None
+        self.widened: list[str] = []
+        self._device = device
+        self._jobs: deque[_Append | _Accept] = deque()
+        self._activity: list[Event] = []
+        self._work = trio.Event()
+        self._noted = trio.Event()
+        self._changed = trio.Event()
+        self._revealing = False
+        self._snapshot_commits = self.replica.graph.commits
+
+    async def append(
+        self, command: Callable[[Draft], T], class_: Class = Class.STATE, signer: Identity | None = None
+    ) -> T:
+        """Run a command against the state, and return once what it appended is durable.
+
+        The command may be run twice, so it must do nothing but read and append.
+        """
+        result: T = await self._submit(_Append(command, class_, signer or self._device.identity))
+        return result
+
+    def rehearse(self, command: Callable[[Draft], T]) -> T:
+        """Raise what `append` would, and append nothing: for a command with an outside effect to come."""
+        if refusal := self.refusal():
+            raise refusal
+        return self.replica.draft(self._device.identity.key).run(command)
+
+    async def accept(self, commits: Sequence[Commit], source: object = None) -> int:
+        """Store what can be stored of others' commits, and return how many that was."""
+        added: int = await self._submit(_Accept(commits, source))
+        return added
+
+    def note(self, event: Event) -> None:
+        """Record activity within a second, without waiting for the disk."""
+        if len(self._activity) < ACTIVITY_EVENTS:
+            self._activity.append(event)
+            self._noted.set()
+
+    async def flush_activity(self) -> None:
+        """Return once the activity noted so far is durable."""
+        if self._activity:
+            self._queue_activity()
+            await self.accept([])
+
+    async def changed(self, since: int) -> None:
+        """Wait until the log has grown past a position."""
+        while self.log.position <= since:
+            await self._changed.wait()
+
+    async def settled(self) -> None:
+        """Wait until no batch is half folded, so that state and graph agree."""
+        while self._revealing:
+            await self._changed.wait()
+
+    def require_admin(self, doing: str, key: bytes | None = None) -> None:
+        key, membership = key or self._device.identity.key, self.replica.membership
+        if refusal := self.refusal(key):
+            raise refusal
+        if membership.role(key) != "admin":
+            admins = ", ".join(member.name for member in membership.present() if member.role == "admin")
+            raise HiveError(f"only an admin can {doing}", f"ask one of: {admins or 'the recovery key'}")
+
+    def refusal(self, key: bytes | None = None) -> HiveError | None:
+        """Why a key, by default this device's, cannot append now."""
+        own = self._device.identity.key
+        key, membership = key or own, self.replica.membership
+        member, dismissal = membership.members.get(key), self._device.settings.value.dismissal
+        rejoin = "ask an admin for a new invite, and run `hive join TOKEN`"
+        if self.failure:
+            return HiveError(self.failure, "free some disk space, then run `hive down` and try again")
+        if member and member.removal:
+            act = member.removal
+            return HiveError(
+                f"this device was removed: {membership.name_of(act.author)} {act.event.describe()}", rejoin
+            )
+        if dismissal and key == own:
+            return HiveError(f"this device was removed: {dismissal.reason}", rejoin)
+        if membership.role(key) == "viewer":
+            return HiveError("this device is a viewer, and cannot write", "an admin can run `hive members promote`")
+        if membership.role(key) is None and key in membership.storable:
+            return HiveError("this device's admission is void, because its inviter was removed", rejoin)
+        if membership.role(key) is None:
+            return HiveError("this device has not fetched the workspace yet", "run `hive sync` while a peer is up")
+        return None
+
+    async def run(self) -> None:
+        try:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._batch_activity)
+                while True:
+                    await self._work.wait()
+                    self._work = trio.Event()
+                    while self._jobs:
+                        await self._step()
+        except* trio.Cancelled:
+            with trio.CancelScope(shield=True):
+                await self._wind_up()
+            raise
+
+    async def _wind_up(self) -> None:
+        self._jobs.clear()
+        self._queue_activity()
+        while self._jobs:
+            await self._step()
+        if self.log.position > self.log.snapshot_position:
+            await self._snapshot()
+
+    async def _submit(self, job: _Append | _Accept) -> Any:
+        if len(self._jobs) >= QUEUE_JOBS:
+            raise HiveError("too many writes are waiting", "try again in a moment")
+        self._jobs.append(job)
+        self._work.set()
+        await job.done.wait()
+        if job.error:
+            raise job.error
+        return job.result
+
+    async def _batch_activity(self) -> None:
+        while True:
+            await self._noted.wait()
+            deadline = trio.current_time() + ACTIVITY_DELAY_S
+            while trio.current_time() < deadline and len(self._activity) < ACTIVITY_EVENTS // 4:
+                await trio.sleep(ACTIVITY_DELAY_S / 20)
+            self._noted = trio.Event()
+            self._queue_activity()
+            self._work.set()
+
+    def _queue_activity(self) -> None:
+        def appending(events: list[Event]) -> Callable[[Draft], object]:
+            return lambda draft: [draft.append(event) for event in events]
+
+        for start in range(0, len(self._activity), 256):
+            command = appending(self._activity[start : start + 256])
+            self._jobs.append(_Append(command, Class.ACTIVITY, self._device.identity))
+        self._activity = []
+
+    async def _step(self) -> None:
+        first = self._jobs[0]
+        jobs: list[_Job] = []
+        # Once a batch is on the disk, the replica has to follow it, cancelled or not.
+        with trio.CancelScope(shield=True):
+            try:
+                if isinstance(first, _Accept):
+                    jobs.append(self._jobs.popleft())
+                    batch = self.replica.stage(first.commits)
+                    first.result = len(batch.stored)
+                    await self._store(batch, first.source)
+                else:
+                    draft = self._gather(first, jobs)
+                    if draft.events:
+                        commit = self.replica.seal(draft, first.signer, now_ms())
+                        await self._store(self.replica.stage([commit]), None)
+            except (HiveError, MalformedError) as error:
+                for job in jobs:
+                    job.error = job.error or error
+            for job in jobs:
+                job.done.set()
+        due = self.log.position - self.log.snapshot_position >= SNAPSHOT_EVENTS
+        if due or self.replica.graph.commits - self._snapshot_commits >= SNAPSHOT_COMMITS:
+            await self._snapshot()
+
+    def _gather(self, first: _Append, jobs: list[_Job]) -> Draft:
+        """Run the queued commands that can share the first one's commit."""
+        draft = self.replica.draft(first.signer.key, first.class_)
+        refusal = self.refusal(first.signer.key)
+        while self._jobs:
+            job = self._jobs[0]
+            if not isinstance(job, _Append) or (job.class_, job.signer) != (first.class_, first.signer):
+                break
+            try:
+                if refusal:
+                    raise refusal
+                job.result = draft.run(job.command)
+            except CommitFullError:
+                break
+            except InvalidEventError as error:
+                job.error = HiveError(str(error), "shorten it; docs/limits.md lists the limits")
+            except Exception as error:  # it belongs to whoever submitted the command
+                job.error = error
+            jobs.append(self._jobs.popleft())
+            if job.class_ is Class.MEMBERSHIP:
+                break  # a draft does not show pending membership, so these go one by one
+        return draft
+
+    async def _store(self, batch: Batch, source: object) -> None:
+        if not batch.stored:
+            return
+        if self.failure and (refusal := self.refusal()):
+            raise refusal
+        before = self.replica.state
+        notices = await paced(notices_for(self.replica, batch))
+        pending = self.log.number(batch, notices)
+        try:
+            await trio.to_thread.run_sync(self.log.store.append, pending.rows, pending.notices)
+        except (sqlite3.Error, DamagedError) as error:
+            self.failure = f"the log is read-only, because a write failed: {error}"
+            logger.error("%s", self.failure)
+            raise self.refusal() or error from error
+        self._revealing = True
+        await paced(self.log.reveal(pending))
+        self._revealing = False
+        if self.replica.state is not before:
+            self.widened += [
+                f"a change of membership widened trust in {server} {tool}{in_session(session)}"
+                for server, tool, session in trust.widened(before, self.replica.state)
+            ]
+        self._changed.set()
+        self._changed = trio.Event()
+        commits = [stored.commit for stored in batch.stored]
+        for listener in self.listeners:
+            listener(commits, source)
+
+    async def _snapshot(self) -> None:
+        self.log.snapshot_position = self.log.position
+        self._snapshot_commits = self.replica.graph.commits
+        if self.log.snapshot_path and not self.failure:
+            try:
+                await trio.to_thread.run_sync(snapshots.save, self.log.snapshot_path, self.log.encode_snapshot())
+            except OSError as error:
+                logger.warning("could not save a snapshot: %s", error)
+
+
+async def paced(steps: Iterable[T | None]) -> list[T]:
+    """Run long work in slices, so that other tasks keep their latency. Returns all that is not None."""
+    results, deadline = [], trio.current_time() + SLICE_S
+    for step in steps:
+        if step is not None:
+            results.append(step)
+        if trio.current_time() > deadline:
+            for _ in range(TURNS_A_PAUSE):
+                await trio.lowlevel.checkpoint()
+            deadline = trio.current_time() + SLICE_S
+    return results

@@ -1,0 +1,1 @@
+"""ZeroMQ under trio: sockets, links to peers, and relaying joins."""

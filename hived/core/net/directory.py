@@ -1,0 +1,97 @@
+"""Whom this device talks to, and where they are: the log's word, or failing that, memory's."""
+
+import logging
+
+import trio
+
+from hive_protocol.commit import Class, unpack
+from hive_protocol.errors import MalformedError
+from hive_protocol.graph import Span
+from hive_protocol.membership import MEMBERSHIP, MemberRemoved
+from hive_protocol.messages import Bye
+from hive_protocol.projections.addresses import addresses_of
+from hive_protocol.replica import Replica
+from hived.core.device.device import Device
+from hived.core.device.settings import Dismissal
+
+logger = logging.getLogger(__name__)
+
+BAN_S = 30.0
+
+
+class PeerDirectory:
+    def __init__(self, replica: Replica, device: Device) -> None:
+        self._replica = replica
+        self._device = device
+        self._banned_until: dict[bytes, float] = {}
+
+    def is_peer(self, transport: bytes) -> bool:
+        membership = self._replica.membership
+        if member := membership.by_transport.get(transport):
+            return not member.removal
+        return transport not in membership.named_transports and transport in self._device.settings.value.contacts
+
+    def peers(self) -> list[bytes]:
+        known = {**self._replica.membership.by_transport, **self._device.settings.value.contacts}
+        return [key for key in known if key != self._device.identity.transport and self.is_peer(key)]
+
+    def addresses(self, transport: bytes) -> list[str]:
+        member = self._replica.membership.by_transport.get(transport)
+        announced = addresses_of(self._replica.state, member.key) if member else None
+        remembered = self._device.settings.value.contacts.get(transport, [])
+        return list(remembered if announced is None else announced)
+
+    def remember(self) -> None:
+        """Copy the peers out of the log, for the day that it is lost."""
+        contacts = {transport: self.addresses(transport) for transport in self.peers()}
+        settings, name = self._device.settings, self._replica.membership.name
+        if contacts != settings.value.contacts or (name and name != settings.value.name):
+            try:
+                with settings.edit() as edited:
+                    edited.contacts, edited.name = contacts, name or edited.name
+            except OSError as error:
+                logger.warning("could not save the list of peers: %s", error)
+
+    def ban(self, transport: bytes) -> None:
+        self._banned_until[transport] = trio.current_time() + BAN_S
+
+    def is_banned(self, transport: bytes) -> bool:
+        return trio.current_time() < self._banned_until.get(transport, float("-inf"))
+
+    def bye_for(self, transport: bytes) -> Bye | None:
+        """What to tell a key that was once let in, and no longer is."""
+        membership = self._replica.membership
+        member = membership.by_transport.get(transport)
+        if member and (act := member.removal):
+            (stored,) = self._replica.archive.spans([Span(act.place.lane, act.place.seq - 1, act.place.seq)])
+            return Bye(f"{membership.name_of(act.author)} {act.event.describe()}", stored.commit.packed)
+        if not member and transport in membership.named_transports:
+            return Bye("this device's admission is void, because its inviter was removed")
+        return None
+
+    def hear_bye(self, transport: bytes, bye: Bye) -> None:
+        """Believe that we were removed only on the signature of someone who may remove us."""
+        try:
+            commit = unpack(bye.removal) if bye.removal else None
+        except MalformedError:
+            return
+        if not commit or commit.header.class_ is not Class.MEMBERSHIP:
+            return
+        membership, own, remover = self._replica.membership, self._device.identity.key, commit.header.author
+        if commit.header.workspace != self._replica.workspace or membership.rank(remover) >= membership.rank(own):
+            return
+        for event in MEMBERSHIP.read(commit.records):
+            if isinstance(event, MemberRemoved) and event.device == own:
+                self._set_dismissal(Dismissal(transport, f"{membership.name_of(remover)} {event.describe()}"))
+
+    def hear_welcome(self, transport: bytes) -> None:
+        dismissal = self._device.settings.value.dismissal
+        if dismissal and dismissal.told_by == transport:
+            self._set_dismissal(None)
+
+    def _set_dismissal(self, dismissal: Dismissal | None) -> None:
+        try:
+            with self._device.settings.edit() as settings:
+                settings.dismissal = dismissal
+        except OSError as error:
+            logger.warning("could not save this device's standing: %s", error)

@@ -1,0 +1,220 @@
+"""One connection to one member, whoever dialled: it drives an `Exchange` with real messages and time."""
+
+import itertools
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+import trio
+
+from hive_protocol import limits, messages, sync
+from hive_protocol.commit import Commit, Packed, unpack
+from hive_protocol.errors import MalformedError
+from hive_protocol.messages import Bye, Join, Message, Page, Push, Tips, Verdict, Want
+from hived.api.errors import HiveError
+from hived.core.log.writer import Writer, paced
+from hived.core.net.turns import PullTurns
+
+HEARTBEAT_S = 5.0
+SILENCE_S = 20.0
+CATCH_UP_S = 0.05
+INBOX_BYTES = 2 * limits.MESSAGE_BYTES
+INBOX_MESSAGES = 1024
+
+
+class LinkHost(Protocol):
+    """What a link needs from the network around it."""
+
+    writer: Writer
+    own_key: bytes
+    pulls: PullTurns
+
+    def tips(self) -> Tips: ...
+
+    def on_tips(self, link: "PeerLink") -> None: ...
+
+    def on_bye(self, link: "PeerLink", bye: Bye) -> None: ...
+
+    def on_joining(self, link: "PeerLink", message: Join | Verdict) -> None: ...
+
+
+class PeerLink:
+    def __init__(self, host: LinkHost, transport: bytes, send: Callable[[bytes], bool], *, dialled: bool) -> None:
+        self.transport = transport
+        self.dialled = dialled
+        self.exchange = sync.Exchange(host.writer.replica)
+        self.tickets: tuple[bytes, ...] = ()
+        self.reason = "the connection closed"
+        self.faulty = False
+        self._host = host
+        self._send = send
+        self._scope = trio.CancelScope()
+        self._inbox: deque[tuple[Message, int]] = deque()
+        self._inbox_bytes = 0
+        self._heard = trio.current_time()
+        self._asks = itertools.count(1)
+        self._echo = 0
+        self._arrived, self._behind, self._paged, self._stale, self._echoed = (trio.Event() for _ in range(5))
+        self._page_arrived = trio.Event()
+
+    @property
+    def is_up(self) -> bool:
+        return self.exchange.announced is not None and not self.is_closed
+
+    @property
+    def is_closed(self) -> bool:
+        return self._scope.cancel_called
+
+    async def run(self) -> None:
+        """Until the link closes, and `reason` says why."""
+        with self._scope:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self._heartbeat)
+                nursery.start_soon(self._pull)
+                try:
+                    await self._serve()
+                except MalformedError as error:
+                    self._fault(str(error))
+                except HiveError as error:
+                    self.close(error.message)
+
+    def close(self, reason: str, bye: Bye | None = None) -> None:
+        if bye:
+            self.send(bye)
+        if not self.is_closed:
+            self.reason = reason
+            self._scope.cancel()
+            self._echoed.set()
+
+    def _fault(self, cause: str) -> None:
+        self.faulty = True
+        self.close(f"dropped, because {cause[:200]}", Bye(f"this device broke the protocol: {cause[:200]}"))
+
+    def send(self, message: Message) -> bool:
+        try:
+            return not self.is_closed and self._send(messages.encode(message))
+        except ConnectionError:
+            self.close("the connection closed")
+            return False
+
+    def announce(self, *, ask: int = 0, echo: int = 0) -> None:
+        tips = self._host.tips()
+        tips.ask, tips.echo = ask, echo
+        self.send(tips)
+
+    async def compare(self) -> None:
+        """Swap tips, and return once the exchange knows what the peer holds now."""
+        ask = next(self._asks)
+        while self._echo < ask and not self.is_closed:
+            self.announce(ask=ask)
+            with trio.move_on_after(1):
+                await self._echoed.wait()
+
+    def offer(self, commits: Sequence[Commit]) -> None:
+        """Pass on new commits: small ones at once, and large ones by announcing them."""
+        push = self.exchange.push(commits, self._host.own_key)
+        if push and (sum(packed.size for packed in push.commits) > limits.PUSH_BYTES or not self.send(push)):
+            self._stale.set()
+
+    def deliver(self, frames: Sequence[bytes]) -> None:
+        """Take a message off the wire. This never waits, because all inbound links share one socket."""
+        self._heard = trio.current_time()
+        if self.is_closed:
+            return
+        try:
+            if len(frames) != 1:
+                raise MalformedError("a message has more than one frame")
+            message = messages.decode(frames[0])
+        except MalformedError as error:
+            self._fault(str(error))
+            return
+        load = max(len(self._inbox) / INBOX_MESSAGES, self._inbox_bytes / INBOX_BYTES)
+        if isinstance(message, Bye):
+            self._host.on_bye(self, message)
+            self.close(f"it said: {message.reason}")
+        elif isinstance(message, Push) and load > 0.5:
+            self._stale.set()  # a push is only a hint; swapping tips will find what it held
+        elif load > 1:
+            self.close("it sends faster than this device can read")
+        elif message:
+            self._inbox.append((message, len(frames[0])))
+            self._inbox_bytes += len(frames[0])
+            self._arrived.set()
+
+    async def _serve(self) -> None:
+        while True:
+            await self._arrived.wait()
+            self._arrived = trio.Event()
+            while self._inbox:
+                await self._handle(self._take())
+                if self.exchange.is_behind():
+                    self._behind.set()
+                await trio.lowlevel.checkpoint()
+
+    def _take(self) -> Message:
+        """The next message. A run of pushes becomes one, to share an fsync."""
+        message, size = self._inbox.popleft()
+        while isinstance(message, Push) and self._inbox and isinstance(following := self._inbox[0][0], Push):
+            message.commits += following.commits
+            size += self._inbox.popleft()[1]
+        self._inbox_bytes -= size
+        return message
+
+    async def _handle(self, message: Message) -> None:
+        match message:
+            case Tips():
+                self.exchange.on_tips(message)
+                self.tickets = message.tickets
+                self._host.on_tips(self)
+                if message.ask:
+                    self.announce(echo=message.ask)
+                if message.echo:
+                    self._echo = max(self._echo, message.echo)
+                    self._echoed.set()
+                    self._echoed = trio.Event()
+            case Want():
+                self.send(sync.answer(self._host.writer.replica, message))
+            case Page() | Push() if self._host.writer.failure:
+                pass  # the disk is full, and the peer can still read from us
+            case Page():
+                self._page_arrived.set()
+                self.exchange.after_page(message, await self._accept(message.commits))
+                self._paged.set()
+                if not self.exchange.is_behind():
+                    self._stale.set()
+            case Push():
+                self.exchange.after_push(await self._accept(message.commits))
+            case Join() | Verdict():
+                self._host.on_joining(self, message)
+
+    async def _accept(self, packed: list[Packed]) -> list[Commit]:
+        commits = await paced(map(unpack, packed))
+        if commits:
+            await self._host.writer.accept(commits, self)
+        return commits
+
+    async def _pull(self) -> None:
+        while True:
+            await self._behind.wait()
+            self._behind = trio.Event()
+            async with self._host.pulls.turn:
+                if self._host.writer.failure or not self.exchange.is_behind():
+                    continue
+                self._page_arrived, self._paged = trio.Event(), trio.Event()
+                self.send(self.exchange.want())
+                if await self._host.pulls.wait_for(self._page_arrived):
+                    with trio.move_on_after(SILENCE_S):
+                        await self._paged.wait()
+            with trio.move_on_after(SILENCE_S):
+                await self._paged.wait()
+
+    async def _heartbeat(self) -> None:
+        self.announce()
+        while trio.current_time() - self._heard < SILENCE_S:
+            with trio.move_on_after(HEARTBEAT_S):
+                await self._stale.wait()
+                await trio.sleep(CATCH_UP_S)
+            ask = next(self._asks) if self._stale.is_set() else 0
+            self._stale = trio.Event()
+            self.announce(ask=ask)
+        self.close(f"it was silent for {SILENCE_S:.0f} seconds")

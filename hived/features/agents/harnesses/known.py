@@ -1,0 +1,28 @@
+"""The harnesses that hive knows, and telling one from a command."""
+
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from hived.features.agents.harnesses.claude import Claude
+from hived.features.agents.harnesses.codex import Codex
+from hived.features.agents.harnesses.harness import Harness
+
+HARNESSES: dict[str, Harness] = {"claude": Claude(), "codex": Codex()}
+
+
+def harness_of(program: str) -> str | None:
+    """The harness that a program is, under its own name or a link's."""
+    real = os.path.realpath(shutil.which(program) or program)
+    for name in HARNESSES:
+        if Path(program).name.lower() == name or ((path := shutil.which(name)) and os.path.realpath(path) == real):
+            return name
+    return None
+
+
+def mentioned(words: Sequence[str]) -> set[str]:
+    """The harnesses that a command may come to run, through `env`, `npx` or a shell."""
+    pattern = rf"(?:^|[\s/;&|('\"`])({'|'.join(HARNESSES)})(?:-code)?(?:\.\w+|@\S*)?(?=$|[\s;&|)'\"`])"
+    return set(re.findall(pattern, " ".join(words).lower())) | set(filter(None, [harness_of(words[0])]))

@@ -1,0 +1,69 @@
+"""From an agent's record to the command that starts it."""
+
+import os
+import shlex
+from collections.abc import Collection
+from pathlib import Path
+
+from hived.api.errors import HiveError
+from hived.core.device.device import Device
+from hived.core.device.paths import hive_words
+from hived.core.tmux import PaneCommand
+from hived.core.wording import as_message
+from hived.features.agents.harnesses.harness import Invocation, Setup
+from hived.features.agents.harnesses.known import HARNESSES
+from hived.features.agents.store import AgentStore, LocalAgent
+
+PROMPT_BYTES = 100_000
+"""Linux takes no longer argument than 128 KiB."""
+
+
+def require_short(text: str) -> None:
+    if len(text.encode(errors="replace")) > PROMPT_BYTES:
+        raise HiveError(f"a message may be at most {PROMPT_BYTES:,} bytes", "put it in a file, and send the path")
+
+
+class Launcher:
+    def __init__(self, device: Device, agent_store: AgentStore, own_tools: Collection[str]) -> None:
+        self._folder = device.folder
+        self._agent_store = agent_store
+        self._own_tools = own_tools
+
+    def invocation(self, record: LocalAgent, prompt: str = "") -> Invocation:
+        folder, shared = self._agent_store.folder(record), record.shared
+        identity = {
+            "HIVE_HOME": str(self._folder.home.path),
+            "HIVE_WORKSPACE": self._folder.workspace,
+            "HIVE_AGENT": record.credential,
+        }
+        env = record.env | identity | {"PATH": os.environ["PATH"]}
+        if record.brief:
+            env["HIVE_BRIEF"] = str(folder / "brief.md")
+            (folder / "brief.md").write_text(record.brief, "utf-8")
+        if record.program.harness is None:
+            return Invocation([*record.program.words, *filter(None, [prompt])], env)
+        program, *words = hive_words()
+        setup = Setup(
+            program=record.program.words,
+            folder=folder,
+            cwd=Path(record.cwd),
+            gateway={"command": program, "args": [*words, "mcp", "serve"], "env": identity},
+            own_tools=list(self._own_tools),
+            hook=shlex.join([program, *words, "agent", "hook"]),
+            brief=record.brief,
+            is_worker=shared.role in ("worker", "conversation"),
+            read_only=shared.read_only,
+            is_headless=shared.role == "conversation",
+            thread=record.thread,
+            prompt=prompt,
+        )
+        invocation = HARNESSES[record.program.harness].invocation(setup)
+        return Invocation(invocation.words, env | invocation.env)
+
+    def in_pane(self, record: LocalAgent, prompt: str = "") -> PaneCommand:
+        """By way of a script: tmux takes only short commands, and `ps` would show the credential."""
+        words, env = self.invocation(record, as_message(prompt) if prompt else "")
+        script = self._agent_store.folder(record) / "launch.sh"
+        exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in env.items())
+        script.write_text(f"{exports}exec {shlex.join(words)}\n", "utf-8")
+        return PaneCommand(["sh", str(script)], Path(record.cwd), record.id)

@@ -1,0 +1,101 @@
+"""What an agent runs, and the rules for it that hold whoever asks."""
+
+import shlex
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec import Struct
+
+from hived.api.errors import HiveError
+from hived.core.config.schema import Agents, Profile
+from hived.features.agents.harnesses.known import HARNESSES, harness_of, mentioned
+
+
+class RefusedError(HiveError):
+    """A refusal that is recorded, under a reason that quotes nothing."""
+
+    def __init__(self, reason: str, message: str, hint: str) -> None:
+        super().__init__(message, hint)
+        self.reason = reason
+
+
+class Program(Struct, frozen=True, omit_defaults=True):
+    words: tuple[str, ...]
+    harness: str | None = None
+    read_only: bool = False
+    profile: str | None = None
+    brief: str = ""
+
+    @property
+    def title(self) -> str:
+        return self.harness or Path(self.words[0]).name[:64] or "agent"
+
+
+def named(agents: Agents, name: str) -> Profile:
+    """A profile, a harness, or else a command."""
+    return agents.profiles.get(name) or (Profile(name.lower()) if name.lower() in HARNESSES else Profile(command=name))
+
+
+def resolve(agents: Agents, profile: Profile, name: str | None, cwd: Path) -> Program:
+    """`name` is kept if it is a profile's."""
+    if profile.harness and profile.harness.lower() not in HARNESSES and not profile.command:
+        hint = f"use {' or '.join(HARNESSES)}, or give a command"
+        raise RefusedError("unknown harness", f"{profile.harness} is not a harness that hive knows", hint)
+    default = named(agents, agents.default)
+    command = profile.command or (profile.harness or "").lower() or default.command or default.harness or "claude"
+    program, *arguments = [*_split(command), *profile.extra_args]
+    program = str(cwd / Path(program).expanduser()) if "/" in program else program
+    if profile.model and profile.model.startswith("-"):
+        raise RefusedError("bad model", f"{profile.model} is not a model's name", "leave out the dash")
+    if profile.read_only:
+        _require_confinable(command, program, profile.extra_args)
+    words = (program, *arguments, *(["--model", profile.model] if profile.model else []))
+    if any("\0" in word for word in words):
+        raise RefusedError("bad command", "a command cannot hold NUL", "take it out")
+    return Program(
+        words, harness_of(program), profile.read_only, name if name in agents.profiles else None, profile.brief
+    )
+
+
+def require_installed(program: Program) -> None:
+    if not shutil.which(program.words[0]):
+        raise RefusedError(
+            "missing program",
+            f"the agent program {program.words[0]} was not found",
+            "install it and run `hive up` in a terminal that finds it, or name another in .hive/config.toml",
+        )
+
+
+def require_allowed(agents: Agents, program: Program) -> None:
+    words = program.words[:1] if program.harness else program.words
+    if barred := mentioned(words) - {name.lower() for name in agents.allow}:
+        raise RefusedError(
+            "harness not allowed",
+            f"{min(barred)} is not among this project's agents: {', '.join(agents.allow) or 'none'}",
+            "the user can add it to agents.allow in .hive/config.toml, and run `hive approve config`",
+        )
+
+
+def _split(command: str) -> list[str]:
+    try:
+        if words := shlex.split(command):
+            return words
+        raise ValueError("it is empty")
+    except ValueError as error:
+        raise RefusedError("bad command", f"the command cannot be read: {error}", "quote it as for a shell") from error
+
+
+def _require_confinable(command: str, program: str, arguments: Sequence[str]) -> None:
+    if command.strip() not in HARNESSES:
+        raise RefusedError(
+            "not confinable",
+            f"a read-only agent must be a bare {' or '.join(HARNESSES)}",
+            "name a harness, not a command",
+        )
+    if not HARNESSES[program].is_effort(arguments):
+        raise RefusedError(
+            "not confinable",
+            "a read-only agent takes no arguments but its effort",
+            "use `--effort LEVEL` for claude, or `-c model_reasoning_effort=LEVEL` for codex",
+        )

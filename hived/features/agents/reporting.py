@@ -1,0 +1,76 @@
+"""Every device's agents, as reports. A teammate's state is the last that their device logged."""
+
+import itertools
+from collections.abc import Callable
+
+from hive_protocol.commit import Class
+from hive_protocol.projections import ACTIVITY, agents
+from hive_protocol.projections.agents import Agent, AgentChanged
+from hived import reports
+from hived.core.log.writer import Writer
+from hived.features.agents.monitor import AgentMonitor
+from hived.features.agents.store import AgentStore, LocalAgent
+
+RECALLED_COMMITS = 2000
+"""How far back in the activity to look after a start."""
+
+
+class AgentReports:
+    def __init__(
+        self, writer: Writer, agent_store: AgentStore, monitor: AgentMonitor, is_reachable: Callable[[bytes], bool]
+    ) -> None:
+        self.is_reachable = is_reachable
+        self._writer = writer
+        self._agent_store = agent_store
+        self._monitor = monitor
+        self._states: dict[tuple[bytes, str], str] = {}
+        self._read_to = 0
+
+    def everyones(self) -> list[reports.AgentReport]:
+        own = self._writer.key
+        others = [write for write in agents.open_agents(self._writer.replica.state) if write.author != own]
+        if others:
+            self._catch_up()
+        return [self.own(record) for record in self._agent_store.all() if not record.is_closed] + [
+            self._report(w.event.agent, w.author, self._states.get((w.author, w.event.agent.id), "unknown"))
+            for w in sorted(others, key=lambda write: (write.depth, write.id))
+        ]
+
+    def own(self, record: LocalAgent) -> reports.AgentReport:
+        seen, folder = self._monitor.of(record), self._agent_store.folder(record)
+        report = self._report(record.shared, self._writer.key, "closed" if record.is_closed else seen.state)
+        report["tmux_target"] = seen.pane.id if seen.pane and record.has_pane else None
+        report["brief_path"] = str(folder / "brief.md") if record.brief else None
+        return report
+
+    def _report(self, agent: Agent, device: bytes, state: str) -> reports.AgentReport:
+        membership = self._writer.replica.membership
+        return reports.AgentReport(
+            name=agent.name,
+            agent_id=agent.id,
+            actor_id=f"{agent.id}@{device.hex()[:12]}",
+            tmux_target=None,
+            state=state if membership.role(device) and not membership.members[device].removal else "orphaned",
+            read_only=agent.read_only,
+            brief_path=None,
+            role=agent.role,
+            program=agent.program,
+            depth=agent.depth,
+            parent=agent.parent,
+            session=agent.session,
+            todo_id=agent.todo,
+            owner=membership.name_of(device),
+            mine=device == self._writer.key,
+            stale=not self.is_reachable(device),
+        )
+
+    def _catch_up(self) -> None:
+        log = self._writer.log
+        rows = log.store.rows(log.position, classes=[Class.ACTIVITY], descending=True)
+        fresh = itertools.islice(itertools.takewhile(lambda row: row.end > self._read_to, rows), RECALLED_COMMITS)
+        commits = [row.stored.commit for row in fresh if b"agent.changed" in (row.stored.commit.packed.body or b"")]
+        for commit in reversed(commits):
+            for event in ACTIVITY.read(commit.records):
+                if isinstance(event, AgentChanged):
+                    self._states[commit.header.author, event.agent] = event.state
+        self._read_to = log.position

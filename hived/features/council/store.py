@@ -1,0 +1,200 @@
+"""This device's runs: measuring for them, and putting their steps in the log."""
+
+import os
+import time
+from collections import defaultdict
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+import trio
+from msgspec import Struct
+
+from hive_protocol.projections import runs
+from hive_protocol.projections.runs import Contract, Handoff, Run, RunChecked, RunEnded, RunEvent, RunStarted
+from hived.api.errors import HiveError
+from hived.core.config.projects import Configs
+from hived.core.device.device import Device
+from hived.core.log.writer import Writer
+from hived.core.wording import printable
+from hived.features.council import evidence, machine
+from hived.features.council.machine import Conclusion, Facts
+from hived.features.council.review import review
+from hived.features.council.worktree import Baseline, Worktree, baseline
+
+T = TypeVar("T")
+
+TIMED_OUT = 124
+CHECK_RUNS = 500
+
+
+class LocalRun(Struct):
+    """What only this device knows of a run."""
+
+    project: str
+    folder: str
+    checks: tuple[str, ...]
+    """As they are run. The log's have secrets masked."""
+    start: Baseline
+    deadline_s: float | None = None
+    """Set if the daemon gives each role an agent."""
+    leftovers: list[str] = msgspec.field(default_factory=list, name="litter")
+    agent: str | None = None
+    """Who holds the current role."""
+    refusal: str = ""
+
+
+class _Stored(Struct):
+    by_id: dict[str, LocalRun] = {}
+
+
+class RunStore:
+    def __init__(self, writer: Writer, device: Device, configs: Configs) -> None:
+        self._writer = writer
+        self._device = device
+        self._configs = configs
+        self._stored = device.document("council", _Stored)
+        self._locks: dict[str, trio.Lock] = defaultdict(trio.Lock)
+        self._measuring: dict[str, trio.CancelScope] = {}
+
+    @property
+    def local_runs(self) -> dict[str, LocalRun]:
+        return self._stored.value.by_id
+
+    def update(self, id: str, **changes: Any) -> None:
+        with self._stored.edit() as stored:
+            stored.by_id[id] = msgspec.structs.replace(stored.by_id[id], **changes)
+
+    def find(self, id: str) -> Run | None:
+        return runs.read(self._writer.replica.state, id, self._writer.key)
+
+    def run(self, id: str) -> Run:
+        if (run := self.find(id)) is None or id not in self.local_runs:
+            raise HiveError(f"there is no run {id} on this device", "see `hive council list`")
+        return run
+
+    def output(self, id: str, number: int) -> Path:
+        return self._store(id) / f"check-{number}.log"
+
+    async def open(
+        self, id: str, contract: Contract, project: Path, folder: Path, session: str | None, deadline_s: float | None
+    ) -> Run:
+        local = LocalRun(str(project), str(folder), contract.checks, await baseline(folder), deadline_s)
+        tree = await Worktree(local.start, self._store(id)).hash()
+        with self._stored.edit() as stored:
+            stored.by_id[id] = local
+        await self._append(RunStarted(id, 0, self.masked(contract), tree, session))
+        return self.run(id)
+
+    async def tree(self, id: str) -> str:
+        async with self._locks[id]:
+            return await self._hash(id)
+
+    async def check(self, id: str) -> list[RunChecked]:
+        """Run every check, even on files that it has run on."""
+        async with self._locks[id]:
+            run = self.run(id)
+            machine.require_turn(run, run.role or "queen")
+            if not run.contract.checks:
+                raise HiveError("this run has no checks", "cite lines of files, at medium confidence")
+            if len(run.checks) > CHECK_RUNS:
+                raise HiveError(f"this run has had over {CHECK_RUNS} checks", "hand off")
+            return [await self._check(id, index) for index in range(len(run.contract.checks))]
+
+    async def hand_off(self, id: str, handoff: Handoff) -> Run:
+        async with self._locks[id]:
+            run, handoff = self.run(id), self.masked(handoff)
+            machine.require_turn(run, handoff.role)
+            for taken, what in (await self._worktree(id).steps_taken()).items():
+                if taken not in run.contract.allowed:
+                    advice = f"undo it, or start again with --allow {taken}"
+                    return await self._end(id, Conclusion("blocked", f"{what} without a person's say", advice))
+            facts = await self._facts(run)
+            machine.require_fit(run, handoff, facts)
+            if handoff.role in ("forger", "sentinel", "scribe") and not handoff.blocker:
+                await self._refresh(id)
+                facts = await self._facts(run)
+            step = machine.advance(run := self.run(id), handoff, facts)
+            run.add(step)
+            if step.next is None:
+                await self._append(step, await self._ending(run, machine.conclude(run), step.tree))
+            else:
+                await self._append(step)
+            return self.run(id)
+
+    async def stop(self, id: str, blocker: str, next_action: str) -> Run:
+        if measuring := self._measuring.get(id):
+            measuring.cancel()
+        async with self._locks[id]:
+            return (
+                run if (run := self.run(id)).end else await self._end(id, Conclusion("blocked", blocker, next_action))
+            )
+
+    def masked(self, value: T) -> T:
+        def mask(item: Any) -> Any:
+            if isinstance(item, dict):
+                return {key: mask(inner) for key, inner in item.items()}
+            if isinstance(item, list | tuple):
+                return [mask(inner) for inner in item]
+            return self._device.secrets.mask(printable(item)) if isinstance(item, str) else item
+
+        return msgspec.convert(mask(msgspec.to_builtins(value)), type(value))
+
+    async def _facts(self, run: Run) -> Facts:
+        worktree, tree = self._worktree(run.id), await self._hash(run.id)
+        began = run.steps[-1].tree if run.steps else run.start.tree
+        return Facts(tree, await worktree.changed(began, tree), worktree.count_lines)
+
+    async def _refresh(self, id: str) -> None:
+        """Run what has not run on the files as they are. Twice over, in case a check reformats them."""
+        for index, command in 2 * list(enumerate(self.run(id).contract.checks)):
+            if command not in evidence.fresh(self.run(id), await self._hash(id)):
+                await self._check(id, index)
+
+    async def _check(self, id: str, index: int) -> RunChecked:
+        local, before, started_s = self.local_runs[id], await self._hash(id), time.monotonic()
+        limit_s = self._configs.of(Path(local.project)).council.check_timeout_s
+        code, output = TIMED_OUT, f"hive: stopped after {limit_s} s"
+        with self._measuring.setdefault(id, trio.CancelScope()) as measuring:
+            try:
+                with trio.move_on_after(limit_s):
+                    words = ["sh", "-c", local.checks[index]]
+                    code, output = await self._device.processes.run(words, Path(local.folder), os.environ)
+            finally:
+                del self._measuring[id]
+        if measuring.cancelled_caught:
+            raise HiveError(f"the run {id} was cancelled", f"see `hive council review {id}`")
+        took_ms, after = round((time.monotonic() - started_s) * 1000), await self._hash(id)
+        if leftovers := await self._worktree(id).changed(before, after, only_added=True):
+            self.update(id, leftovers=local.leftovers + [printable(name) for name in leftovers])
+        run = self.run(id)
+        self.output(id, run.length).write_text(output, "utf-8")
+        await self._append(checked := RunChecked(id, run.length, run.contract.checks[index], code, before, took_ms))
+        return checked
+
+    async def _end(self, id: str, ending: Conclusion) -> Run:
+        run = self.run(id)
+        try:
+            ended = await self._ending(run, ending, await self._hash(id))
+        except HiveError:  # its folder has gone
+            ended = RunEnded(id, run.length, ending.status, self.masked(review(run, ending, "", [], [])))
+        await self._append(ended)
+        return self.run(id)
+
+    async def _ending(self, run: Run, ending: Conclusion, tree: str) -> RunEnded:
+        files = await self._worktree(run.id).changed(run.start.tree, tree)
+        text = review(run, self.masked(ending), tree, files, self.local_runs[run.id].leftovers)
+        return RunEnded(run.id, run.length, ending.status, self.masked(text))
+
+    async def _append(self, *events: RunEvent) -> None:
+        with trio.CancelScope(shield=True):  # or the next step could take the same number
+            await self._writer.append(lambda draft: [draft.append(event) for event in events])
+
+    async def _hash(self, id: str) -> str:
+        return await self._worktree(id).hash(self.local_runs[id].leftovers)
+
+    def _worktree(self, id: str) -> Worktree:
+        return Worktree(self.local_runs[id].start, self._store(id))
+
+    def _store(self, id: str) -> Path:
+        return self._device.folder.path / "council" / id

@@ -1,0 +1,114 @@
+"""Typing into an agent's pane, where a wrong Enter can approve a dialog or send a person's half-written draft."""
+
+import logging
+from collections import defaultdict, deque
+from collections.abc import Callable
+
+import trio
+
+from hived import reports
+from hived.api.errors import HiveError
+from hived.core.wording import as_message
+from hived.features.agents.fleet import Fleet
+from hived.features.agents.monitor import GLANCE_S, LOOK_S, Observation
+from hived.features.agents.programs import RefusedError
+from hived.features.agents.store import LocalAgent
+
+logger = logging.getLogger(__name__)
+
+SETTLE_S = 0.3
+"""A harness takes an Enter that follows a paste more closely as part of it."""
+CONFIRM_S = 10
+QUEUED_MESSAGES = 32
+
+
+class PaneInput:
+    def __init__(self, fleet: Fleet, nursery: trio.Nursery) -> None:
+        self._fleet = fleet
+        self._nursery = nursery
+        self._locks: dict[str, trio.Lock] = defaultdict(trio.Lock)
+        self._queues: dict[str, deque[str]] = {}
+
+    def has_messages(self, record: LocalAgent) -> bool:
+        return record.id in self._queues or self._locks[record.id].locked()
+
+    def require_typable(self, record: LocalAgent) -> None:
+        if record.program.harness is None or record.shared.role == "conversation":
+            raise RefusedError(
+                "unclassified pane",
+                f"hive cannot classify the screen of {record.name}, so it does not type there",
+                "a person can attach and type",
+            )
+
+    async def send(self, record: LocalAgent, text: str) -> reports.Delivery:
+        """A working agent may open a dialog at any moment, so its message waits until it is ready."""
+        self.require_typable(record)
+        async with self._locks[record.id]:
+            seen = await self._look(record)
+            if seen.state in ("working", "starting") or (seen.screen_state == "empty" and record.id in self._queues):
+                self.queue(record, text)
+                return reports.Delivery(delivered=False, queued=True)
+            await self._type(record, seen, text)
+        return reports.Delivery(delivered=True, queued=False)
+
+    def queue(self, record: LocalAgent, text: str) -> None:
+        if record.id not in self._queues:
+            self._queues[record.id] = deque()
+            self._nursery.start_soon(self._deliver, record)
+        if len(self._queues[record.id]) >= QUEUED_MESSAGES:
+            raise RefusedError("queue full", f"{record.name} has too many messages waiting", "wait for it")
+        self._queues[record.id].append(text)
+
+    async def _deliver(self, record: LocalAgent) -> None:
+        queue = self._queues[record.id]
+        while queue and (current := self._fleet.agent_store.get(record.id)) and current.has_pane:
+            try:
+                async with self._locks[record.id]:
+                    seen = await self._look(current)
+                    if seen.state in ("exited", "not-found"):
+                        break
+                    if (seen.state, seen.screen_state) == ("ready", "empty"):
+                        await self._type(current, seen, queue.popleft())
+            except HiveError as error:
+                logger.warning("a message for %s was not delivered: %s", record.id, error)
+            await trio.sleep(LOOK_S / 2 if queue else 0)
+        del self._queues[record.id]
+
+    async def _look(self, record: LocalAgent) -> Observation:
+        if record.is_closed:
+            raise RefusedError("not running", f"{record.name} is closed", "resume it first")
+        await self._fleet.monitor.look([record])
+        return self._fleet.monitor.of(record)
+
+    async def _type(self, record: LocalAgent, seen: Observation, text: str) -> None:
+        tmux, name, pane = self._fleet.tmux, record.name, seen.pane
+        if pane is None or pane.is_dead:
+            raise RefusedError("not running", f"{name} is {seen.state}", "resume it first")
+        if seen.screen_state != "empty" or pane.is_scrolled:
+            reason, shows = {
+                "dialog": ("dialog", "a dialog, which only a person may answer"),
+                "draft": ("draft", "a draft that someone is typing"),
+            }.get(seen.screen_state, ("unclassified screen", "no input box that hive can use"))
+            raise RefusedError(reason, f"{name} shows {shows}", "nothing was typed; read its output, and try later")
+        prompts = seen.prompts
+        with trio.CancelScope(shield=True):
+            await tmux.paste(pane.id, as_message(text, is_typed=True))
+            await trio.sleep(SETTLE_S)
+            if not await self._until(record, lambda: seen.screen_state == "draft"):
+                raise HiveError(f"the screen of {name} changed, so the message was not submitted", "read its output")
+            await tmux.run(["send-keys", "-t", pane.id, "Enter"])
+            if not await self._until(
+                record, lambda: seen.prompts > prompts or seen.screen_state in ("working", "empty")
+            ):
+                raise HiveError(f"{name} did not take the message, which is in its input box", "read its output")
+            if seen.prompts == prompts:
+                self._fleet.monitor.hear(record, "working")
+
+    async def _until(self, record: LocalAgent, holds: Callable[[], bool]) -> bool:
+        with trio.move_on_after(CONFIRM_S):
+            while True:
+                await self._fleet.monitor.look([record])
+                if holds() or self._fleet.monitor.of(record).state in ("exited", "not-found"):
+                    return holds()
+                await trio.sleep(GLANCE_S)
+        return False

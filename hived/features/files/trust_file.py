@@ -1,0 +1,122 @@
+"""`trust.toml`."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+
+from hive_protocol.draft import Draft
+from hive_protocol.projections import catalog, trust
+from hive_protocol.projections.trust import EVERY_TOOL, STRICTNESS, Level, TrustChanged
+from hive_protocol.registers import View
+from hived.api.errors import HiveError, nearest
+from hived.core.device.texts import ParseError, line_of, parse_toml
+from hived.core.log.writer import Writer
+from hived.core.wording import plain
+from hived.features.files.edits import HeldEdits, Widen
+from hived.features.files.live import Applied, Differences, Parsed
+from hived.features.policy.trust import require_tool_name
+
+_HEADER = """\
+#:schema ./schemas/trust.json
+# Save this file to change the team's trust: under [servers.ID], write TOOL = "allow", "ask" or "deny".
+# What widens trust waits for `hive approve`. hive rewrites the file, so comments do not last.
+"""
+_LEVELS = ("allow", "ask", "deny")
+_KEYS = ("revision", "servers", "sessions")
+
+
+class TrustFile:
+    name = "trust.toml"
+
+    def __init__(self, writer: Writer, edits: HeldEdits, scope: Callable[[str | None], str | None]) -> None:
+        self._writer = writer
+        self._edits = edits
+        self._scope = scope
+
+    def render(self, revision: str) -> str:
+        document: dict[str, Any] = {"revision": revision}
+        locks = ""
+        for event in (write.event for write in trust.settings(self._writer.replica.state)):
+            if event.admin_only:
+                locks += f"# An admin has {plain(event.describe())}.\n"
+                continue
+            scope = (
+                document.setdefault("sessions", {}).setdefault(event.session, {})
+                if event.session
+                else document.setdefault("servers", {})
+            )
+            scope.setdefault(event.server, {})[event.tool] = event.level
+        return _HEADER + locks + tomli_w.dumps({key: document[key] for key in _KEYS if key in document})
+
+    def parse(self, text: str, path: Path) -> Parsed:
+        def table(value: object, *keys: str) -> dict[str, Any]:
+            if not isinstance(value, dict):
+                raise ParseError(path, line_of(text, *keys), f"{'.'.join(keys)} must be a table")
+            return value
+
+        revision, settings = None, {}
+        for key, value in parse_toml(text, path).items():
+            if key.lower() not in _KEYS:
+                raise ParseError(
+                    path, line_of(text, key), f"{key} is unknown; {nearest(key, _KEYS, 'use [servers.ID]')}"
+                )
+            if key.lower() == "revision":
+                revision = value
+                continue
+            for session, servers in table(value, key).items() if key.lower() == "sessions" else [("", value)]:
+                for server, tools in table(servers, key, session).items():
+                    for tool, level in table(tools, key, session, server).items():
+                        if str(level).strip().lower() not in _LEVELS:
+                            cause = (
+                                "put a name with dots in quotes"
+                                if isinstance(level, dict)
+                                else f"{level} is not allow, ask or deny"
+                            )
+                            raise ParseError(
+                                path, line_of(text, key, session, server, tool), f"{server} {tool}: {cause}"
+                            )
+                        settings[server, tool, session or None] = level.strip().lower()
+        return Parsed(revision, settings)
+
+    async def apply(self, differences: Differences, fault: Callable[..., ParseError]) -> Applied:
+        state, changes = self._writer.replica.state, []
+        ids = {write.event.server.lower(): write.event.server for write in catalog.installations(state)}
+        for (server, tool, session), (was, level) in differences.items():
+            try:
+                if not was:
+                    require_tool_name(tool)
+                    session = self._scope(session)
+                    if not catalog.installation(state, server) and server.lower() not in ids:
+                        raise HiveError(
+                            f"the team has no server {server}", nearest(server, ids.values(), "install it first")
+                        )
+                    server = server if catalog.installation(state, server) else ids[server.lower()]
+            except HiveError as error:
+                raise fault(error.sentence(), session or "", server, tool) from error
+            if (now := _level(state, server, tool, session)) != level:
+                changes.append(Widen(server, tool, session, now, level))
+        wider = [change for change in changes if _widens(state, change)]
+
+        def narrow(draft: Draft) -> None:
+            for change in changes:
+                if change not in wider and change.is_due(draft):
+                    draft.append(change.event(draft))
+
+        if changes:
+            await self._writer.append(narrow)
+        self._edits.hold(self.name, wider)
+        return Applied([])
+
+
+def _level(view: View, server: str, tool: str, session: str | None) -> Level | None:
+    write = trust.setting(view, TrustChanged.table, server, tool, session)
+    return write.event.level if write else None
+
+
+def _widens(view: View, change: Widen) -> bool:
+    """Even where another scope hides it today, since that scope may change."""
+    default = _level(view, change.server, EVERY_TOOL, change.session) if change.tool != EVERY_TOOL else None
+    pairs = ((change.level, change.was), (change.level or default or "allow", change.was or default or "allow"))
+    return any(STRICTNESS.index(new) < STRICTNESS.index(old) for new, old in pairs)

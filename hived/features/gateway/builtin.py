@@ -1,0 +1,95 @@
+"""The tools and prompts that hive offers itself. The daemon hands them in: the gateway knows no other feature."""
+
+import functools
+import inspect
+import json
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import msgspec
+
+from hived.commands import Command
+from hived.core import rpc
+from hived.core.rpc import Json, RpcError
+from hived.features.gateway.context import ClientContext
+
+
+class BuiltinPrompt(NamedTuple):
+    name: str
+    description: str
+    arguments: Mapping[str, str]
+    """Each one's description. All are optional."""
+    write: Callable[[ClientContext, Mapping[str, str]], Awaitable[str]]
+    is_offered: Callable[[ClientContext], bool] = lambda context: True
+
+
+class BuiltinTools:
+    def __init__(self, commands: Mapping[str, Command], prompts: Sequence[BuiltinPrompt]) -> None:
+        self._commands = commands
+        self._prompts = prompts
+
+    @functools.cached_property
+    def _described(self) -> dict[str, Json]:
+        return {name: _describe(name, command) for name, command in self._commands.items()}
+
+    def tools(self, context: ClientContext) -> list[Json]:
+        allowed = (name for name, command in self._commands.items() if command.allows(context.caller))
+        return [] if context.only else [self._described[name] for name in allowed]
+
+    def has_tool(self, context: ClientContext, name: str) -> bool:
+        return name in self._commands and not context.only
+
+    async def call(self, context: ClientContext, name: str, arguments: Json) -> Json:
+        result = await self._commands[name](context.caller, arguments)
+        if isinstance(result, str):
+            return {"content": [{"type": "text", "text": result}]}
+        structured = result if isinstance(result, dict) else {"result": result}
+        return {
+            "content": [{"type": "text", "text": json.dumps(result, ensure_ascii=False)}],
+            "structuredContent": structured,
+        }
+
+    def prompts(self, context: ClientContext) -> list[Json]:
+        return [
+            {
+                "name": prompt.name,
+                "description": prompt.description,
+                "arguments": [{"name": name, "description": text} for name, text in prompt.arguments.items()],
+            }
+            for prompt in self._prompts
+            if not context.only and prompt.is_offered(context)
+        ]
+
+    async def prompt(self, context: ClientContext, name: str, arguments: Json) -> Json | None:
+        for prompt in self._prompts:
+            if prompt.name == name and not context.only:
+                if not all(isinstance(value, str) for value in arguments.values()):
+                    raise RpcError(rpc.INVALID_PARAMS, "a prompt's arguments are text")
+                text = await prompt.write(context, arguments)
+                return {"messages": [{"role": "user", "content": {"type": "text", "text": text}}]}
+        return None
+
+
+def _describe(name: str, command: Command) -> Json:
+    _, components = msgspec.json.schema_components([command.shape])
+    return {
+        "name": name,
+        "description": " ".join((inspect.getdoc(command.handler) or "").split()),
+        "inputSchema": _brief(components["Arguments"], components),
+    }
+
+
+def _brief(schema: Json, components: Mapping[str, Json]) -> Json:
+    """Without references, titles and nulls: some clients cannot follow the first, and agents pay for all."""
+    options = [option for option in schema.get("anyOf", ()) if option != {"type": "null"}]
+    inner = options[0] if len(options) == 1 else components.get(schema.get("$ref", "").rpartition("/")[2])
+    if inner is not None:
+        return _brief({key: value for key, value in schema.items() if key not in ("anyOf", "$ref")} | inner, components)
+    brief = {key: value for key, value in schema.items() if key != "title" and value not in (None, [], (), "")}
+    if "enum" in brief:
+        brief["type"] = "string"
+    if "items" in brief:
+        brief["items"] = _brief(brief["items"], components)
+    if "properties" in brief:
+        brief["properties"] = {name: _brief(field, components) for name, field in brief["properties"].items()}
+    return brief

@@ -1,0 +1,102 @@
+"""What each MCP method does, whichever revision it came in."""
+
+import logging
+from typing import NamedTuple
+
+from hived.api.errors import HiveError
+from hived.core import rpc
+from hived.core.rpc import Json, RpcError, as_object
+from hived.features.gateway.builtin import BuiltinTools
+from hived.features.gateway.calls import ToolCalls, UnknownToolError
+from hived.features.gateway.context import ClientContext
+from hived.features.gateway.paused import PausedCalls
+from hived.features.gateway.resources import ResourceRouter
+from hived.features.gateway.router import ToolRouter
+from hived.features.servers.upstream.connection import Requester
+
+logger = logging.getLogger(__name__)
+
+
+class GatewayServices(NamedTuple):
+    """What all clients share."""
+
+    router: ToolRouter
+    calls: ToolCalls
+    builtin: BuiltinTools
+    paused_calls: PausedCalls
+
+
+class McpMethods:
+    def __init__(self, services: GatewayServices, context: ClientContext) -> None:
+        self.resource_router = ResourceRouter(services.router, context)
+        self.listed: dict[str, object] = {}
+        """For tools, prompts and resources: what `outline` gave when the client last listed them."""
+        self._router, self._calls, self._builtin = services.router, services.calls, services.builtin
+        self._context = context
+
+    async def serve(self, method: str, params: Json, requester: Requester) -> Json:
+        try:
+            return await self._serve(method, params, requester)
+        except RpcError:
+            raise
+        except UnknownToolError as error:
+            raise RpcError(rpc.INVALID_PARAMS, error.sentence()) from error
+        except HiveError as error:
+            if method != "tools/call":
+                raise RpcError(rpc.INTERNAL_ERROR, error.sentence()) from error
+            # As a result, because clients show those to the model.
+            return {"content": [{"type": "text", "text": f"hive: {error.sentence()}"}], "isError": True}
+        except Exception as error:
+            logger.exception("%s failed", method)
+            raise RpcError(rpc.INTERNAL_ERROR, f"hive failed: {error!r}") from error
+
+    def outline(self, kind: str) -> object:
+        """Changes when a list may have."""
+        if kind == "tools":
+            return self._router.tools(self._context) + self._builtin.tools(self._context)
+        connections = (instance.connection for instance in self._router.instances(self._context))
+        serving = [connection for connection in connections if connection and kind in connection.capabilities]
+        return serving, kind == "prompts" and self._builtin.prompts(self._context)
+
+    async def _serve(self, method: str, params: Json, requester: Requester) -> Json:
+        match method:
+            case "tools/call":
+                return await self._call(text(params, "name"), params, requester)
+            case "tools/list":
+                await self._router.started(self._context, pins_will_do=True)
+                self.listed["tools"] = self.outline("tools")
+                return {"tools": self.listed["tools"]}
+            case "prompts/list":
+                prompts = await self.resource_router.prompts() + self._builtin.prompts(self._context)
+                self.listed["prompts"] = self.outline("prompts")
+                return {"prompts": prompts}
+            case "prompts/get":
+                name = text(params, "name")
+                if own := await self._builtin.prompt(self._context, name, as_object(params.get("arguments"))):
+                    return own
+                instance, name = await self.resource_router.find_prompt(name)
+                return await instance.request(method, params | {"name": name}, requester)
+            case "resources/list":
+                resources = await self.resource_router.resources()
+                self.listed["resources"] = self.outline("resources")
+                return {"resources": resources}
+            case "resources/templates/list":
+                return {"resourceTemplates": await self.resource_router.templates()}
+            case "resources/read":
+                return await self.resource_router.read(params, text(params, "uri"), requester)
+            case "completion/complete":
+                return await self.resource_router.complete(params)
+        raise RpcError(rpc.METHOD_NOT_FOUND, f"there is no method {method}")
+
+    async def _call(self, name: str, params: Json, requester: Requester) -> Json:
+        if self._builtin.has_tool(self._context, name):
+            return await self._builtin.call(self._context, name, as_object(params.get("arguments")))
+        if found := await self._router.find_tool(self._context, name):
+            return await self._calls.call(self._context, *found, params, requester)
+        raise UnknownToolError(f"there is no tool {name}", "list the tools again")
+
+
+def text(params: Json, key: str) -> str:
+    if not isinstance(value := params.get(key), str):
+        raise RpcError(rpc.INVALID_PARAMS, f"{key} must be text")
+    return value

@@ -1,0 +1,33 @@
+"""Writes and conflicts, as people read them."""
+
+from typing import Any
+
+from hive_protocol.events import spell
+from hive_protocol.membership import Membership
+from hive_protocol.registers import Write
+from hive_protocol.replica import Replica
+from hived import reports
+from hived.core.log.feed import iso_time
+
+
+def change(write: Write[Any], membership: Membership) -> reports.Change:
+    return reports.Change(
+        id=spell(write.id),
+        author=membership.name_of(write.author),
+        time=iso_time(write.time_ms),
+        summary=write.event.describe(),
+    )
+
+
+def conflicts(replica: Replica) -> list[reports.Conflict]:
+    found = (
+        reports.Conflict(
+            subject=winner.event.subject(),
+            winner=change(winner, replica.membership),
+            losers=[
+                change(other, replica.membership) for other in others if other.event.meaning() != winner.event.meaning()
+            ],
+        )
+        for winner, *others in replica.state.conflicts()
+    )
+    return sorted(found, key=lambda conflict: (conflict["subject"], conflict["winner"]["id"]))

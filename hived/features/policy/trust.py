@@ -1,0 +1,142 @@
+"""The commands that set and list trust in tools."""
+
+from collections.abc import Callable
+
+from hive_protocol.draft import Draft
+from hive_protocol.membership import Membership
+from hive_protocol.projections import trust
+from hive_protocol.projections.trust import EVERY_TOOL, STRICTNESS, Level, TrustChanged, TrustLocked
+from hive_protocol.registers import View
+from hived import reports
+from hived.api.errors import HiveError, nearest
+from hived.commands import Caller, Who, command
+from hived.core.log.writer import Writer
+from hived.features.servers.catalog import installed
+from hived.features.servers.pins import Pins
+from hived.features.servers.servers import Servers
+
+
+class TrustCommands:
+    def __init__(self, writer: Writer, servers: Servers, pins: Pins, scope: Callable[[str | None], str | None]) -> None:
+        self._servers = servers
+        self._pins = pins
+        self._scope = scope
+        self._writer = writer
+        self._replica = writer.replica
+
+    @command("trust.set", Who.WRITERS)
+    async def set_trust(
+        self,
+        caller: Caller,
+        *,
+        server: str,
+        tool: str,
+        level: Level | None,
+        session: str | None = None,
+        lock: bool = False,
+    ) -> reports.Outcome:
+        if lock:
+            self._writer.require_admin("set or lift a lock")
+        require_tool_name(tool)
+        session, doubts = self._scope(session), self._doubts(server, tool) if level else []
+        if caller.agent and (lock or level in ("allow", None) or self._is_wider(server, tool, session, level)):
+            raise HiveError("an agent can only narrow trust", "ask your user to do it in their own terminal")
+        if server in self._servers.personal.value.servers:
+            outcome = self._set_here(server, tool, level, is_shared=lock or bool(session))
+            return outcome | {"notes": doubts + outcome["notes"]}
+        event = (TrustLocked if lock else TrustChanged)(server, tool, session, level)
+
+        def set_trust(draft: Draft) -> reports.Outcome:
+            before = trust.setting(draft, event.table, server, tool, session)
+            if level or not before:
+                installed(draft, server)
+            # Written even if nothing changes here: it may settle a conflict, or win a later merge.
+            draft.append(event)
+            changed = (before.event.level if before else None) != level
+            return reports.Outcome(changed=changed, notes=doubts + self._notes(draft, event))
+
+        return await self._writer.append(set_trust)
+
+    def _doubts(self, server: str, tool: str) -> list[str]:
+        """A name that the server does not offer may be a later version's, but is more often a slip."""
+        known = self._pins.of(server) or {}
+        if tool == EVERY_TOOL or tool in known:
+            return []
+        if (own := tool.removeprefix(f"{server}__")) != tool:
+            raise HiveError(f"{tool} is the gateway's name for a tool", f"give the server's own: {own}")
+        hint = nearest(tool, known, f"see `hive mcp tools {server}`")
+        return [f"{server} offers no tool {tool}, so this has no effect yet: {hint}"] if known else []
+
+    def _is_wider(self, server: str, tool: str, session: str | None, level: Level | None) -> bool:
+        now = self._servers.level(self._servers.get(server), tool, session)
+        return STRICTNESS.index(level) < STRICTNESS.index(now)
+
+    def _set_here(self, server: str, tool: str, level: Level | None, *, is_shared: bool) -> reports.Outcome:
+        if is_shared:
+            raise HiveError(
+                f"{server} is a personal server", "leave out --session and --lock, which the team would see"
+            )
+        with self._servers.personal.edit() as personal:
+            levels = personal.trust.setdefault(server, {})
+            changed = levels.pop(tool, None) != level
+            if level:
+                levels[tool] = level
+        return reports.Outcome(changed=changed, notes=[f"{server} is personal, so this stays on this device"])
+
+    def _notes(self, view: View, event: trust.TrustSetting) -> list[str]:
+        """Say where the level that applies differs from the one that was just set."""
+        notes, ruling = [], trust.ruling(view, event.server, event.tool, event.session)
+        if ruling and ruling.event.level != (event.level or "allow"):
+            cause = f"{self._replica.membership.name_of(ruling.author)} {ruling.event.describe()}"
+            if ruling.event.admin_only and event.level and not event.admin_only:
+                lift = f"hive trust unset {event.server} '{ruling.event.tool}' --lock"
+                raise HiveError(f"{event.target()} cannot be {event.level}: {cause}", f"an admin can run `{lift}`")
+            notes.append(f"it is still {ruling.event.level}, because {cause}")
+        if event.tool == EVERY_TOOL and event.level:
+            tools = {write.event.tool for write in trust.settings(view) if write.event.server == event.server}
+            levels = {tool: trust.level(view, event.server, tool, event.session) for tool in sorted(tools)}
+            looser = [
+                f"{tool} ({level})" for tool, level in levels.items() if STRICTNESS.index(level) < event.precedence()
+            ]
+            if looser:
+                notes.append(f"these exceptions remain: {', '.join(looser)}")
+        return notes
+
+    @command("trust.get", Who.ANYONE)
+    async def level(self, caller: Caller, *, server: str, tool: str, session: str | None = None) -> Level:
+        found, session = self._servers.find(server), self._scope(session)
+        return (
+            self._servers.level(found, tool, session)
+            if found
+            else trust.level(self._replica.state, server, tool, session)
+        )
+
+    @command("trust.list", Who.ANYONE)
+    async def list_trust(self, caller: Caller) -> list[reports.TrustReport]:
+        return report(self._replica.state, self._replica.membership) + [
+            reports.TrustReport(server=server, tool=tool, session=None, level=level, locked=False, author="this device")
+            for server, levels in self._servers.personal.value.trust.items()
+            for tool, level in levels.items()
+        ]
+
+
+def require_tool_name(tool: str) -> None:
+    if not tool.strip() or (EVERY_TOOL in tool and tool != EVERY_TOOL):
+        raise HiveError(f"{tool!r} is not a tool's name", "name one tool, or '*' for all; there are no patterns")
+
+
+def report(view: View, membership: Membership) -> list[reports.TrustReport]:
+    """One row for each tool and scope. Where it has a lock as well as a setting, the stricter shows."""
+    rows: dict[object, reports.TrustReport] = {}
+    for write in trust.settings(view):
+        event, key = write.event, write.event.key(write.author)
+        if event.level and (key not in rows or STRICTNESS.index(rows[key]["level"]) <= event.precedence()):
+            rows[key] = reports.TrustReport(
+                server=event.server,
+                tool=event.tool,
+                session=event.session,
+                level=event.level,
+                locked=event.admin_only,
+                author=membership.name_of(write.author),
+            )
+    return list(rows.values())

@@ -1,0 +1,33 @@
+"""What this device says about servers. None of it enters the log."""
+
+import msgspec
+from msgspec import Struct
+
+from hive_protocol.projections.catalog import Definition
+from hive_protocol.projections.trust import Level
+
+
+class Override(Struct, omit_defaults=True):
+    words: list[str] = []
+    env: dict[str, str] = {}
+
+    def applied_to(self, definition: Definition) -> Definition:
+        if definition.transport != "stdio":
+            return definition
+        command, *args = self.words or [definition.command or "", *definition.args]
+        return msgspec.structs.replace(definition, command=command, args=tuple(args), env=definition.env | self.env)
+
+
+class PersonalSettings(Struct, omit_defaults=True):
+    servers: dict[str, Definition] = {}
+    """From `--local`."""
+    trust: dict[str, dict[str, Level]] = {}
+    """In the tools of those servers."""
+    off: set[str] = set()
+    on: dict[str, list[bytes]] = {}
+    """Each with the team's writes that it overrules. It ends with the team's next word on that server."""
+    overrides: dict[str, Override] = {}
+    approved: dict[str, Definition] = {}
+    """The definition that may run here, for each server."""
+    typed: dict[str, Definition] = {}
+    """The definition that a person here last installed, and so need not be shown again."""

@@ -1,0 +1,190 @@
+"""One conversation with a server, in whichever revision it speaks.
+
+The gateway sees one model: a request gets a result, and meanwhile the server may notify or ask the
+client that made it. A handshake server asks with a request of its own, and a modern one by
+returning `input_required`; both reach the client as `Requester.ask`.
+"""
+
+import itertools
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Protocol
+
+import trio
+
+from hived import __version__
+from hived.api.errors import HiveError
+from hived.core import rpc
+from hived.core.rpc import Json, RpcError, as_object
+from hived.features.servers.upstream.transport import OpenTransport
+
+PAGES = 1000
+INPUT_ROUNDS = 32
+OPEN_QUESTIONS = 64
+LISTINGS = {
+    "tools/list": ("tools", "tools", "name"),
+    "prompts/list": ("prompts", "prompts", "name"),
+    "resources/list": ("resources", "resources", "uri"),
+    "resources/templates/list": ("resources", "resourceTemplates", "uriTemplate"),
+}
+"""Each method's capability, the key of its items, and what identifies one."""
+
+_INFO = {"name": "hive", "version": __version__}
+# Not roots: servers let those replace the folders that their approved arguments name.
+_RELAYED: Json = {"elicitation": {"form": {}, "url": {}}, "sampling": {}}
+_QUESTIONS = ("elicitation/create", "sampling/createMessage")
+_ENVELOPE = (rpc.REVISION, rpc.CAPABILITIES, rpc.CLIENT_INFO)
+
+
+class Requester(Protocol):
+    """The client on whose behalf a request is made."""
+
+    capabilities: Json
+
+    def notify(self, method: str, params: Json) -> None: ...
+
+    async def ask(self, method: str, params: Json) -> Json: ...
+
+
+class ServerConnection:
+    def __init__(self, transport: OpenTransport, on_notice: Callable[[str, Json], None]) -> None:
+        self.capabilities: Json = {}
+        self.is_modern = False
+        self.requests = rpc.Requests(transport.post)
+        self._transport = transport
+        self._on_notice = on_notice
+        self._tokens = itertools.count(1)
+        self._requesters: dict[int, tuple[Requester, object]] = {}
+        """For each request in flight: its client, and that client's own progress token."""
+        self._questions: dict[object, trio.CancelScope] = {}
+
+    async def listen(self) -> None:
+        async with trio.open_nursery() as nursery:
+            async for message in self._transport.incoming:
+                method, params = message.get("method"), as_object(message.get("params"))
+                if not isinstance(method, str):
+                    self.requests.settle(message)
+                elif "id" not in message:
+                    self._notice(method, params)
+                elif len(nursery.child_tasks) < OPEN_QUESTIONS:
+                    nursery.start_soon(self._answer, message["id"], method, params)
+
+    async def open(self) -> None:
+        """The handshake comes first, since some of its servers never answer a probe for the modern revision."""
+        hello = {"protocolVersion": rpc.HANDSHAKE_REVISIONS[-1], "capabilities": _RELAYED, "clientInfo": _INFO}
+        try:
+            result = await self.requests.ask("initialize", hello)
+            self._transport.post({"jsonrpc": "2.0", "method": "notifications/initialized"})
+        except RpcError as refusal:
+            self.is_modern = True
+            try:
+                result = await self.request("server/discover", {})
+            except RpcError:
+                raise HiveError(f"it refused the handshake: {refusal}") from None
+        self.capabilities = as_object(result.get("capabilities"))
+
+    async def request(self, method: str, params: Json, requester: Requester | None = None) -> Json:
+        meta = {key: value for key, value in as_object(params.get("_meta")).items() if key not in _ENVELOPE}
+        token = next(self._tokens)
+        if requester:
+            self._requesters[token] = requester, meta.get("progressToken")
+        if "progressToken" in meta:
+            meta["progressToken"] = token  # two clients may have chosen the same
+        if self.is_modern:
+            capabilities = {
+                key: value for key, value in (requester.capabilities if requester else {}).items() if key in _RELAYED
+            }
+            meta |= {rpc.REVISION: rpc.MODERN_REVISION, rpc.CAPABILITIES: capabilities, rpc.CLIENT_INFO: _INFO}
+        if meta or "_meta" in params:
+            params = params | {"_meta": meta}
+        try:
+            inputs: Json = {}
+            for _ in range(INPUT_ROUNDS):
+                result = await self.requests.ask(method, params | inputs)
+                if result.pop("resultType", None) != "input_required":
+                    return result
+                inputs = await self._inputs(result, requester)
+        finally:
+            self._requesters.pop(token, None)
+        raise RpcError(rpc.INTERNAL_ERROR, "the server keeps asking for more input")
+
+    async def listing(self, method: str) -> dict[str, Json]:
+        """Every page. A cursor that repeats ends it, and an item without a name is skipped."""
+        capability, key, identity = LISTINGS[method]
+        found: dict[str, Json] = {}
+        cursors: list[object] = []
+        while capability in self.capabilities and len(cursors) < PAGES:
+            try:
+                page = await self.request(method, {"cursor": cursors[-1]} if cursors else {})
+            except RpcError as error:
+                if error.error["code"] == rpc.METHOD_NOT_FOUND:
+                    break
+                raise
+            items = map(as_object, page[key] if isinstance(page.get(key), list) else ())
+            found |= {item[identity]: item for item in items if isinstance(item.get(identity), str)}
+            if page.get("nextCursor") in (None, "", *cursors):
+                break
+            cursors.append(page["nextCursor"])
+        return found
+
+    async def watch_lists(self) -> None:
+        """A modern server reports changes only to those who ask."""
+        kinds = [
+            kind
+            for kind in ("tools", "prompts", "resources")
+            if as_object(self.capabilities.get(kind)).get("listChanged")
+        ]
+        if self.is_modern and kinds:
+            with suppress(RpcError):
+                await self.request("subscriptions/listen", {"notifications": {f"{k}ListChanged": True for k in kinds}})
+
+    async def watch_resource(self, uri: str) -> None:
+        with suppress(RpcError):
+            if self.is_modern:
+                await self.request("subscriptions/listen", {"notifications": {"resourceSubscriptions": [uri]}})
+            else:
+                await self.request("resources/subscribe", {"uri": uri})
+
+    async def _inputs(self, result: Json, requester: Requester | None) -> Json:
+        inputs = {"requestState": result["requestState"]} if "requestState" in result else {}
+        for key, question in as_object(result.get("inputRequests")).items():
+            method, params = as_object(question).get("method"), as_object(as_object(question).get("params"))
+            inputs.setdefault("inputResponses", {})[key] = await self._ask(requester, method, params)
+        return inputs
+
+    async def _ask(self, requester: Requester | None, method: object, params: Json) -> Json:
+        if method == "ping":
+            return {}
+        if requester is None or method not in _QUESTIONS or str(method).partition("/")[0] not in requester.capabilities:
+            raise RpcError(rpc.METHOD_NOT_FOUND, f"the client does not support {method}")
+        return await requester.ask(str(method), params)
+
+    def _latest(self) -> Requester | None:
+        """A handshake server does not say which request it is speaking about."""
+        return next(reversed(self._requesters.values()))[0] if self._requesters else None
+
+    async def _answer(self, id: object, method: str, params: Json) -> None:
+        with self._questions.setdefault(str(id), trio.CancelScope()):
+            try:
+                self._transport.post(await rpc.answer(id, self._ask(self._latest(), method, params)))
+            except rpc.ClosedError:
+                self._transport.post(rpc.failure(id, RpcError(rpc.CLOSED, "the client has gone")))
+            finally:
+                del self._questions[str(id)]
+
+    def _notice(self, method: str, params: Json) -> None:
+        as_object(params.get("_meta")).pop(rpc.SUBSCRIPTION, None)
+        if method == "notifications/progress":
+            token = params.get("progressToken")
+            requester, own_token = self._requesters.get(token if isinstance(token, int) else 0, (None, None))
+            if requester and own_token is not None:
+                requester.notify(method, params | {"progressToken": own_token})
+        elif method == "notifications/cancelled":
+            if question := self._questions.get(str(params.get("requestId"))):
+                question.cancel()
+        elif method in ("notifications/message", "notifications/elicitation/complete") and (
+            requester := self._latest()
+        ):
+            requester.notify(method, params)
+        else:
+            self._on_notice(method, params)

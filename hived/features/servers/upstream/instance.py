@@ -1,0 +1,208 @@
+"""One running server: started, watched, and started again with backoff."""
+
+import importlib
+import logging
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal, Protocol
+
+import trio
+
+from hived.api.errors import HiveError, sole_error
+from hived.core import rpc
+from hived.core.device.device import Device
+from hived.core.rpc import Json
+from hived.features.servers.launches import ServerLaunch
+from hived.features.servers.pins import Pins
+from hived.features.servers.upstream.connection import Requester, ServerConnection
+from hived.features.servers.upstream.process import run_server
+from hived.features.servers.upstream.server_log import ServerLog
+from hived.features.servers.upstream.transport import LoginNeededError, OpenTransport
+
+if TYPE_CHECKING:
+    from hived.features.servers.upstream.oauth import Logins
+
+logger = logging.getLogger(__name__)
+
+START_S = 120
+FIRST_BACKOFF_S = 0.25
+LAST_BACKOFF_S = 60.0
+STEADY_S = 30
+WORTH_WAITING_S = 1.0
+
+Status = Literal["starting", "connected", "failed", "needs-login"]
+
+
+class InstanceHost(Protocol):
+    """What instances share."""
+
+    device: Device
+    pins: Pins
+    listeners: list[Callable[["ServerInstance", str, Json], None]]
+
+    async def logins(self) -> "Logins": ...
+
+
+class ServerInstance:
+    def __init__(self, id: str, folder: Path, launch: ServerLaunch | HiveError, host: InstanceHost) -> None:
+        """An error in place of a launch makes an instance that has failed for good."""
+        self.id = id
+        self.folder = folder
+        self.launch = launch
+        self.sessions: set[str | None] = set()
+        """The scopes that have used it. It runs while it is enabled in any."""
+        self.status: Status = "failed" if isinstance(launch, HiveError) else "starting"
+        self.fault = launch if isinstance(launch, HiveError) else None
+        self.tools: dict[str, Json] = {}
+        self.connection: ServerConnection | None = None
+        self.created_s = trio.current_time()
+        self.scope = trio.CancelScope()
+        self.stopped = trio.Event()
+        self._host = host
+        self._log = ServerLog(host.device.folder.path, id, host.device.secrets.mask)
+        self._changed = trio.Event()
+        self._tools_stale = trio.Event()
+        self._retry_s = float("inf")
+        self._watched: set[str] = set()
+        self._tasks: trio.Nursery | None = None
+
+    async def run(self) -> None:
+        with self.scope:
+            backoff_s = FIRST_BACKOFF_S
+            while isinstance(self.launch, ServerLaunch):
+                started_s = trio.current_time()
+                fault = await self._attempt(self.launch)
+                if trio.current_time() - started_s > STEADY_S:
+                    backoff_s = FIRST_BACKOFF_S
+                self._log.write(f"hive: {fault.sentence()}")
+                if isinstance(fault, LoginNeededError):
+                    self._become("needs-login", fault)
+                    break
+                self._retry_s = trio.current_time() + backoff_s
+                self._become("failed", fault)
+                await trio.sleep_until(self._retry_s)
+                backoff_s = min(2 * backoff_s, LAST_BACKOFF_S)
+            await trio.sleep_forever()
+        self._become("failed", HiveError("it was stopped"))
+        self.stopped.set()
+
+    async def settled(self) -> None:
+        """Wait for the outcome of a start that is under way."""
+        while self.status == "starting":
+            await self._changed.wait()
+
+    async def ready(self) -> ServerConnection:
+        if (
+            self.status == "failed"
+            and self._retry_s - trio.current_time() < WORTH_WAITING_S
+            and not self.stopped.is_set()
+        ):
+            with trio.move_on_after(10 * WORTH_WAITING_S):
+                await self._changed.wait()
+        await self.settled()
+        if self.connection is None:
+            raise self.unavailable()
+        return self.connection
+
+    def unavailable(self) -> HiveError:
+        fault = self.fault or HiveError("it is starting")
+        return HiveError(f"{self.id} is unavailable: {fault.message}", fault.hint or f"see `hive mcp logs {self.id}`")
+
+    async def request(self, method: str, params: Json, requester: Requester | None = None) -> Json:
+        connection = self.connection or await self.ready()
+        timeout_s = self.launch.timeout_s if isinstance(self.launch, ServerLaunch) else 0
+        with trio.move_on_after(timeout_s):
+            try:
+                try:
+                    return await connection.request(method, params, requester)
+                except rpc.ForgottenError:
+                    return await (await self.ready()).request(method, params, requester)
+            except (rpc.ClosedError, rpc.ForgottenError) as error:
+                raise HiveError(f"{self.id} did not answer: {error}", f"see `hive mcp logs {self.id}`") from None
+        raise HiveError(f"{self.id} did not answer in {timeout_s} s", "raise its timeout_s if it needs longer")
+
+    def watch(self, uri: str) -> None:
+        if uri not in self._watched and self.connection and self._tasks:
+            self._tasks.start_soon(self.connection.watch_resource, uri)
+        self._watched.add(uri)
+
+    async def _attempt(self, launch: ServerLaunch) -> HiveError:
+        """Returns once the server is gone, with the reason."""
+        connection, fault, forgotten = None, HiveError("it was stopped"), None
+        try:
+            with trio.move_on_after(START_S) as starting:
+                async with self._transport(launch) as transport, trio.open_nursery() as self._tasks:
+                    connection = ServerConnection(transport, self._notice)
+                    self._tasks.start_soon(connection.listen)
+                    await connection.open()
+                    await self._list_tools(connection)
+                    starting.deadline = float("inf")
+                    await self._serve(connection, self._tasks)
+            fault = HiveError(f"it did not start in {START_S} s")
+        except Exception as group:
+            fault = self._explain(error := sole_error(group))
+            forgotten = error if isinstance(error, rpc.ForgottenError) else None
+        finally:
+            self.connection = self._tasks = None
+            if connection:
+                connection.requests.close(fault.message, forgotten)
+        return fault
+
+    async def _serve(self, connection: ServerConnection, tasks: trio.Nursery) -> None:
+        self.connection = connection
+        self._log.write(f"hive: connected, in {self.folder}")
+        self._become("connected", None)
+        tasks.start_soon(connection.watch_lists)
+        for uri in self._watched:
+            tasks.start_soon(connection.watch_resource, uri)
+        while True:
+            await self._tools_stale.wait()
+            await self._list_tools(connection)
+            self._host.device.pulse.fire()
+            await trio.sleep(FIRST_BACKOFF_S)
+
+    @asynccontextmanager
+    async def _transport(self, launch: ServerLaunch) -> AsyncIterator[OpenTransport]:
+        if launch.definition.transport == "stdio":
+            transport = run_server(launch, self._host.device.processes, self._log)
+        else:
+            remote = await trio.to_thread.run_sync(importlib.import_module, "hived.features.servers.upstream.remote")
+            has_token = any(name.lower() == "authorization" for name in launch.definition.headers)
+            auth = None if has_token else (await self._host.logins()).auth(launch.definition)
+            transport = remote.dial(self.id, launch, auth, self.tools)
+        async with transport as opened:
+            yield opened
+
+    async def _list_tools(self, connection: ServerConnection) -> None:
+        self._tools_stale = trio.Event()
+        tools = await connection.listing("tools/list")
+        if self._host.pins.of(self.id) is None:
+            self._host.pins.pin(self.id, tools)
+        self.tools.clear()
+        self.tools.update(tools)
+
+    def _notice(self, method: str, params: Json) -> None:
+        if method == "notifications/tools/list_changed":
+            self._tools_stale.set()
+        elif method == "notifications/message":
+            self._log.write(f"{params.get('level')}: {params.get('data')}")
+        else:
+            for listener in self._host.listeners:
+                listener(self, method, params)
+
+    def _become(self, status: Status, fault: HiveError | None) -> None:
+        is_news = (status, fault and fault.message) != (self.status, self.fault and self.fault.message)
+        self.status, self.fault = status, fault
+        self._changed.set()
+        self._changed = trio.Event()
+        if is_news:
+            self._host.device.pulse.fire()
+
+    def _explain(self, error: BaseException) -> HiveError:
+        if isinstance(error, LoginNeededError):
+            return error
+        if not isinstance(error, HiveError | rpc.RpcError | rpc.ClosedError | rpc.ForgottenError | rpc.OversizedError):
+            logger.error("server %s failed", self.id, exc_info=error)
+        text = self._host.device.secrets.mask(str(error) or repr(error))
+        return HiveError(text[:500].encode(errors="replace").decode(), getattr(error, "hint", ""))

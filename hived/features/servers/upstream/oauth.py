@@ -1,0 +1,69 @@
+"""OAuth 2.1 through the SDK, which binds tokens to a server's URL and refreshes them one at a time."""
+
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+
+from mcp.client import oauth
+from msgspec import Struct
+
+from hive_protocol.projections.catalog import Definition, OAuthClient
+from hived.api.errors import HiveError, sole_error
+from hived.core.device.device import Device
+
+FIXED_REDIRECT = "http://127.0.0.1:51736/callback"
+LOGIN_S = 300
+_USER = "owner"
+
+
+class _Issuers(Struct):
+    by_url: dict[str, str] = {}
+    """A pre-registered client's secret goes only to the provider that its owner logged in with."""
+
+
+class Logins:
+    def __init__(self, device: Device) -> None:
+        self._store = oauth.FileOAuthStore(Path(device.folder.path, "oauth"), encryption_key=None)
+        self._issuers = device.document("issuers", _Issuers)
+        self._auths: dict[tuple[str, OAuthClient | None, str | None], oauth.UserAuth] = {}
+
+    def auth(self, definition: Definition) -> oauth.UserAuth:
+        """It never opens a browser: without tokens, a request raises AuthorizationRequiredError."""
+        url = definition.url or ""
+        key = (url, definition.oauth, self._issuers.value.by_url.get(url))
+        if key not in self._auths:
+            app = oauth.OAuthApp("hive", store=self._store, server_settings={url: _settings(*key[1:])})
+            self._auths[key] = app.auth(url, user_id=_USER)
+        return self._auths[key]
+
+    async def log_in(self, definition: Definition, show: Callable[[str], Awaitable[None]]) -> None:
+        try:
+            if definition.oauth and definition.oauth.client_id:
+                discovery = await self.auth(definition).discover()
+                with self._issuers.edit() as issuers:
+                    issuers.by_url[definition.url or ""] = str(discovery.authorization_server.issuer)
+            await oauth.authorize_in_browser(self.auth(definition), open_url=show, timeout=LOGIN_S)
+        except* oauth.PreRegistrationRequiredError as group:
+            hint = f"register an app there that redirects to {FIXED_REDIRECT}, and give the server its oauth.client_id"
+            raise HiveError("its provider does not register clients by itself", hint) from group
+        except* (oauth.OAuthError, OSError) as group:
+            raise HiveError(f"the login failed: {sole_error(group)}", "try again") from group
+
+    async def log_out(self, definition: Definition) -> bool:
+        auth = self.auth(definition)
+        had_tokens = await auth.get_tokens() is not None
+        await auth.delete_tokens()
+        return had_tokens
+
+
+def _settings(client: OAuthClient | None, issuer: str | None) -> oauth.ServerSettings:
+    client = client or OAuthClient()
+    registered = None
+    if client.client_id and issuer:
+        registered = oauth.RegisteredClient(
+            issuer=issuer, client_id=client.client_id, client_secret=client.client_secret
+        )
+    # A fixed redirect drops the SDK's check against a mix-up of providers, so it is not the default.
+    redirect = client.redirect_uri or (FIXED_REDIRECT if client.client_id else None)
+    return oauth.ServerSettings(
+        client=registered, scopes=client.scopes or None, redirect_uri=redirect, allow_fixed_redirect_uri=bool(redirect)
+    )

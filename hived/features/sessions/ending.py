@@ -1,0 +1,214 @@
+"""`hive session recycle`, `delete`, `restore` and `prune`. None of them loses work.
+
+Each step leaves a state that `repair` can finish: a rescue is one rename, the event comes next, and
+the folder goes last.
+"""
+
+import logging
+import shutil
+from pathlib import Path
+
+import trio
+from msgspec.structs import replace
+
+from hive_protocol.projections.sessions import SessionCorrupted, SessionDeleted, SessionRecycled, SessionRestored
+from hived import reports
+from hived.api.errors import ConfirmationError, HiveError
+from hived.commands import Caller, command
+from hived.core.config.projects import Configs
+from hived.core.device.ids import new_id
+from hived.core.git import GitError
+from hived.core.log.writer import Writer
+from hived.core.wording import bulleted, counted
+from hived.features.agents.fleet import Fleet
+from hived.features.sessions.clones import Clones, damage
+from hived.features.sessions.listing import SessionReports
+from hived.features.sessions.rules import rule_for
+from hived.features.sessions.store import LocalSession, SessionStore
+from hived.features.sessions.unsaved import unsaved
+from hived.features.sessions.windows import SessionWindows
+
+logger = logging.getLogger(__name__)
+
+
+class SessionRemover:
+    def __init__(
+        self,
+        writer: Writer,
+        configs: Configs,
+        session_store: SessionStore,
+        clones: Clones,
+        windows: SessionWindows,
+        listing: SessionReports,
+        fleet: Fleet,
+    ) -> None:
+        self._writer = writer
+        self._configs = configs
+        self._session_store = session_store
+        self._clones = clones
+        self._windows = windows
+        self._listing = listing
+        self._fleet = fleet
+
+    @command("session.recycle")
+    async def recycle(self, caller: Caller, *, session: str, force: bool = False) -> reports.SessionReport:
+        await self._listing.inspect()
+        return await self._end(self._session_store.mine(session, "active"), "recycle", force)
+
+    @command("session.delete")
+    async def delete(self, caller: Caller, *, session: str, force: bool = False) -> reports.SessionReport:
+        await self._listing.inspect()
+        return await self._end(self._session_store.mine(session, "active", "recycled", "corrupted"), "delete", force)
+
+    async def _end(self, own: LocalSession, verb: str, force: bool) -> reports.SessionReport:
+        session, session_store, notes = own.session, self._session_store, []
+        self._writer.rehearse(lambda draft: None)
+        async with session_store.holding(session.id, session.name):
+            if (work := await self._work(own)) and not force:
+                saving = "commit and push, or " * (own.state == "active")
+                raise HiveError(
+                    f"the session {session.name} has {'; '.join(work)}",
+                    f"{saving}run `hive session {verb} {session.id} --force`; `hive session restore` can undo that",
+                )
+            with trio.CancelScope(shield=True):
+                await self._windows.end(session.id)
+                await self._fleet.agent_store.close(self._windows.agents(session.id))
+                # Again, because an agent may have written until the last moment.
+                if work or await self._work(own):
+                    await self._clones.move(
+                        session, own.place.url, session_store.path(own.place), session_store.rescue(session.id)
+                    )
+                    notes.append(f"its work is saved: `hive session restore {session.id}` brings it back")
+                event = (SessionRecycled if verb == "recycle" else SessionDeleted)(session)
+                await self._writer.append(lambda draft: draft.append(event))
+                if verb == "recycle" and await self._keep(own):
+                    notes.append("its clone is reset, for the next session to use")
+                else:
+                    await self._clear(session.id)
+        return await self._listing.one(session.id, notes)
+
+    async def _work(self, own: LocalSession) -> list[str]:
+        path = self._session_store.path(own.place)
+        if not own.place.folder or not path.exists() or (own.state == "recycled" and not own.place.is_spare):
+            return []
+        try:
+            if reason := damage(path):
+                raise GitError(reason)
+            return await unsaved(own.session, own.place, path)
+        except GitError:
+            if own.state == "active":
+                broken = SessionCorrupted(own.session, "its repository is broken")
+                await self._writer.append(lambda draft: draft.append(broken))
+            return ["a broken repository, so hive cannot tell whether its files are saved"]
+
+    async def _keep(self, own: LocalSession) -> bool:
+        """Make a spare of a full clone, if the rule has room for one."""
+        session_store, id, place = self._session_store, own.session.id, own.place
+        limit = rule_for(self._configs.of(Path(place.project)), place.url).max_recycled or 0
+        spares = [other for other in session_store.by_id.values() if other.is_spare and other.url == place.url]
+        if own.session.strategy != "full" or len(spares) >= limit:
+            return False
+        try:
+            if not (path := session_store.path(place)).exists():
+                await trio.to_thread.run_sync(shutil.copytree, session_store.rescue(id) / ".git", path / ".git", True)
+            await self._clones.reset(path)
+        except (HiveError, OSError) as error:
+            logger.warning("could not reset %s: %s", place.folder, error)
+            return False
+        if sum(other.is_spare and other.url == place.url for other in session_store.by_id.values()) >= limit:
+            return False
+        session_store.put({id: replace(place, is_spare=True)})
+        return True
+
+    async def _clear(self, id: str) -> None:
+        """Remove a session's folder. Its record stays for as long as a rescue needs it."""
+        if place := self._session_store.by_id.get(id):
+            is_rescued = self._session_store.rescue(id).exists()
+            if place.folder:
+                await self._clones.remove(
+                    self._session_store.path(place), place.url, None if is_rescued else place.branch
+                )
+            self._session_store.put({id: replace(place, folder=None, is_spare=False) if is_rescued else None})
+
+    @command("session.restore")
+    async def restore(self, caller: Caller, *, session: str) -> reports.SessionReport:
+        session_store, rescued = self._session_store, self._rescued()
+        found = [own for own in rescued if session in (own.session.id, own.session.name, own.place.slug)]
+        if not found:
+            names = ", ".join(f"{own.session.name} ({own.session.id})" for own in rescued)
+            raise HiveError(f"there is no rescue copy of {session}", f"there are: {names or 'none'}")
+        own = found[-1]
+        id, name = own.session.id, own.session.name
+        self._writer.rehearse(lambda draft: None)
+        is_taken = any(other.session.name == name for other in session_store.all("active", "corrupted"))
+        restored = replace(own.session, name=f"{name[:80]}-{id}") if is_taken else own.session
+        async with session_store.holding(id, restored.name):
+            with trio.CancelScope(shield=True):
+                await self._clear(id)
+                folder, slug = f"{own.place.slug}-{new_id()}", session_store.free_slug(id, restored.name)
+                session_store.put(
+                    {id: replace(own.place, folder=folder, slug=slug, port=session_store.free_port(), is_spare=False)}
+                )
+                await self._writer.append(lambda draft: draft.append(SessionRestored(restored)))
+                await self._clones.move(
+                    restored, own.place.url, session_store.rescue(id), session_store.clones / folder
+                )
+        path = session_store.clones / folder
+        await self._listing.inspect()
+        return await self._listing.one(
+            id, [f"its files are in {path}" if damage(path) else f"`hive session attach {id}` opens it"]
+        )
+
+    @command("session.prune")
+    async def prune(self, caller: Caller, *, rescues: bool = False, yes: bool = False) -> reports.Outcome:
+        """Delete the recycled and corrupted sessions that hold no work."""
+        await self._listing.inspect()
+        doomed = self._rescued() if rescues else []
+        if doomed and not yes:
+            names = [f"{own.session.name} ({own.session.id})" for own in doomed]
+            preview = f"The only copy of the work in these would be deleted:\n{bulleted(names)}"
+            raise ConfirmationError("deleting rescue copies needs confirmation", preview=preview)
+        for own in doomed:
+            await self._clones.remove(self._session_store.rescue(own.session.id), own.place.url, own.place.branch)
+            if own.state == "deleted":
+                await self._clear(own.session.id)
+        notes, deleted = [], 0
+        for session in await self._listing.list_sessions(caller):
+            if session["mine"] and session["state"] != "active":
+                try:
+                    await self.delete(caller, session=session["id"])
+                    deleted += 1
+                except HiveError as error:
+                    notes.append(error.sentence())
+        kept = [f"{counted(len(self._rescued()), 'rescued session')} kept; --rescues deletes them"] * bool(
+            self._rescued()
+        )
+        return reports.Outcome(
+            changed=bool(deleted or doomed), notes=[f"deleted {counted(deleted, 'session')}", *notes, *kept]
+        )
+
+    def _rescued(self) -> list[LocalSession]:
+        ended = self._session_store.all("recycled", "deleted")
+        return [own for own in ended if self._session_store.rescue(own.session.id).exists()]
+
+    async def repair(self) -> None:
+        """Finish or undo whatever a crash cut short."""
+        for id, place in list(self._session_store.by_id.items()):
+            own, path, rescue = (
+                self._session_store.own(id),
+                self._session_store.path(place),
+                self._session_store.rescue(id),
+            )
+            try:
+                if own is None and place.is_whole:
+                    continue  # the log is behind, as after a restore; the folder may hold work
+                if own is None:
+                    await self._windows.end(id)
+                    await self._clear(id)
+                elif own.state in ("active", "corrupted"):
+                    if rescue.exists() and not path.exists():
+                        await self._clones.move(own.session, place.url, rescue, path)
+                elif place.folder and not (place.is_spare and own.state == "recycled"):
+                    await self._clear(id)
+            except (HiveError, OSError) as error:
+                logger.warning("could not repair the session %s: %s", id, error)

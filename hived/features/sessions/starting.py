@@ -1,0 +1,207 @@
+"""`hive session new`, `attach` and `rename`."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+
+import trio
+from msgspec.structs import replace
+
+from hive_protocol.draft import Draft
+from hive_protocol.projections.sessions import Session, SessionCreated, SessionDeleted, SessionRenamed, Strategy
+from hived import reports
+from hived.api.errors import HiveError
+from hived.commands import Caller, Who, command
+from hived.core.config.projects import Configs
+from hived.core.config.schema import Rule
+from hived.core.device.device import Device
+from hived.core.device.ids import new_id
+from hived.core.git import attempt, remote_of, without_credentials
+from hived.core.log.writer import Writer
+from hived.features.agents.fleet import Fleet
+from hived.features.agents.launching import require_short
+from hived.features.sessions import rules
+from hived.features.sessions.clones import Clones
+from hived.features.sessions.listing import SessionReports
+from hived.features.sessions.store import LocalSession, SessionRecord, SessionStore, slug_of
+from hived.features.sessions.unsaved import tagged_only
+from hived.features.sessions.windows import Plan, SessionWindows
+
+
+class SessionStarter:
+    def __init__(
+        self,
+        writer: Writer,
+        device: Device,
+        configs: Configs,
+        session_store: SessionStore,
+        clones: Clones,
+        windows: SessionWindows,
+        listing: SessionReports,
+        fleet: Fleet,
+    ) -> None:
+        self._writer = writer
+        self._device = device
+        self._configs = configs
+        self._session_store = session_store
+        self._clones = clones
+        self._windows = windows
+        self._listing = listing
+        self._fleet = fleet
+        self._progress: dict[str, str] = {}
+
+    @command("session.new")
+    async def new(
+        self,
+        caller: Caller,
+        *,
+        name: str,
+        remote: str | None = None,
+        base: str | None = None,
+        prompt: str = "",
+        here: bool = False,
+    ) -> reports.SessionReport:
+        if here and (remote or base):
+            raise HiveError("--here makes no clone", "leave out --remote and --base")
+        require_short(prompt)
+        project = caller.require_project()
+        url = await _source(project, remote, is_needed=not here)
+        plan = self._windows.plan(project, url) if prompt or not here else []
+        if prompt and not any(program for _, program in plan):
+            raise HiveError("no window runs an agent to take the prompt", "give one an agent in .hive/config.toml")
+        return await self.create(project, name, url, base, plan, prompt, here=here)
+
+    async def create_bare(self, project: Path, name: str) -> reports.SessionReport:
+        """A clone of the checkout's own commit, with no tmux session until someone attaches."""
+        head = await attempt(project, "rev-parse", "HEAD")
+        top = await attempt(project, "rev-parse", "--show-toplevel")
+        return await self.create(project, name, await _source(project, top, is_needed=True), head, [], "", here=False)
+
+    async def create(
+        self, project: Path, name: str, url: str, base: str | None, plan: Plan, prompt: str, *, here: bool
+    ) -> reports.SessionReport:
+        session_store, rule, id = self._session_store, rules.rule_for(self._configs.of(project), url), new_id()
+        self._writer.rehearse(lambda draft: None)
+        session_store.require_free(name)
+        shown, mask = without_credentials(url), self._device.secrets.mask
+        strategy: Strategy = "here" if here else rule.clone_strategy or "full"
+        session = Session(id, mask(name), mask(shown), strategy, "" if here else f"{slug_of(mask(name))}-{id}")
+        # Claimed before anything is awaited, so that no two sessions get the same one.
+        spares = (own for own in session_store.all("recycled") if own.place.is_spare and own.place.url == url)
+        spare = (
+            next((own for own in spares if own.session.id not in session_store.busy), None)
+            if strategy == "full"
+            else None
+        )
+        folder = spare.place.folder if spare else f"{slug_of(Path(shown).stem)}-{new_id()}"
+        place = SessionRecord(
+            str(project),
+            url,
+            None if here else folder,
+            session_store.free_port(),
+            session_store.free_slug(id, name),
+            session.branch,
+        )
+        async with session_store.holding(id, name):
+            emptied = {spare.session.id: replace(spare.place, folder=None, is_spare=False)} if spare else {}
+            session_store.put({id: place, **emptied})
+            try:
+                notes = [] if here else await self._prepare(session, rule, base, is_reused=bool(spare))
+                await self._open(session, plan, prompt, spare)
+            except BaseException:
+                with trio.CancelScope(shield=True):
+                    await self._abandon(session, place)
+                raise
+            finally:
+                self._progress.pop(name, None)
+        return await self._listing.one(id, notes + self._configs.caveat(project))
+
+    @command("session.progress", Who.ANYONE)
+    async def progress(self, caller: Caller, *, name: str) -> str:
+        return self._progress.get(name, "")
+
+    async def _prepare(self, session: Session, rule: Rule, base: str | None, *, is_reused: bool) -> list[str]:
+        place, name = self._session_store.by_id[session.id], self._session_store.busy[session.id]
+        path = self._session_store.path(place)
+
+        def tell(line: str) -> None:
+            self._progress[name] = line
+
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if is_reused:
+            notes = await self._clones.reuse(path, session.branch, base, tell)
+        else:
+            make = self._clones.clone if session.strategy == "full" else self._clones.add_worktree
+            notes = await make(place.url, path, session.branch, base, tell)
+        copied, missing = await trio.to_thread.run_sync(rules.copy_files, rule, Path(place.project), path)
+        self._session_store.put({session.id: replace(place, copied=copied, tagged=await tagged_only(path))})
+        await rules.run_commands(rule, self._device.processes, path, self._windows.env(session.id, place), tell)
+        return notes + missing
+
+    async def _open(self, session: Session, plan: Plan, prompt: str, spare: LocalSession | None) -> None:
+        def record(draft: Draft) -> None:
+            if spare:
+                draft.append(SessionDeleted(spare.session))
+            draft.append(SessionCreated(session))
+            self._fleet.agent_store.announce(draft, agents)
+
+        with trio.CancelScope(shield=True):
+            agents = (
+                await self._windows.open(session, self._session_store.by_id[session.id], plan, prompt) if plan else []
+            )
+            await self._writer.append(record)
+            self._session_store.put({session.id: replace(self._session_store.by_id[session.id], is_whole=True)})
+
+    async def _abandon(self, session: Session, place: SessionRecord) -> None:
+        with suppress(HiveError):
+            await self._windows.end(session.id)
+        self._fleet.agent_store.forget(*self._windows.agents(session.id))
+        if place.folder:
+            await self._clones.remove(self._session_store.path(place), place.url, session.branch)
+        self._session_store.put({session.id: None})
+
+    @command("session.attach")
+    async def attach(self, caller: Caller, *, session: str) -> reports.Attachment:
+        """Build its tmux session again if that has gone."""
+        await self._listing.inspect()
+        own = self._session_store.mine(session, "active")
+        async with self._session_store.holding(own.session.id, own.session.name):
+            if not (panes := await self._fleet.panes.labelled(own.session.id)):
+                plan = self._windows.plan(Path(own.place.project), own.place.url)
+                agents = await self._windows.open(own.session, own.place, plan)
+                await self._writer.append(lambda draft: self._fleet.agent_store.announce(draft, agents))
+                kept = {agent.id for agent in agents}
+                old = [r for r in self._windows.agents(own.session.id) if r.shared.role == "window"]
+                await self._fleet.agent_store.close([record for record in old if record.id not in kept])
+                panes = await self._fleet.panes.labelled(own.session.id)
+        if not panes:
+            raise HiveError("the session's windows closed as soon as they opened", "check its rule's commands")
+        return reports.Attachment(tmux=self._fleet.tmux.words(), target=panes[0].tmux_session, name=panes[0].tmux_name)
+
+    @command("session.rename")
+    async def rename(self, caller: Caller, *, session: str, name: str) -> reports.SessionReport:
+        own = self._session_store.mine(session, "active")
+        id = own.session.id
+        if name != own.session.name:
+            self._session_store.require_free(name)
+            async with self._session_store.holding(id, name):
+                renamed = replace(own.session, name=self._device.secrets.mask(name))
+                await self._writer.append(lambda draft: draft.append(SessionRenamed(renamed)))
+                self._session_store.put(
+                    {id: replace(own.place, slug=(slug := self._session_store.free_slug(id, name)))}
+                )
+                with suppress(HiveError):
+                    for pane in (await self._fleet.panes.labelled(id))[:1]:
+                        free = await self._fleet.panes.free_name([slug, f"{slug}-{id}"], id)
+                        await self._fleet.tmux.run(["rename-session", "-t", pane.tmux_session, free])
+        return await self._listing.one(id, [])
+
+
+async def _source(project: Path, remote: str | None, *, is_needed: bool) -> str:
+    url = remote or await remote_of(project) or await attempt(project, "rev-parse", "--show-toplevel")
+    if url is None and is_needed:
+        raise HiveError(f"{project} is not a git repository", "run `git init` and commit, or give --remote or --here")
+    url = url or str(project)
+    if url.startswith(("-", "ext::", "fd::")) or re.search(r"[\0-\x1f]", url):
+        raise HiveError("that is not the address of a repository", "give a URL or a path")
+    return url if re.match("[^/]*:", url) else str((project / Path(url).expanduser()).resolve())

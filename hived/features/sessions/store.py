@@ -1,0 +1,184 @@
+"""This device's sessions: what the log says of each, and where it is."""
+
+import re
+import secrets
+import socket
+import unicodedata
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import Struct, field
+
+from hive_protocol.projections import sessions
+from hive_protocol.projections.sessions import Session, SessionEvent, SessionState
+from hive_protocol.registers import Write
+from hived.api.errors import HiveError, nearest
+from hived.core.device.device import Device
+from hived.core.log.writer import Writer
+from hived.core.wording import plain
+
+PORTS = 10
+NAME_CHARACTERS = 100
+_PORT_RANGES = range(20_000, 30_000, PORTS)
+
+
+class SessionRecord(Struct, frozen=True, omit_defaults=True):
+    """Saved before anything is made, so that a crash leaves a record of what to clear away."""
+
+    project: str
+    url: str
+    """With any credentials."""
+    folder: str | None
+    """Its name among the clones. None if the session has no clone."""
+    port: int
+    slug: str
+    branch: str = ""
+    """The one that hive made for it."""
+    copied: dict[str, str] = field(default_factory=dict)
+    """The hash of each file that a rule copied in."""
+    tagged: tuple[str, ...] = ()
+    """Commits that came from the remote by a tag alone."""
+    is_whole: bool = False
+    """Set once its creation is in the log."""
+    is_spare: bool = False
+    """Recycled, reset, and free to be used again."""
+
+
+class LocalSession(NamedTuple):
+    session: Session
+    state: SessionState
+    place: SessionRecord
+
+
+class _Stored(Struct):
+    by_id: dict[str, SessionRecord] = {}
+
+
+def slug_of(name: str) -> str:
+    plain_letters = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
+    return "-".join(re.findall("[a-z0-9]+", plain_letters))[:40].rstrip("-") or "session"
+
+
+class SessionStore:
+    def __init__(self, writer: Writer, device: Device) -> None:
+        self.clones = device.folder.clones
+        self.busy: dict[str, str] = {}
+        """The name of each session that a command is working on."""
+        self._writer = writer
+        self._device = device
+        self._stored = device.document("sessions", _Stored)
+
+    @property
+    def by_id(self) -> dict[str, SessionRecord]:
+        return self._stored.value.by_id
+
+    def put(self, changes: dict[str, SessionRecord | None]) -> None:
+        with self._stored.edit() as stored:
+            stored.by_id = {id: place for id, place in (stored.by_id | changes).items() if place}
+
+    def path(self, place: SessionRecord) -> Path:
+        return self.clones / place.folder if place.folder else Path(place.project)
+
+    def rescue(self, id: str) -> Path:
+        return self._device.folder.path / "rescued" / id
+
+    def own(self, id: str) -> LocalSession | None:
+        write, place = sessions.latest(self._writer.replica.state, id, self._writer.key), self.by_id.get(id)
+        return LocalSession(write.event.session, write.event.state, place) if write and place else None
+
+    def all(self, *states: SessionState) -> list[LocalSession]:
+        return [own for id in self.by_id if (own := self.own(id)) and own.state in states]
+
+    def active_ids(self) -> list[str]:
+        return [own.session.id for own in self.all("active")]
+
+    def in_clone(self, clone: Path) -> LocalSession:
+        for own in self.all("active", "corrupted"):
+            if own.place.folder == clone.name:
+                return own
+        for id, place in self.by_id.items():
+            if place.folder == clone.name and id in self.busy:  # a set-up command may call hive
+                return LocalSession(Session(id, self.busy[id], "", "full"), "active", place)
+        raise HiveError(f"{clone} is no longer a session's", "go back to your checkout")
+
+    def find(self, wanted: str) -> Write[SessionEvent]:
+        """Anyone's, by its id, name or slug, and never by a part of one. This device's come first."""
+        known = [w for w in sessions.everyones(self._writer.replica.state) if w.event.state != "deleted"]
+        ranked = [
+            ((write.event.state == "recycled", write.author != self._writer.key, closeness), write)
+            for write in known
+            if (closeness := self._closeness(write.event.session, wanted)) is not None
+        ]
+        best = [write for rank, write in ranked if rank == min(rank for rank, _ in ranked)]
+        if not best:
+            names = (write.event.session.name for write in known)
+            raise HiveError(f"there is no session {wanted}", nearest(wanted, names, "see `hive session list`"))
+        if len(best) > 1 and best[0].event.state != "recycled":
+            ids = ", ".join(write.event.session.id for write in best)
+            raise HiveError(f"more than one session is called {wanted}", f"use its id: {ids}")
+        return max(best, key=lambda write: write.depth)
+
+    def _closeness(self, session: Session, wanted: str) -> int | None:
+        slug = self.by_id[session.id].slug if session.id in self.by_id else None
+        folded = session.name.casefold() == wanted.casefold()
+        fits = [session.id == wanted.lower(), session.name == wanted, slug == wanted, folded]
+        return fits.index(True) if any(fits) else None
+
+    def scope(self, wanted: str | None) -> str | None:
+        """The id of the session that someone named as a scope."""
+        if wanted is None or wanted in self.busy:
+            return wanted
+        event = self.find(wanted).event
+        if event.state == "recycled":
+            raise HiveError(f"the session {wanted} is recycled", "see `hive session list`")
+        return event.session.id
+
+    def mine(self, wanted: str, *states: SessionState) -> LocalSession:
+        write = self.find(wanted)
+        session = write.event.session
+        if write.author != self._writer.key:
+            owner = self._writer.replica.membership.name_of(write.author)
+            raise HiveError(f"the session {session.name} runs on {owner}", "only that device can act on it")
+        own = self.own(session.id) or LocalSession(
+            session, "corrupted", SessionRecord("", "", None, 0, slug_of(session.name))
+        )
+        if own.state not in states:
+            hint = f"it can only be deleted: `hive session delete {session.id}`"
+            raise HiveError(f"the session {session.name} is {own.state}", hint)
+        return own
+
+    @asynccontextmanager
+    async def holding(self, id: str, name: str) -> AsyncIterator[None]:
+        if id in self.busy:
+            raise HiveError(f"another command is working on the session {name}", "try again when it is done")
+        self.busy[id] = name
+        try:
+            yield
+        finally:
+            del self.busy[id]
+
+    def require_free(self, name: str) -> None:
+        if not name.strip() or len(name) > NAME_CHARACTERS or plain(name) != name:
+            raise HiveError("that cannot be a session's name", f"use 1 to {NAME_CHARACTERS} characters, on one line")
+        if name in (*self.busy.values(), *(own.session.name for own in self.all("active", "corrupted"))):
+            raise HiveError(f"there is a session {name} here already", "attach to it, or choose another name")
+
+    def free_slug(self, id: str, name: str) -> str:
+        taken = {place.slug for other, place in self._in_use() if other != id}
+        return slug_of(name) if slug_of(name) not in taken else f"{slug_of(name)}-{id}"
+
+    def free_port(self) -> int:
+        """At random, since other workspaces on this machine choose too."""
+        free = list(set(_PORT_RANGES) - {place.port for _, place in self._in_use()})
+        while free:
+            with socket.socket() as probe:
+                port = free.pop(secrets.randbelow(len(free)))
+                if probe.connect_ex(("127.0.0.1", port)):
+                    return port
+        raise HiveError("every range of ports is taken", "recycle or delete some sessions")
+
+    def _in_use(self) -> Iterable[tuple[str, SessionRecord]]:
+        ids = {*self.busy, *(own.session.id for own in self.all("active", "corrupted"))}
+        return ((id, place) for id, place in self.by_id.items() if id in ids)

@@ -1,0 +1,84 @@
+"""A session's side of tmux."""
+
+import os
+import shutil
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from hive_protocol.projections.agents import Agent
+from hive_protocol.projections.sessions import Session
+from hived.core.config.projects import Configs
+from hived.core.config.schema import Window
+from hived.core.device.device import Device
+from hived.core.device.ids import new_id
+from hived.core.tmux import PaneCommand
+from hived.features.agents import programs
+from hived.features.agents.fleet import Fleet
+from hived.features.agents.programs import Program
+from hived.features.agents.store import LocalAgent
+from hived.features.sessions.rules import rule_for
+from hived.features.sessions.store import PORTS, SessionRecord, SessionStore
+
+Plan = list[tuple[Window, Program | None]]
+
+
+class SessionWindows:
+    def __init__(self, device: Device, configs: Configs, session_store: SessionStore, fleet: Fleet) -> None:
+        self._home = device.folder.home.path
+        self._configs = configs
+        self._session_store = session_store
+        self._fleet = fleet
+
+    def env(self, id: str, place: SessionRecord) -> dict[str, str]:
+        ports = {"HIVE_PORT": str(place.port), "HIVE_PORT_LAST": str(place.port + PORTS - 1)}
+        return {"HIVE_HOME": str(self._home), "HIVE_SESSION": id, **ports}
+
+    def plan(self, project: Path, url: str) -> Plan:
+        """Raises if tmux or an agent's program is missing, before anything is made."""
+        self._fleet.tmux.require()
+        config, plan = self._configs.of(project), Plan()
+        for window in rule_for(config, url).windows or (Window("shell"),):
+            program = None
+            if window.agent:
+                program = programs.resolve(
+                    config.agents, programs.named(config.agents, window.agent), window.agent, project
+                )
+                programs.require_installed(program)
+            plan.append((window, program))
+        return plan
+
+    def agents(self, id: str) -> list[LocalAgent]:
+        return [
+            record for record in self._fleet.agent_store.all() if record.shared.session == id and not record.is_closed
+        ]
+
+    async def open(self, session: Session, place: SessionRecord, plan: Plan, prompt: str = "") -> list[LocalAgent]:
+        """Returns the agents, which are yet to be announced. Those that it had before resume their conversations."""
+        fleet, path, env = self._fleet, self._session_store.path(place), self.env(session.id, place)
+        earlier = {record.name: record for record in self.agents(session.id) if record.shared.role == "window"}
+        records, launches = list[LocalAgent](), []
+        for window, program in plan:
+            if program is None:
+                words = ["sh", "-c", f'{window.command}\nexec "${{SHELL:-sh}}"'] if window.command else []
+                launches.append((window.name, PaneCommand(words, path)))
+                continue
+            name = window.name[:64] or program.title
+            shared = Agent(new_id(), name, "window", program.title, program.read_only, session=session.id)
+            record = LocalAgent(shared, program, place.project, str(path), program.brief, env)
+            if (old := earlier.pop(name, None)) and old.program == program:
+                record = replace(old, cwd=str(path), env=env)
+            first = "" if records else prompt
+            fleet.monitor.expect(record, has_prompt=bool(first))
+            launches.append((window.name, fleet.launcher.in_pane(record, first)))
+            records.append(record)
+        fleet.agent_store.put(*records)
+        names = [place.slug, f"{place.slug}-{session.id}", f"{place.slug}-{new_id()}"]
+        await fleet.panes.open(session.id, names, launches, env | {"PATH": os.environ["PATH"]})
+        return records
+
+    async def end(self, id: str) -> None:
+        if shutil.which("tmux"):
+            own = {record.id for record in self.agents(id)}
+            panes = await self._fleet.tmux.panes()
+            await self._fleet.panes.end([pane for pane in panes if pane.label == id or pane.agent in own])

@@ -1,0 +1,94 @@
+"""`hive invite`: a token that names every endpoint at which this device can be reached."""
+
+import re
+
+import trio
+
+from hive_protocol.invites import Endpoint, Token
+from hive_protocol.membership import Role
+from hived import reports
+from hived.api.errors import HiveError
+from hived.commands import Caller, command
+from hived.core.device.device import Device
+from hived.core.log.feed import iso_time
+from hived.core.log.log import now_ms
+from hived.core.net.addresses import Address
+from hived.core.net.network import Network
+from hived.features.team.peers import Peers
+from hived.features.team.tickets import Tickets, require_room
+
+LONGEST_DAYS = 365
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_ENDPOINTS = 4
+
+
+class Invites:
+    def __init__(self, tickets: Tickets, peers: Peers, network: Network, device: Device) -> None:
+        self._tickets = tickets
+        self._peers = peers
+        self._network = network
+        self._identity = device.identity
+
+    @command("invite")
+    async def invite(
+        self,
+        caller: Caller,
+        *,
+        listen: str | None = None,
+        advertise: tuple[str, ...] = (),
+        role: Role = "member",
+        expires: str = "24h",
+    ) -> reports.Invite:
+        writer, expires_ms = self._network.writer, now_ms() + _duration_ms(expires)
+        writer.require_admin("invite")
+        require_room(writer.replica.membership)
+        if listen or advertise:
+            await self._peers.listen(caller, address=listen, advertise=advertise)
+        if not self._peers.own_addresses():
+            await self._network.reach_all()
+        endpoints = self._endpoints()
+        if not endpoints:
+            raise HiveError(
+                "nobody could reach this device: it does not listen, and is connected to no peer that does",
+                "run `hive invite --listen 0.0.0.0:7420`, or connect to a hub first",
+            )
+        token = Token(writer.replica.workspace, self._identity.key, self._tickets.issue(role, expires_ms), endpoints)
+        with trio.move_on_after(2):
+            async with trio.open_nursery() as nursery:
+                for link in self._network.links:
+                    nursery.start_soon(link.compare)  # so that hubs know the ticket before anyone shows it
+        addresses = [address for endpoint in endpoints for address in endpoint.addresses]
+        return reports.Invite(
+            token=token.spell(),
+            role=role,
+            expires=iso_time(expires_ms),
+            addresses=addresses,
+            warnings=_reach_warnings([Address.parse(address) for address in addresses]),
+        )
+
+    def _endpoints(self) -> tuple[Endpoint, ...]:
+        directory = self._network.directory
+        linked = {link.transport for link in self._network.links if link.is_up}
+        hubs = [Endpoint(key, tuple(filter(Address.is_valid, directory.addresses(key)))) for key in sorted(linked)]
+        hubs.sort(key=lambda endpoint: all(Address.parse(address).is_local() for address in endpoint.addresses))
+        own = Endpoint(self._identity.transport, tuple(self._peers.own_addresses()))
+        return tuple(endpoint for endpoint in [own, *hubs] if endpoint.addresses)[:_ENDPOINTS]
+
+
+def _duration_ms(text: str) -> int:
+    parts = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhdw])", text.strip().lower())
+    seconds = float(parts[1]) * _SECONDS[parts[2]] if parts else 0
+    if not 0 < seconds <= LONGEST_DAYS * _SECONDS["d"]:
+        raise HiveError(f"an invite cannot last {text}", f"write 30m, 24h or 7d, up to {LONGEST_DAYS}d")
+    return int(seconds * 1000)
+
+
+def _reach_warnings(addresses: list[Address]) -> list[str]:
+    if all(address.is_loopback() for address in addresses):
+        return ["these addresses are reachable from this machine only; for others, use --listen 0.0.0.0:PORT"]
+    if all(address.is_local() for address in addresses):
+        return [
+            "these addresses are reachable on the local network only; "
+            "for teammates elsewhere, use --advertise HOST:PORT or a hub"
+        ]
+    return []

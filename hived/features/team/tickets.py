@@ -1,0 +1,91 @@
+"""The invites that this device issued, and redeeming them. They never enter the log."""
+
+import functools
+import logging
+import secrets
+
+from hive_protocol import invites, limits
+from hive_protocol.commit import Class
+from hive_protocol.draft import Draft
+from hive_protocol.membership import MemberAdmitted, Membership, Role
+from hive_protocol.messages import Join, Outcome, Verdict
+from hived.api.errors import HiveError
+from hived.core.device.device import Device
+from hived.core.device.settings import OpenInvite
+from hived.core.log.log import now_ms
+from hived.core.log.writer import Writer
+
+logger = logging.getLogger(__name__)
+
+REMEMBERED_MS = 7 * 86_400_000
+"""How long past its expiry an invite still passes the handshake, so that its holder is told what is wrong."""
+
+
+class Tickets:
+    def __init__(self, writer: Writer, device: Device) -> None:
+        self._writer = writer
+        self._settings = device.settings
+
+    def issue(self, role: Role, expires_ms: int) -> bytes:
+        """Return the new invite's secret."""
+        now, invite = now_ms(), OpenInvite(secrets.token_bytes(invites.SECRET_BYTES), role, expires_ms)
+        with self._settings.edit() as settings:
+            kept = [old for old in settings.invites if now < old.expires_ms + REMEMBERED_MS]
+            usable = [old for old in kept if not old.used_by and now < old.expires_ms]
+            if len(usable) >= limits.TICKETS:
+                raise HiveError(f"{limits.TICKETS} invites are open already", "wait until some expire")
+            if len(kept) >= limits.TICKETS:
+                kept.remove(next(old for old in kept if old not in usable))
+            settings.invites = [*kept, invite]
+        return invite.secret
+
+    def tickets(self) -> tuple[bytes, ...]:
+        return tuple(self._by_ticket())
+
+    def _by_ticket(self) -> dict[bytes, OpenInvite]:
+        oldest = now_ms() - REMEMBERED_MS
+        return {_ticket(i.secret): i for i in self._settings.value.invites if i.expires_ms > oldest}
+
+    async def redeem(self, join: Join) -> Verdict:
+        try:
+            return Verdict(join.ticket, join.device, await self._redeem(join))
+        except (HiveError, OSError) as error:
+            logger.warning("could not admit %r: %s", join.name, error)
+            return Verdict(join.ticket, join.device, "refused", f"the inviter answered: {error}"[:2000])
+
+    async def _redeem(self, join: Join) -> Outcome:
+        replica, invite = self._writer.replica, self._by_ticket().get(join.ticket)
+        if not invite or not invites.proves(join, invite.secret, replica.workspace):
+            return "unknown"
+        membership = replica.membership
+        member = membership.members.get(join.device)
+        if member and not member.removal:
+            return "admitted"
+        if invite.used_by not in (None, join.device) or (invite.used_by and member):
+            return "used"
+        if now_ms() >= invite.expires_ms:
+            return "expired"
+        if join.device in membership.storable or join.transport in membership.named_transports:
+            return "rekey"
+        self._writer.require_admin("admit a device")
+        require_room(membership)
+        # Spent first: should we crash in between, the same device can try again and no other can.
+        with self._settings.edit() as settings:
+            settings.invites[settings.invites.index(invite)].used_by = join.device
+
+        def admit(draft: Draft) -> None:
+            name = replica.membership.free_name(join.name)
+            draft.append(MemberAdmitted(join.device, join.transport, name, invite.role))
+
+        await self._writer.append(admit, Class.MEMBERSHIP)
+        return "admitted"
+
+
+def require_room(membership: Membership) -> None:
+    if len(membership.present()) >= limits.DEVICES:
+        raise HiveError(f"a workspace holds at most {limits.DEVICES} devices", "remove one that is unused")
+
+
+@functools.lru_cache(limits.TICKETS)
+def _ticket(secret: bytes) -> bytes:
+    return invites.ticket_pair(secret)[0]

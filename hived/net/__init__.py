@@ -1,1 +1,0 @@
-"""ZeroMQ under trio: sockets, links to peers, and the door for newcomers."""
