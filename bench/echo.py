@@ -3,13 +3,16 @@
 import json
 import sys
 
+SCHEMA = {"type": "object", "properties": {"text": {"type": "string"}}}
+NAMES = ["echo", *(f"tool_{number}" for number in range(1, int(sys.argv[1]) if sys.argv[1:] else 1))]
+TOOLS = [{"name": name, "description": "Says it again.", "inputSchema": SCHEMA} for name in NAMES]
 RESULTS = {
     "initialize": {
         "protocolVersion": "2025-06-18",
         "capabilities": {"tools": {}},
         "serverInfo": {"name": "echo", "version": "1"},
     },
-    "tools/list": {"tools": [{"name": "echo", "inputSchema": {"type": "object"}}]},
+    "tools/list": {"tools": TOOLS},
 }
 
 for line in sys.stdin:

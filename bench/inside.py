@@ -2,21 +2,17 @@
 
 import itertools
 import time
-from collections.abc import Awaitable, Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
 
 import trio
-import zmq
 
 from bench.measure import Samples
 from bench.workload import CHANGES, appending
-from hived.core.device.device import Device
+from hived.core.core import open_core
 from hived.core.device.paths import Folder
-from hived.core.log.log import Log
 from hived.core.log.writer import Writer
-from hived.core.net.network import Network
-from hived.features.team.peers import Peers
-from hived.features.team.tickets import Tickets
+from hived.features.team import feature as team
 
 _changes = itertools.cycle(CHANGES)
 
@@ -24,8 +20,8 @@ _changes = itertools.cycle(CHANGES)
 class Inside:
     """One or two devices. With two, the second dials the first over loopback."""
 
-    def __init__(self, logs: list[tuple[Log, Device]]) -> None:
-        self._logs = logs
+    def __init__(self, *folders: Folder) -> None:
+        self._folders = folders
 
     def appends(self, times: int) -> Samples:
         async def work(writers: list[Writer]) -> None:
@@ -54,25 +50,15 @@ class Inside:
         return trio.run(self._time, work, times)
 
     async def _time(self, work: Callable[[list[Writer]], Awaitable[None]], times: int) -> Samples:
-        writers, samples = [Writer(log, device) for log, device in self._logs], []
-        with ExitStack() as stack:
-            async with trio.open_nursery() as nursery:
-                for writer, (_, device) in zip(writers, self._logs, strict=True):
-                    nursery.start_soon(writer.run)
-                    if len(writers) > 1:
-                        network = Network(stack.enter_context(zmq.Context()), writer, device, Tickets(writer, device))
-                        await nursery.start(network.run)
-                        await nursery.start(Peers(network, device).run)
-                await work(writers)  # connects, and starts the threads
-                for _ in range(times):
-                    started = time.perf_counter()
-                    await work(writers)
-                    samples.append(time.perf_counter() - started)
-                nursery.cancel_scope.cancel()
+        writers, samples = [], []
+        async with AsyncExitStack() as stack:
+            for folder in self._folders:
+                writers.append((core := await stack.enter_async_context(open_core(folder))).writer)
+                if len(self._folders) > 1:
+                    await core.start(team.build(core))
+            await work(writers)  # connects, and starts the threads
+            for _ in range(times):
+                started = time.perf_counter()
+                await work(writers)
+                samples.append(time.perf_counter() - started)
         return samples
-
-
-@contextmanager
-def inside(*folders: Folder) -> Iterator[Inside]:
-    with ExitStack() as stack:
-        yield Inside([(stack.enter_context(Log.open(folder)), Device(folder)) for folder in folders])

@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench.inside import inside
+from bench.inside import Inside
 from bench.measure import Figure, durations, interleaved, rates, ratio, timed
 from bench.rivals import EventSourcing, hypercore
 from bench.workload import CHANGES, appending
@@ -54,8 +54,8 @@ def single(scratch: Path, rounds: int) -> Iterator[Figure]:
     with (
         (scratch / "bare").open("wb", buffering=0) as file,
         hypercore(scratch / "single-core") as core,
-        inside(new_device(scratch / "writer")) as daemon,
     ):
+        daemon = Inside(new_device(scratch / "writer"))
         contenders = {
             "bare write and fdatasync": timed(lambda: (file.write(payload), flush(file.fileno())), turn),
             "hive": timed(lambda: hive.append(1), turn),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 
-from bench.inside import inside
+from bench.inside import Inside
 from bench.measure import Figure, Samples, durations, interleaved, percentile, rates, ratio, timed
 from bench.rivals import hypercore
 from bench.workload import fill
@@ -71,12 +71,12 @@ def latency(folder: Path, rounds: int) -> Iterator[Figure]:
         whole = timed(lambda: (source.set_trust("git", "reset", next(levels)), next(events)), 100 * rounds)()
         for member in team.members:
             member.down()
-        with inside(source.folder, peer.folder) as pair:
-            contenders = {
-                "hive": lambda: pair.appends_reaching_the_peer(100),
-                "Hypercore": core.contender("reachPeer", 100),
-            }
-            seconds = interleaved(contenders, rounds) | {"hive, client to client through two daemons": whole}
+        pair = Inside(source.folder, peer.folder)
+        contenders = {
+            "hive": lambda: pair.appends_reaching_the_peer(100),
+            "Hypercore": core.contender("reachPeer", 100),
+        }
+        seconds = interleaved(contenders, rounds) | {"hive, client to client through two daemons": whole}
     yield from durations("append to visible on a peer", seconds)
     yield from durations("append to visible, p99", {n: s and [percentile(s, 99)] for n, s in seconds.items()})
     yield ratio("append to visible, over Hypercore", seconds["hive"], seconds["Hypercore"], at_most=1.5)

@@ -2,7 +2,9 @@ import pytest
 from hypothesis import settings
 
 from tests.support.git import commit, git
+from tests.support.inside import InsideDaemons
 from tests.support.mcp import QUIRKY
+from tests.support.release1 import Release1
 from tests.support.sandbox import own_team, sandbox
 from tests.support.team import GIT
 
@@ -17,9 +19,14 @@ def own_environment(tmp_path):
 
 
 @pytest.fixture
-def team(tmp_path, own_environment):
-    with own_team(tmp_path) as team:
+def team(request, tmp_path, own_environment, monkeypatch, caplog):
+    """Its daemons run in this process, unless the test is marked `processes`."""
+    inside = None if request.node.get_closest_marker("processes") else InsideDaemons()
+    if inside:
+        monkeypatch.setattr("hived.client.channel.ensure_daemon", inside.ensure)
+    with own_team(tmp_path, inside) as team:
         yield team
+    assert [record.getMessage() for record in caplog.get_records("call") if record.exc_info] == []
 
 
 @pytest.fixture
@@ -51,3 +58,8 @@ def origin(laptop, tmp_path):
     commit(laptop.checkout, {"README.md": "# Acme\n", ".gitignore": ".env\n__pycache__\n"})
     git(laptop.checkout, "push", "origin", "main")
     return tmp_path / "origin.git"
+
+
+@pytest.fixture(scope="session")
+def release1(tmp_path_factory):
+    return Release1(tmp_path_factory.mktemp("release1"))

@@ -13,6 +13,8 @@ from pathlib import Path
 
 import psutil
 
+from hived.api.sessions import RecycleSession
+from hived.api.todos import AddTodo, UpdateTodo
 from hived.client import HiveError
 from hived.client.front import CommandClient
 from tests.support.git import commit, git
@@ -26,14 +28,14 @@ GROWTH_MB, GROWTH_DESCRIPTORS = 10, 5
 def load(device, deadline):
     """Returns how much was done, and the values that were acknowledged."""
     dice, done, acknowledged = random.Random(device.name), Counter(), set()
-    gateway, todo = Gateway(device), device.do("todo.add", title="Soak")["id"]
-    with CommandClient(device.checkout, device.home) as hive:
+    gateway, todo = Gateway(device), device.do(AddTodo(title="Soak"))["id"]
+    with CommandClient.open(device.checkout, device.home) as hive:
         for number in itertools.takewhile(lambda _: time.monotonic() < deadline, itertools.count()):
             (kind,) = dice.choices(["edit", "trust", "call", "read", "switch", "session"], [30, 30, 100, 10, 1, 0.1])
             with suppress(HiveError):
                 match kind:
                     case "edit":
-                        hive.do("todo.update", id=todo, body=(value := f"{device.name} {number}"))
+                        hive.do(UpdateTodo(id=todo, body=(value := f"{device.name} {number}")))
                         acknowledged.add(value)
                     case "trust":
                         hive.set_trust("q", f"tool{dice.randrange(50)}", dice.choice(["allow", "deny", None]))
@@ -46,7 +48,7 @@ def load(device, deadline):
                         hive.disable("q", local=True)
                         hive.enable("q", local=True, yes=True)
                     case "session":
-                        hive.do("session.recycle", session=hive.new_session(f"task-{number}")["id"])
+                        hive.do(RecycleSession(session=hive.new_session(f"task-{number}")["id"]))
                 done[kind] += 1
             time.sleep(0.02)
     return done, acknowledged

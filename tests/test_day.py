@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 from tests.support.agents import diary, do, reaches
 from tests.support.council import CONTRACT, break_sum, cast
 from tests.support.git import git
@@ -23,6 +25,7 @@ def install(folder):
     return folder / "bin/hive"
 
 
+@pytest.mark.processes
 async def test_a_teams_day(team, tmp_path):
     laptop, desktop, spare = team.members = [team.stranger(name) for name in ("laptop", "desktop", "spare")]
     for folder in (laptop.checkout, web := tmp_path / "web"):

@@ -49,9 +49,9 @@ def test_the_python_examples_run(laptop):
 
 
 def test_the_public_api_is_documented_and_the_same_for_trio():
-    page, methods = (ROOT / "docs/python.md").read_text(), {name for name in vars(client.Hive) if name[0] != "_"}
+    page, methods = (ROOT / "docs/python.md").read_text(), {name for name in dir(client.Hive) if name[0] != "_"}
     assert [name for name in [*client.__all__, *methods] if not re.search(rf"`{name}\b|{name}\(", page)] == []
-    assert methods - set(vars(client.AsyncHive)) == {"close"}
+    assert methods - set(dir(client.AsyncHive)) == {"close"}
 
 
 def test_links_lead_somewhere():

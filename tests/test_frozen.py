@@ -11,20 +11,10 @@ from hive_protocol.commit import unpack
 from hive_protocol.memory import MemoryReplica
 from tests.protocol.test_vectors import conforms
 from tests.support.mcp import Gateway
-from tests.support.surface import public_names
+from tests.support.surface import holds, public_names
 
 FROZEN = Path(__file__).parent / "frozen/v1"
 EXPECTED = json.loads((FROZEN / "expected.json").read_text())
-
-
-def holds(now, then):
-    """Maps may have gained keys."""
-    if isinstance(then, dict):
-        return all(holds(now[key], value) for key, value in then.items())
-    if isinstance(then, list):
-        return all(holds(*pair) for pair in zip(now, then, strict=True))
-    assert now == then
-    return True
 
 
 @pytest.fixture

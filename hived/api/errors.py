@@ -1,6 +1,7 @@
 """The errors that users see. They cross the control socket as a code, a message and a hint."""
 
 import difflib
+import errno
 from collections.abc import Iterable
 
 
@@ -62,5 +63,23 @@ def sole_error(error: BaseException) -> BaseException:
 def nearest(word: str, known: Iterable[str], otherwise: str) -> str:
     """A hint for a name that is not known."""
     by_case = {name.lower(): name for name in known}
-    close = difflib.get_close_matches(word.lower(), by_case, n=1)
+    close = difflib.get_close_matches(word[:200].lower(), by_case, n=1)
     return f"did you mean {by_case[close[0]]}? Otherwise, {otherwise}" if close else otherwise
+
+
+def from_os(error: OSError) -> HiveError:
+    if error.errno in (errno.EMFILE, errno.ENFILE):
+        return out_of_files()
+    place = f": {error.filename}" if error.filename else ""
+    return HiveError(
+        f"{(error.strerror or str(error)).lower()}{place}", "check the path, its permissions and the free space"
+    )
+
+
+def out_of_files() -> HiveError:
+    import resource
+
+    return HiveError(
+        f"hive has run out of open files, of which it may have {resource.getrlimit(resource.RLIMIT_NOFILE)[0]:,}",
+        "recycle some sessions or disable some servers, or raise `ulimit -Hn` and run `hive down`",
+    )

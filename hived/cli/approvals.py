@@ -4,22 +4,25 @@ import sys
 
 import click
 
-from hived import reports
+from hived.api.approvals import Approval, ListApprovals, ShowApproval
+from hived.api.command import Outcome
 from hived.cli.options import completing, reporting, workspace, yes_option
 from hived.cli.output import note, say, say_block, table
 from hived.client import ConfirmationError, Hive, HiveError
 
+_complete_item = completing(ListApprovals(), lambda approval: approval["item"])
+
 
 @click.command()
-@reporting(
+@reporting[list[Approval]](
     lambda rows: table(["item", "what"], ((r["item"], r["summary"]) for r in rows), "Nothing waits for approval.")
 )
-def approvals() -> list[reports.Approval]:
+def approvals() -> list[Approval]:
     """List what waits for approval on this device."""
     return workspace().approvals()
 
 
-def _show(outcomes: dict[str, reports.Outcome]) -> None:
+def _show(outcomes: dict[str, Outcome]) -> None:
     if not outcomes:
         say("Nothing was approved.")
     for item, outcome in outcomes.items():
@@ -28,13 +31,13 @@ def _show(outcomes: dict[str, reports.Outcome]) -> None:
 
 
 @click.command()
-@click.argument("item", shell_complete=completing("approvals", "item"), required=False)
+@click.argument("item", shell_complete=_complete_item, required=False)
 @yes_option
 @reporting(_show)
-def approve(item: str | None, yes: bool) -> dict[str, reports.Outcome]:
+def approve(item: str | None, yes: bool) -> dict[str, Outcome]:
     """Show what waits, and approve it. Without ITEM, go through everything."""
     hive, outcomes = workspace(), {}
-    for waiting in [hive.do("approval", item=item)] if item else hive.approvals():
+    for waiting in [hive.do(ShowApproval(item=item))] if item else hive.approvals():
         say_block(waiting["detail"], err=True, is_diff=True)
         if not yes and not sys.stdin.isatty():
             raise ConfirmationError(f"approving {waiting['item']} needs confirmation")
@@ -47,7 +50,7 @@ def approve(item: str | None, yes: bool) -> dict[str, reports.Outcome]:
     return outcomes
 
 
-def _supply_secrets(hive: Hive, waiting: reports.Approval) -> bool:
+def _supply_secrets(hive: Hive, waiting: Approval) -> bool:
     """Whether all that were missing have been given."""
     values = {
         name: click.prompt(
@@ -61,14 +64,14 @@ def _supply_secrets(hive: Hive, waiting: reports.Approval) -> bool:
     return bool(values) and all(values.values())
 
 
-def _rejected(outcome: reports.Outcome) -> None:
+def _rejected(outcome: Outcome) -> None:
     say("Rejected.")
     note(outcome["notes"])
 
 
 @click.command()
-@click.argument("item", shell_complete=completing("approvals", "item"))
+@click.argument("item", shell_complete=_complete_item)
 @reporting(_rejected)
-def reject(item: str) -> reports.Outcome:
+def reject(item: str) -> Outcome:
     """Refuse something that waits."""
     return workspace().reject(item)

@@ -2,22 +2,32 @@
 
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import TypedDict, Unpack
 
 import click
 
-from hived import reports
+from hived.api.council import CancelRun, GuardedStep, ListRuns, Preset, RunReport, ShowRun, StartRun
+from hived.api.status import WaitForChange
 from hived.cli.options import completing, json_option, reporting, workspace
 from hived.cli.output import emit, note, say, say_block, table
 from hived.client import DaemonGoneError, HiveError
 from hived.client.front import CommandClient
 
-_run = click.argument("run_id", metavar="RUN", shell_complete=completing("council.list", "run_id"))
+_run = click.argument("run_id", metavar="RUN", shell_complete=completing(ListRuns(), lambda run: run["run_id"]))
 
 
 @click.group()
 def council() -> None:
     """Put a task through six roles, with measured evidence."""
+
+
+class _Contract(TypedDict):
+    goal: str
+    criteria: tuple[str, ...]
+    checks: tuple[str, ...]
+    constraints: tuple[str, ...]
+    preset: Preset | None
+    allow: tuple[GuardedStep, ...]
 
 
 def _contract(command: Callable[..., None]) -> Callable[..., None]:
@@ -35,7 +45,7 @@ def _contract(command: Callable[..., None]) -> Callable[..., None]:
     return command
 
 
-def _started(run: reports.RunReport) -> None:
+def _started(run: RunReport) -> None:
     say(f"Started the run {run['run_id']}. Tell an agent that has the gateway:")
     say(f"  Play the council run {run['run_id']} to its end, starting with council_status.")
     note(run["notes"])
@@ -44,9 +54,9 @@ def _started(run: reports.RunReport) -> None:
 @council.command()
 @_contract
 @reporting(_started)
-def start(**contract: object) -> Any:
+def start(**contract: Unpack[_Contract]) -> RunReport:
     """Start a run in which one agent plays every role."""
-    return workspace().do("council.start", **contract)
+    return workspace().do(StartRun(**contract))
 
 
 @council.command()
@@ -54,10 +64,10 @@ def start(**contract: object) -> Any:
 @click.option("--timeout", "timeout_s", type=int, metavar="S", help="The time limit. Default: an hour.")
 @click.option("--detach", is_flag=True, help="Return at once.")
 @json_option
-def run(detach: bool, as_json: bool, **contract: object) -> None:
+def run(timeout_s: int | None, detach: bool, as_json: bool, **contract: Unpack[_Contract]) -> None:
     """Give each role its own agent, in a fresh session. Exits 1 unless the run is complete."""
     hive = workspace()
-    now: reports.RunReport = hive.do("council.start", with_agents=True, **contract)
+    now = hive.do(StartRun(with_agents=True, timeout_s=timeout_s, **contract))
     say(f"Run {now['run_id']}, in the session {now['session']}. It goes on if you stop watching.", err=True)
     for text in now["notes"]:
         say(f"note: {text}", err=True)
@@ -72,7 +82,7 @@ def run(detach: bool, as_json: bool, **contract: object) -> None:
     say(f"note: {where}", err=True)
 
 
-def _follow(hive: CommandClient, now: reports.RunReport) -> reports.RunReport:
+def _follow(hive: CommandClient, now: RunReport) -> RunReport:
     shown, version = set[str](), None
     while True:
         for line in _progress(now):
@@ -82,11 +92,11 @@ def _follow(hive: CommandClient, now: reports.RunReport) -> reports.RunReport:
         if now["status"] != "running":
             return now
         with suppress(DaemonGoneError):
-            version = hive.do("changes", after=version)
-            now = hive.do("council.status", run_id=now["run_id"])
+            version = hive.do(WaitForChange(after=version))
+            now = hive.do(ShowRun(run_id=now["run_id"]))
 
 
-def _progress(run: reports.RunReport) -> list[str]:
+def _progress(run: RunReport) -> list[str]:
     return [
         *(f"{check['id']} `{check['command']}` exited {check['exit']}" for check in run["evidence"]),
         *(
@@ -97,19 +107,19 @@ def _progress(run: reports.RunReport) -> list[str]:
     ]
 
 
-def _show_all(runs: list[reports.RunReport]) -> None:
+def _show_all(runs: list[RunReport]) -> None:
     rows = ((r["run_id"], r["status"], r["role"], r["preset"], r["owner"], r["goal"][:60]) for r in runs)
     table(["run", "status", "role", "preset", "owner", "goal"], rows, "No runs: see `hive council start --help`.")
 
 
 @council.command("list")
 @reporting(_show_all)
-def list_runs() -> list[reports.RunReport]:
+def list_runs() -> list[RunReport]:
     """List the team's runs."""
     return workspace().runs()
 
 
-def _show(run: reports.RunReport) -> None:
+def _show(run: RunReport) -> None:
     say(f"{run['run_id']}: {run['status']}, preset {run['preset'] or 'not chosen'}, repairs {run['fix_cycles']}")
     say(f"Goal: {run['goal']}")
     for line in [*(f"Criterion: {text}" for text in run["criteria"]), *_progress(run)]:
@@ -119,17 +129,17 @@ def _show(run: reports.RunReport) -> None:
 @council.command()
 @_run
 @reporting(_show)
-def status(run_id: str) -> Any:
+def status(run_id: str) -> RunReport:
     """Show a run's contract, checks and steps."""
-    return workspace().do("council.status", run_id=run_id)
+    return workspace().do(ShowRun(run_id=run_id))
 
 
 @council.command()
 @_run
-@reporting(lambda run: say_block(run["review"].rstrip()))
-def review(run_id: str) -> Any:
+@reporting[RunReport](lambda run: say_block((run["review"] or "").rstrip()))
+def review(run_id: str) -> RunReport:
     """Print a run's review, in Markdown."""
-    found = workspace().do("council.status", run_id=run_id)
+    found = workspace().do(ShowRun(run_id=run_id))
     if found["review"] is None:
         raise HiveError(f"the run {run_id} has not ended", f"see `hive council status {run_id}`")
     return found
@@ -138,6 +148,6 @@ def review(run_id: str) -> Any:
 @council.command()
 @_run
 @reporting(_show)
-def cancel(run_id: str) -> Any:
+def cancel(run_id: str) -> RunReport:
     """Stop a run. It ends as blocked."""
-    return workspace().do("council.cancel", run_id=run_id)
+    return workspace().do(CancelRun(run_id=run_id))

@@ -3,32 +3,50 @@
 import json
 import os
 import sys
+import typing
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TypedDict, Unpack
 
 import click
 
-from hived import reports
+from hived.api.agents import AgentReport, Attachment, ReportHook
+from hived.api.crew import (
+    CloseAgent,
+    Converse,
+    Delivery,
+    GetAgentStatus,
+    Layout,
+    ListAgents,
+    OpenLead,
+    Placement,
+    ReadAgentOutput,
+    Receipt,
+    ResumeAgent,
+    SendToAgent,
+    SpawnPolicy,
+    SpawnWorker,
+    Turn,
+    WaitForAgents,
+)
 from hived.cli.options import completing, json_option, reporting, session_option, workspace
 from hived.cli.output import emit, note, say, say_block, table, warn
 from hived.cli.sessions import enter
 from hived.client import HiveError
 from hived.client.sources import read_file
 
-_LAYOUTS = ["tiled", "main-vertical", "main-horizontal", "even-horizontal", "even-vertical"]
 _harness = click.option("--harness", metavar="H", help="claude, codex or a profile.")
 _prompt = click.option("--prompt", default="", metavar="TEXT", help="Its first assignment.")
-_agent = click.argument("agent", metavar="A", shell_complete=completing("agent.list", "name"))
+_agent = click.argument("agent", metavar="A", shell_complete=completing(ListAgents(), lambda agent: agent["name"]))
 
 
 @click.command()
 @_harness
 @_prompt
 @reporting(enter)
-def lead(harness: str | None, prompt: str) -> Any:
+def lead(harness: str | None, prompt: str) -> Attachment:
     """Open this project's lead agent, in the workspace's tmux session."""
-    return workspace().do("lead", harness=harness, prompt=prompt)
+    return workspace().do(OpenLead(harness=harness, prompt=prompt))
 
 
 @click.group()
@@ -36,7 +54,7 @@ def agent() -> None:
     """Spawn, watch and talk to agents in tmux."""
 
 
-def _receipt(receipt: reports.Receipt) -> None:
+def _receipt(receipt: Receipt) -> None:
     _state(receipt)
     note(receipt[key] for key in ("note", "instructions") if key in receipt)
     if "tail" in receipt:
@@ -44,8 +62,23 @@ def _receipt(receipt: reports.Receipt) -> None:
     warn(receipt.get("config_warnings", ()))
 
 
-def _state(one: reports.AgentReport) -> None:
+def _state(one: AgentReport) -> None:
     say(f"{one['name']} ({one['agent_id']}{', read-only' * one['read_only']}) is {one['state']}.")
+
+
+class _WorkerOptions(TypedDict):
+    extra_args: tuple[str, ...]
+    name: str | None
+    harness: str | None
+    command: str | None
+    prompt: str
+    model: str | None
+    read_only: bool
+    placement: Placement | None
+    layout: Layout | None
+    todo_id: str | None
+    project_id: str | None
+    session: str | None
 
 
 @agent.command("spawn")
@@ -58,17 +91,17 @@ def _state(one: reports.AgentReport) -> None:
 @click.option("--read-only", is_flag=True, help="Block writes and mutating shell commands.")
 @click.option("--cwd", type=click.Path(path_type=Path), help="Default: the project's or the session's folder.")
 @click.option("--placement", type=click.Choice(["split", "window"], case_sensitive=False))
-@click.option("--layout", type=click.Choice(_LAYOUTS, case_sensitive=False))
+@click.option("--layout", type=click.Choice(typing.get_args(Layout), case_sensitive=False))
 @click.option("--todo", "todo_id", metavar="ID", help="The todo that it is on.")
 @click.option("--project", "project_id", metavar="P", help="Another linked checkout, by its name or path.")
 @session_option
 @reporting(_receipt)
-def spawn_worker(cwd: Path | None, **options: object) -> Any:
+def spawn_worker(cwd: Path | None, **options: Unpack[_WorkerOptions]) -> Receipt:
     """Start a briefed worker."""
-    return workspace().do("agent.spawn", cwd=cwd and str(cwd.resolve()), **options)
+    return workspace().do(SpawnWorker(cwd=str(cwd.resolve()) if cwd else None, **options))
 
 
-def _show_agents(agents: list[reports.AgentReport]) -> None:
+def _show_agents(agents: list[AgentReport]) -> None:
     rows = (
         (
             a["agent_id"],
@@ -86,7 +119,7 @@ def _show_agents(agents: list[reports.AgentReport]) -> None:
 
 @agent.command("list")
 @reporting(_show_agents)
-def list_agents() -> list[reports.AgentReport]:
+def list_agents() -> list[AgentReport]:
     """List the team's agents."""
     return workspace().agents()
 
@@ -94,27 +127,29 @@ def list_agents() -> list[reports.AgentReport]:
 @agent.command()
 @_agent
 @reporting(_state)
-def status(agent: str) -> Any:
+def status(agent: str) -> AgentReport:
     """Show one agent's state."""
-    return workspace().do("agent.status", agent=agent)
+    return workspace().do(GetAgentStatus(agent=agent))
 
 
 @agent.command()
 @_agent
 @click.argument("text")
-@reporting(lambda sent: say("Delivered." if sent["delivered"] else "It is working, so the message is queued."))
-def send(agent: str, text: str) -> Any:
+@reporting[Delivery](
+    lambda sent: say("Delivered." if sent["delivered"] else "It is working, so the message is queued.")
+)
+def send(agent: str, text: str) -> Delivery:
     """Type a message into an agent, if that is safe."""
-    return workspace().do("agent.send", agent=agent, text=text)
+    return workspace().do(SendToAgent(agent=agent, text=text))
 
 
 @agent.command()
 @_agent
 @click.option("-n", "lines", default=60, metavar="N", help="How many lines.")
 @reporting(say_block)
-def output(agent: str, lines: int) -> Any:
+def output(agent: str, lines: int) -> str:
     """Show the end of an agent's screen."""
-    return workspace().do("agent.output", agent=agent, lines=lines)
+    return workspace().do(ReadAgentOutput(agent=agent, lines=lines))
 
 
 @agent.command()
@@ -122,31 +157,31 @@ def output(agent: str, lines: int) -> Any:
 @click.option("--timeout", "timeout_s", default=300.0, metavar="S", help="Give up after this long.")
 @click.option("--wake", is_flag=True, help="As an agent: return now, and get a message then.")
 @json_option
-def wait(as_json: bool, **options: Any) -> None:
+def wait(agents: tuple[str, ...], timeout_s: float, wake: bool, as_json: bool) -> None:
     """Wait until agents stop working. Default: all that you spawned."""
-    waited = workspace().do("agent.wait", **options)
+    waited = workspace().do(WaitForAgents(agents=agents, timeout_s=timeout_s, wake=wake))
     if as_json:
         emit(waited)
     for name, state in () if as_json else waited["states"].items():
         say(f"{name} is {state}.")
     if waited["timed_out"]:
-        raise HiveError(f"still working after {options['timeout_s']:g} s", "wait again, or give a longer --timeout")
+        raise HiveError(f"still working after {timeout_s:g} s", "wait again, or give a longer --timeout")
 
 
 @agent.command()
 @_agent
 @reporting(_receipt)
-def resume(agent: str) -> Any:
+def resume(agent: str) -> Receipt:
     """Start an exited or closed agent again, with its conversation and its limits."""
-    return workspace().do("agent.resume", agent=agent)
+    return workspace().do(ResumeAgent(agent=agent))
 
 
 @agent.command()
 @_agent
 @reporting(_state)
-def close(agent: str) -> Any:
+def close(agent: str) -> AgentReport:
     """Stop an agent and remove its pane."""
-    return workspace().do("agent.close", agent=agent)
+    return workspace().do(CloseAgent(agent=agent))
 
 
 @agent.command(hidden=True)
@@ -155,10 +190,10 @@ def hook() -> None:
     with suppress(HiveError, ValueError, KeyError, OSError):
         event = json.load(sys.stdin)
         if "HIVE_AGENT" in os.environ:
-            workspace().poll("agent.hook", event=event["hook_event_name"], thread=event.get("session_id"))
+            workspace().poll(ReportHook(event=event["hook_event_name"], thread=event.get("session_id")))
 
 
-def _show_turn(result: Any) -> None:
+def _show_turn(result: Turn | SpawnPolicy) -> None:
     if "reply" in result:
         say_block(result["reply"].expandtabs())
         say(f"To go on: hive spawn --target {result['target']} --session {result['session']} MESSAGE", err=True)
@@ -175,7 +210,9 @@ def _show_turn(result: Any) -> None:
 @click.option("--message-file", metavar="F", help="Read the message from a file.")
 @click.option("--info", is_flag=True, help="Only show your targets and depth.")
 @reporting(_show_turn)
-def spawn(message: str, message_file: str | None, **options: object) -> Any:
+def spawn(
+    message: str, target: str | None, session: str | None, message_file: str | None, info: bool
+) -> Turn | SpawnPolicy:
     """Hold a headless conversation with a profile."""
     if message_file and message:
         raise click.UsageError("give MESSAGE or --message-file, not both")
@@ -183,4 +220,4 @@ def spawn(message: str, message_file: str | None, **options: object) -> Any:
         message = read_file(message_file).decode("utf-8-sig") if message_file else message
     except UnicodeDecodeError as error:
         raise HiveError(f"{message_file} is not UTF-8 text", "save it as UTF-8") from error
-    return workspace().do("spawn", message=message.replace("\r\n", "\n"), **options)
+    return workspace().do(Converse(message=message.replace("\r\n", "\n"), target=target, session=session, info=info))

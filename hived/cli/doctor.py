@@ -3,7 +3,7 @@
 import click
 from click.shell_completion import get_completion_class
 
-from hived import reports
+from hived.api.status import RunDoctor, flagged
 from hived.cli.options import json_option, workspace
 from hived.cli.output import emit, say, say_block
 from hived.client import HiveError
@@ -16,7 +16,15 @@ _COLOURS = {"ok": None, "warning": "yellow", "problem": "red"}
 @json_option
 def doctor(as_json: bool) -> None:
     """Check this device, and say how to fix what is wrong."""
-    findings: list[reports.FindingReport] = workspace().do("doctor")
+    hive = workspace()
+    try:
+        hive.status()
+    except HiveError as error:
+        from hived.core.device.checks import check_device
+
+        findings = [flagged("daemon", error.message, error.hint, "problem"), *check_device(hive.folder)]
+    else:
+        findings = hive.do(RunDoctor())
     if as_json:
         emit(findings)
     for finding in () if as_json else findings:

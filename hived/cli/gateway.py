@@ -3,11 +3,13 @@
 import json
 import sys
 from pathlib import Path
-from typing import Any
 
 import click
 
-from hived import reports
+from hived.api.clients import CONNECTABLE_CLIENTS, ConnectClient, ConnectionReport, DisconnectClient
+from hived.api.command import Outcome
+from hived.api.gateway import ToolReport
+from hived.api.servers import BeginLogin, FinishLogin, LogOut, ReadServerLog
 from hived.cli.options import STARTED_IN, complete_server, json_option, reporting, session_option, workspace, yes_option
 from hived.cli.output import emit, note, say, say_block, table, warn
 from hived.client import ConfirmationError, HiveError
@@ -15,7 +17,7 @@ from hived.client.desktop import browse
 from hived.core.device.checkout import in_clone, locate
 from hived.core.device.paths import Home
 
-_CLIENTS = click.Choice(["claude", "codex", "cursor", "vscode", "gemini"], case_sensitive=False)
+_CLIENTS = click.Choice(CONNECTABLE_CLIENTS, case_sensitive=False)
 
 
 @click.command()
@@ -43,7 +45,7 @@ def serve(
         Shim(dialer).run()
 
 
-def _show_tools(tools: list[reports.ToolReport]) -> None:
+def _show_tools(tools: list[ToolReport]) -> None:
     rows = (
         (t["server"], t["tool"], "held" if t["held"] else t["level"], t["description"].strip().partition("\n")[0][:70])
         for t in tools
@@ -54,7 +56,7 @@ def _show_tools(tools: list[reports.ToolReport]) -> None:
 @click.command()
 @click.argument("id", required=False)
 @reporting(_show_tools)
-def tools(id: str | None) -> list[reports.ToolReport]:
+def tools(id: str | None) -> list[ToolReport]:
     """List the tools of the enabled servers."""
     return workspace().tools(id)
 
@@ -91,13 +93,13 @@ def call(id: str, tool: str, arguments: str, as_json: bool) -> None:
 @click.command()
 @click.argument("id", shell_complete=complete_server)
 @click.option("-n", "last", default=200, metavar="N", help="How many lines.")
-@reporting(lambda lines: say_block("\n".join(lines) or "It has said nothing yet."))
-def logs(id: str, last: int) -> Any:
+@reporting[list[str]](lambda lines: say_block("\n".join(lines) or "It has said nothing yet."))
+def logs(id: str, last: int) -> list[str]:
     """Show what a server wrote to stderr, and what became of it."""
-    return workspace().do("mcp.logs", id=id, last=last)
+    return workspace().do(ReadServerLog(id=id, last=last))
 
 
-def _logged_in(outcome: reports.Outcome) -> None:
+def _logged_in(outcome: Outcome) -> None:
     say("Logged in.")
     note(outcome["notes"])
 
@@ -105,24 +107,24 @@ def _logged_in(outcome: reports.Outcome) -> None:
 @click.command()
 @click.argument("id", shell_complete=complete_server)
 @reporting(_logged_in)
-def login(id: str) -> Any:
+def login(id: str) -> Outcome:
     """Log in to a remote server with OAuth."""
     hive = workspace()
-    url = hive.do("mcp.login", id=id)
+    url = hive.do(BeginLogin(id=id))
     say(f"Log in at {url}", err=True)
     browse(url)
-    return hive.do("mcp.login.wait", id=id)
+    return hive.do(FinishLogin(id=id))
 
 
 @click.command()
 @click.argument("id", shell_complete=complete_server)
-@reporting(lambda outcome: say("Logged out." if outcome["changed"] else "You were not logged in."))
-def logout(id: str) -> Any:
+@reporting[Outcome](lambda outcome: say("Logged out." if outcome["changed"] else "You were not logged in."))
+def logout(id: str) -> Outcome:
     """Revoke and delete a server's tokens."""
-    return workspace().do("mcp.logout", id=id)
+    return workspace().do(LogOut(id=id))
 
 
-def _connected(connection: reports.ConnectionReport) -> None:
+def _connected(connection: ConnectionReport) -> None:
     say(f"Registered the gateway in {connection['path']}. It names paths of this machine, so keep it out of git.")
     if connection["moved"]:
         say(f"Moved aside {', '.join(connection['moved'])}. The file as it was: {connection['backup']}")
@@ -134,21 +136,21 @@ def _connected(connection: reports.ConnectionReport) -> None:
 @click.option("--keep-direct", is_flag=True, help="Leave the entries that bypass the gateway.")
 @yes_option
 @reporting(_connected)
-def connect(client: str, keep_direct: bool, yes: bool) -> Any:
+def connect(client: str, keep_direct: bool, yes: bool) -> ConnectionReport:
     """Register the gateway with a client, for this project."""
     hive = workspace()
     try:
-        return hive.do("connect", client=client, keep_direct=keep_direct, yes=yes)
+        return hive.do(ConnectClient(client=client, keep_direct=keep_direct, yes=yes))
     except ConfirmationError as error:
         say_block(error.preview, err=True)
         if not sys.stdin.isatty():
             raise
     return hive.do(
-        "connect", client=client, keep_direct=not click.confirm("Move them aside?", True, err=True), yes=True
+        ConnectClient(client=client, keep_direct=not click.confirm("Move them aside?", True, err=True), yes=True)
     )
 
 
-def _disconnected(connection: reports.ConnectionReport) -> None:
+def _disconnected(connection: ConnectionReport) -> None:
     say(f"Took the gateway out of {connection['path']}.")
     if connection["moved"]:
         say(f"Put back {', '.join(connection['moved'])}.")
@@ -158,6 +160,6 @@ def _disconnected(connection: reports.ConnectionReport) -> None:
 @click.command()
 @click.argument("client", type=_CLIENTS)
 @reporting(_disconnected)
-def disconnect(client: str) -> Any:
+def disconnect(client: str) -> ConnectionReport:
     """Undo `hive connect`."""
-    return workspace().do("disconnect", client=client)
+    return workspace().do(DisconnectClient(client=client))

@@ -1,10 +1,15 @@
 """log, why, conflicts, undo, verify, backup and restore."""
 
+import sys
+
 import click
 
-from hived import client, reports
+from hived import client
+from hived.api.command import Outcome
+from hived.api.history import Backup, Conflict, Explanation, GetVerifyProgress, Restored
 from hived.cli.options import complete_server, confirmed, json_option, reporting, session_option, workspace, yes_option
 from hived.cli.output import emit, say, table, warn
+from hived.cli.progress import progress
 from hived.client import HiveError
 from hived.core.wording import counted, local_time, short
 
@@ -38,7 +43,7 @@ def log(
             say(line + " [void]" * event.void, colour="bright_black" if event.void else None)
 
 
-def _explained(explanation: reports.Explanation) -> None:
+def _explained(explanation: Explanation) -> None:
     say(explanation["answer"])
     rows = [
         (
@@ -60,12 +65,12 @@ def _explained(explanation: reports.Explanation) -> None:
 @click.argument("tool", required=False)
 @session_option
 @reporting(_explained)
-def why(server: str, tool: str | None, session: str | None) -> reports.Explanation:
+def why(server: str, tool: str | None, session: str | None) -> Explanation:
     """Show who set a server or a tool, when, and what that overrode."""
     return workspace().why(server, tool, session=session)
 
 
-def show_conflicts(conflicts: list[reports.Conflict]) -> None:
+def show_conflicts(conflicts: list[Conflict]) -> None:
     for conflict in conflicts:
         say(f"conflict: {conflict['subject']}", colour="yellow")
         for label, change in [("wins ", conflict["winner"]), *(("loses", loser) for loser in conflict["losers"])]:
@@ -75,15 +80,15 @@ def show_conflicts(conflicts: list[reports.Conflict]) -> None:
 
 @click.command()
 @reporting(show_conflicts)
-def conflicts() -> list[reports.Conflict]:
+def conflicts() -> list[Conflict]:
     """Show the settings that teammates changed while apart."""
     return workspace().conflicts()
 
 
 @click.command()
 @click.argument("event")
-@reporting(lambda outcome: say(f"Undone by a new event: {outcome['notes'][0]}."))
-def undo(event: str) -> reports.Outcome:
+@reporting[Outcome](lambda outcome: say(f"Undone by a new event: {outcome['notes'][0]}."))
+def undo(event: str) -> Outcome:
     """Put back what an event replaced. Nothing is rewritten."""
     return workspace().undo(event)
 
@@ -93,7 +98,14 @@ def undo(event: str) -> reports.Outcome:
 @json_option
 def verify(repair: bool, as_json: bool) -> None:
     """Check every hash and signature, and the state against a replay."""
-    result = workspace().verify(repair=repair)
+    hive = workspace()
+
+    def how_far() -> str:
+        percent = hive.poll(GetVerifyProgress())
+        return "" if percent is None else f"Verified {percent if sys.stderr.isatty() else percent // 10 * 10}%"
+
+    with progress(how_far):
+        result = hive.verify(repair=repair)
     if as_json:
         emit(result)
     elif result["ok"]:
@@ -106,16 +118,16 @@ def verify(repair: bool, as_json: bool) -> None:
 @click.command()
 @click.argument("file")
 @yes_option
-@reporting(
+@reporting[Backup](
     lambda result: say(f"Wrote {counted(result['commits'], 'commit')} to {result['path']}, without keys or secrets.")
 )
-def backup(file: str, yes: bool) -> reports.Backup:
+def backup(file: str, yes: bool) -> Backup:
     """Write the whole log to a file."""
     hive = workspace()
     return confirmed(lambda yes: hive.backup(file, yes=yes), yes)
 
 
-def _restored(result: reports.Restored) -> None:
+def _restored(result: Restored) -> None:
     say(f"Merged {counted(result['commits'], 'commit')}, of which {result['added']} were new.")
     warn(result["warnings"])
 
@@ -125,6 +137,6 @@ def _restored(result: reports.Restored) -> None:
 @click.option("--recovery-key", metavar="FILE", help="On a device that is no member: become an admin.")
 @click.option("--as", "device_name", metavar="NAME", help="That device's name.")
 @reporting(_restored)
-def restore(file: str, recovery_key: str | None, device_name: str | None) -> reports.Restored:
+def restore(file: str, recovery_key: str | None, device_name: str | None) -> Restored:
     """Merge a backup into the log. Nothing is overwritten."""
     return client.restore(file, recovery_key=recovery_key, device_name=device_name)

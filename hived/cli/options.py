@@ -4,10 +4,13 @@ import functools
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 import click
 
+from hived.api.command import Command
+from hived.api.servers import ListServers
+from hived.api.sessions import ListSessions
 from hived.cli.output import emit, say_block
 from hived.client import ConfirmationError, HiveError
 from hived.client.front import CommandClient
@@ -19,39 +22,43 @@ STARTED_IN = "hive.started_in"
 """The key in click's `meta` of the folder that was current before `-C`."""
 
 
-def completing(command: str, key: str) -> Callable[[click.Context, click.Parameter, str], list[str]]:
-    """For `shell_complete`: one key of what a command lists. Pressing Tab starts no daemon."""
+def completing(
+    command: Command[list[T]], word: Callable[[T], str]
+) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    """For `shell_complete`: one word for each row that a command lists. Pressing Tab starts no daemon."""
 
     def complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
-        with suppress(HiveError), CommandClient() as hive:
-            return [plain(row[key]) for row in hive.poll(command) if row[key].startswith(typed)]
+        with suppress(HiveError), CommandClient.open() as hive:
+            return [plain(found) for found in map(word, hive.poll(command)) if found.startswith(typed)]
         return []
 
     return complete
 
 
-complete_server, complete_session = completing("mcp.list", "id"), completing("session.list", "name")
+complete_server = completing(ListServers(), lambda server: server["id"])
+complete_session = completing(ListSessions(), lambda session: session["name"])
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
 session_option = click.option("--session", metavar="S", shell_complete=complete_session, help="In this session only.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 def workspace() -> CommandClient:
-    return click.get_current_context().with_resource(CommandClient())
+    return click.get_current_context().with_resource(CommandClient.open())
 
 
-def reporting(show: Callable[[Any], object]) -> Callable[[Callable[..., object]], Callable[..., None]]:
+class reporting(Generic[T]):
     """Give a command `--json`. Without it, `show` prints what the command returns."""
 
-    def decorate(run: Callable[..., object]) -> Callable[..., None]:
+    def __init__(self, show: Callable[[T], object]) -> None:
+        self._show = show
+
+    def __call__(self, run: Callable[..., T]) -> Callable[..., None]:
         @json_option
         @functools.wraps(run)
         def command(as_json: bool, **options: Any) -> None:
-            (emit if as_json else show)(run(**options))
+            (emit if as_json else self._show)(run(**options))
 
         return command
-
-    return decorate
 
 
 def confirmed(attempt: Callable[[bool], T], yes: bool) -> T:

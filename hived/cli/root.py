@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from hived.api.errors import HiveError
+from hived.api.errors import HiveError, from_os
 from hived.cli.examples import epilog
 from hived.cli.options import STARTED_IN
 from hived.cli.output import complain
@@ -93,9 +93,6 @@ def main() -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         code = 0
     except OSError as error:
-        place = f": {error.filename}" if error.filename else ""
-        complain(
-            f"{(error.strerror or str(error)).lower()}{place}", "check the path, its permissions and the free space"
-        )
+        complain((failure := from_os(error)).message, failure.hint)
         code = 1
     sys.exit(code or 0)

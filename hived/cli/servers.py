@@ -3,11 +3,12 @@
 import shlex
 import sys
 from pathlib import Path
-from typing import Any
 
 import click
 
-from hived import reports
+from hived.api.clients import DiscoverServers, Discovery, ImportServers
+from hived.api.command import Outcome
+from hived.api.servers import Installation, OverrideServer, ServerReport
 from hived.cli import gateway
 from hived.cli.options import (
     complete_server,
@@ -33,7 +34,7 @@ def mcp() -> None:
     """Install, enable and use MCP servers."""
 
 
-def show_installation(installation: reports.Installation) -> None:
+def show_installation(installation: Installation) -> None:
     if not installation["servers"]:
         say("There is nothing new to install.")
     for result in installation["servers"]:
@@ -51,7 +52,7 @@ def show_installation(installation: reports.Installation) -> None:
     warn(installation["warnings"])
 
 
-def _show_definition(server: reports.ServerReport) -> None:
+def _show_definition(server: ServerReport) -> None:
     say(f"  {server['transport']}: {server['target']}")
     for name, value in server["env"].items():
         say(f"  env: {name}={value}")
@@ -75,7 +76,7 @@ def _show_definition(server: reports.ServerReport) -> None:
 @_local
 @yes_option
 @reporting(show_installation)
-def install(source: str, id: str | None, keep_local: tuple[str, ...], local: bool, yes: bool) -> reports.Installation:
+def install(source: str, id: str | None, keep_local: tuple[str, ...], local: bool, yes: bool) -> Installation:
     """Add a manifest's servers, disabled. Nothing is run."""
     hive = workspace()
     return confirmed(lambda yes: hive.install(source, id=id, keep_local=keep_local, local=local, yes=yes), yes)
@@ -98,7 +99,7 @@ def install(source: str, id: str | None, keep_local: tuple[str, ...], local: boo
 @reporting(show_installation)
 def add(
     id: str, command: tuple[str, ...], keep_local: tuple[str, ...], local: bool, yes: bool, **entry: object
-) -> reports.Installation:
+) -> Installation:
     """Add a server by its command or URL, disabled."""
     if bool(command) == bool(entry["url"]):
         raise click.UsageError("give either `-- COMMAND [ARG]...` or --url")
@@ -106,7 +107,7 @@ def add(
     return confirmed(lambda yes: hive.add_server(id, entry, keep_local=keep_local, local=local, yes=yes), yes)
 
 
-def _show_discovery(discovery: reports.Discovery) -> None:
+def _show_discovery(discovery: Discovery) -> None:
     rows = (
         (s["id"], s["client"], "installed" if s["installed"] else "local paths" * bool(s["local_paths"]), s["target"])
         for s in discovery["servers"]
@@ -125,19 +126,19 @@ def import_servers(ids: tuple[str, ...], list_only: bool, local: bool, yes: bool
     """Install the servers that your clients already have, disabled."""
     hive, home = workspace(), str(Path.home())
     if list_only:
-        (emit if as_json else _show_discovery)(hive.do("mcp.discover", home=home))
+        (emit if as_json else _show_discovery)(hive.do(DiscoverServers(home=home)))
         return
     if not ids and not yes and sys.stdin.isatty():
-        _show_discovery(discovery := hive.do("mcp.discover", home=home))
+        _show_discovery(discovery := hive.do(DiscoverServers(home=home)))
         new = [server["id"] for server in discovery["servers"] if not server["installed"]]
         ids, yes = tuple(id for id in new if click.confirm(f"Import {id}?", err=True)), True
         if not ids:
             return
-    installation = confirmed(lambda yes: hive.do("mcp.import", home=home, ids=ids, local=local, yes=yes), yes)
+    installation = confirmed(lambda yes: hive.do(ImportServers(home=home, ids=ids, local=local, yes=yes)), yes)
     (emit if as_json else show_installation)(installation)
 
 
-def show_servers(servers: list[reports.ServerReport]) -> None:
+def show_servers(servers: list[ServerReport]) -> None:
     rows = ((s["id"], s["status"] + " (local)" * s["local"], s["transport"], s["target"]) for s in servers)
     table(["id", "status", "transport", "runs or dials"], rows, "No servers: `hive mcp import` or `install` adds some.")
     note(f"{server['id']}: {server['reason']}" for server in servers if server["reason"])
@@ -145,12 +146,12 @@ def show_servers(servers: list[reports.ServerReport]) -> None:
 
 @mcp.command("list")
 @reporting(show_servers)
-def list_servers() -> list[reports.ServerReport]:
+def list_servers() -> list[ServerReport]:
     """List the servers."""
     return workspace().servers()
 
 
-def _show_server(server: reports.ServerReport) -> None:
+def _show_server(server: ServerReport) -> None:
     say(f"{server['id']}: {server['status']}, installed by {server['installed_by']}")
     _show_definition(server)
     if override := server["override"]:
@@ -161,12 +162,12 @@ def _show_server(server: reports.ServerReport) -> None:
 @mcp.command()
 @click.argument("id", shell_complete=complete_server)
 @reporting(_show_server)
-def show(id: str) -> reports.ServerReport:
+def show(id: str) -> ServerReport:
     """Show one server's definition."""
     return workspace().server(id)
 
 
-def _done(verb: str, outcome: reports.Outcome) -> None:
+def _done(verb: str, outcome: Outcome) -> None:
     say(f"{verb.capitalize()}." if outcome["changed"] else f"It was {verb} already.")
     note(outcome["notes"])
 
@@ -176,8 +177,8 @@ def _done(verb: str, outcome: reports.Outcome) -> None:
 @session_option
 @_local
 @yes_option
-@reporting(lambda outcome: _done("enabled", outcome))
-def enable(id: str, session: str | None, local: bool, yes: bool) -> reports.Outcome:
+@reporting[Outcome](lambda outcome: _done("enabled", outcome))
+def enable(id: str, session: str | None, local: bool, yes: bool) -> Outcome:
     """Turn a server on for the team, and start it here."""
     hive = workspace()
     return confirmed(lambda yes: hive.enable(id, session=session, local=local, yes=yes), yes)
@@ -187,8 +188,8 @@ def enable(id: str, session: str | None, local: bool, yes: bool) -> reports.Outc
 @click.argument("id", shell_complete=complete_server)
 @session_option
 @_local
-@reporting(lambda outcome: _done("disabled", outcome))
-def disable(id: str, session: str | None, local: bool) -> reports.Outcome:
+@reporting[Outcome](lambda outcome: _done("disabled", outcome))
+def disable(id: str, session: str | None, local: bool) -> Outcome:
     """Turn a server off for the team."""
     return workspace().disable(id, session=session, local=local)
 
@@ -196,8 +197,8 @@ def disable(id: str, session: str | None, local: bool) -> reports.Outcome:
 @mcp.command()
 @click.argument("id", shell_complete=complete_server)
 @yes_option
-@reporting(lambda outcome: _done("removed", outcome))
-def remove(id: str, yes: bool) -> reports.Outcome:
+@reporting[Outcome](lambda outcome: _done("removed", outcome))
+def remove(id: str, yes: bool) -> Outcome:
     """Take a server out of the catalog."""
     hive = workspace()
     return confirmed(lambda yes: hive.remove_server(id, yes=yes), yes)
@@ -208,9 +209,9 @@ def remove(id: str, yes: bool) -> reports.Outcome:
 @click.argument("command", nargs=-1, metavar="[-- COMMAND [ARG]...]")
 @env_option
 @click.option("--clear", is_flag=True, help="Go back to the team's definition.")
-@reporting(lambda outcome: _done("set", outcome))
-def override(id: str, command: tuple[str, ...], env: dict[str, str], clear: bool) -> Any:
+@reporting[Outcome](lambda outcome: _done("set", outcome))
+def override(id: str, command: tuple[str, ...], env: dict[str, str], clear: bool) -> Outcome:
     """Change a server's command or variables on this device only."""
     if clear == bool(command or env):
         raise click.UsageError("give --env or `-- COMMAND [ARG]...`, or else --clear")
-    return workspace().do("mcp.override", id=id, words=command, env=env)
+    return workspace().do(OverrideServer(id=id, words=command, env=env))

@@ -3,22 +3,27 @@
 import itertools
 import os
 import sys
-import threading
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import click
 
-from hived import reports
+from hived.api.agents import Attachment
+from hived.api.command import Outcome
+from hived.api.sessions import (
+    AttachSession,
+    DeleteSession,
+    GetSessionProgress,
+    ListSessions,
+    PruneSessions,
+    RecycleSession,
+    RenameSession,
+    RestoreSession,
+    SessionReport,
+)
 from hived.cli.options import complete_session, confirmed, json_option, reporting, workspace, yes_option
 from hived.cli.output import emit, note, say, table
-from hived.client import HiveError
+from hived.cli.progress import progress
 from hived.client.desktop import tmux_client
-from hived.client.front import CommandClient
-
-PROGRESS_S = 0.4
 
 _force = click.option("--force", is_flag=True, help="Save a rescue copy of any work, and go ahead.")
 
@@ -28,35 +33,11 @@ def session() -> None:
     """Give each task a clone and a tmux session."""
 
 
-def enter(attachment: reports.Attachment) -> None:
+def enter(attachment: Attachment) -> None:
     """Become a tmux client. Without a terminal, say how to."""
     if sys.stdin.isatty() and sys.stdout.isatty():
         os.execvpe("tmux", *tmux_client(attachment))
     say(f"It is running. From a terminal: {' '.join(attachment['tmux'])} attach -t {attachment['name']}")
-
-
-@contextmanager
-def _progress(hive: CommandClient, name: str) -> Iterator[None]:
-    def follow() -> None:
-        shown = ""
-        with suppress(HiveError):
-            while not done.wait(PROGRESS_S):
-                line = hive.do("session.progress", name=name)
-                # Each step once, unless a terminal can redraw it.
-                if line and sys.stderr.isatty():
-                    click.echo(f"\r\x1b[K{''.join(filter(str.isprintable, line))[:78]}", nl=False, err=True)
-                elif " " in line and line.partition(":")[0] != shown.partition(":")[0]:
-                    say(line, err=True)
-                shown = line
-
-    done, thread = threading.Event(), threading.Thread(target=follow, daemon=True)
-    thread.start()
-    try:
-        yield
-    finally:
-        done.set()
-        thread.join()
-        click.echo("\r\x1b[K" * sys.stderr.isatty(), nl=False, err=True)
 
 
 @session.command()
@@ -70,7 +51,7 @@ def new(name: str, remote: str | None, base: str | None, prompt: str, here: bool
     """Start a session. On a terminal, attach to it."""
     hive = workspace()
     remote = str(Path(remote).resolve()) if remote and os.path.exists(remote) else remote  # noqa: PTH110
-    with _progress(hive, name):
+    with progress(lambda: hive.do(GetSessionProgress(name=name))):
         made = hive.new_session(name, remote=remote, base=base, prompt=prompt, here=here)
     if as_json:
         emit(made)
@@ -80,10 +61,10 @@ def new(name: str, remote: str | None, base: str | None, prompt: str, here: bool
     if not made["tmux_session"]:
         say(f"To use its scope: `hive session attach {made['id']}`, or start a client with HIVE_SESSION={made['id']}.")
     elif sys.stdin.isatty() and sys.stdout.isatty():
-        enter(hive.do("session.attach", session=made["id"]))
+        enter(hive.do(AttachSession(session=made["id"])))
 
 
-def _show(sessions: list[reports.SessionReport]) -> None:
+def _show(sessions: list[SessionReport]) -> None:
     if not sessions:
         say("No sessions: `hive session new NAME` starts one.")
     for remote, group in itertools.groupby(sessions, lambda one: one["remote"]):
@@ -107,20 +88,20 @@ def _show(sessions: list[reports.SessionReport]) -> None:
 @session.command("list")
 @click.option("--all", "deleted", is_flag=True, help="Deleted sessions too.")
 @reporting(_show)
-def list_sessions(deleted: bool) -> Any:
+def list_sessions(deleted: bool) -> list[SessionReport]:
     """List the team's sessions, by remote."""
-    return workspace().do("session.list", deleted=deleted)
+    return workspace().do(ListSessions(deleted=deleted))
 
 
 @session.command()
 @click.argument("name", metavar="S", shell_complete=complete_session)
 @reporting(enter)
-def attach(name: str) -> Any:
+def attach(name: str) -> Attachment:
     """Attach to a session's tmux session, building it again if it has gone."""
-    return workspace().do("session.attach", session=name)
+    return workspace().do(AttachSession(session=name))
 
 
-def _changed(one: reports.SessionReport) -> None:
+def _changed(one: SessionReport) -> None:
     say(f"The session {one['name']} ({one['id']}) is {one['state']}.")
     note(one["notes"])
 
@@ -129,42 +110,42 @@ def _changed(one: reports.SessionReport) -> None:
 @click.argument("old", metavar="S", shell_complete=complete_session)
 @click.argument("name")
 @reporting(_changed)
-def rename(old: str, name: str) -> Any:
+def rename(old: str, name: str) -> SessionReport:
     """Rename a session. Its folder and branch stay."""
-    return workspace().do("session.rename", session=old, name=name)
+    return workspace().do(RenameSession(session=old, name=name))
 
 
 @session.command()
 @click.argument("name", metavar="S", shell_complete=complete_session)
 @_force
 @reporting(_changed)
-def recycle(name: str, force: bool) -> Any:
+def recycle(name: str, force: bool) -> SessionReport:
     """End a session, and keep its clone for the next."""
-    return workspace().do("session.recycle", session=name, force=force)
+    return workspace().do(RecycleSession(session=name, force=force))
 
 
 @session.command()
 @click.argument("name", metavar="S", shell_complete=complete_session)
 @_force
 @reporting(_changed)
-def delete(name: str, force: bool) -> Any:
+def delete(name: str, force: bool) -> SessionReport:
     """End a session, and remove its clone."""
-    return workspace().do("session.delete", session=name, force=force)
+    return workspace().do(DeleteSession(session=name, force=force))
 
 
 @session.command()
 @click.argument("name", metavar="S", shell_complete=complete_session)
 @reporting(_changed)
-def restore(name: str) -> Any:
+def restore(name: str) -> SessionReport:
     """Bring back a session from the rescue copy that --force made."""
-    return workspace().do("session.restore", session=name)
+    return workspace().do(RestoreSession(session=name))
 
 
 @session.command()
 @click.option("--rescues", is_flag=True, help="Delete the rescue copies too.")
 @yes_option
-@reporting(lambda outcome: note(outcome["notes"]))
-def prune(rescues: bool, yes: bool) -> Any:
+@reporting[Outcome](lambda outcome: note(outcome["notes"]))
+def prune(rescues: bool, yes: bool) -> Outcome:
     """Delete the recycled and corrupted sessions that hold no work."""
     hive = workspace()
-    return confirmed(lambda yes: hive.do("session.prune", rescues=rescues, yes=yes), yes)
+    return confirmed(lambda yes: hive.do(PruneSessions(rescues=rescues, yes=yes)), yes)

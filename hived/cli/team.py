@@ -1,14 +1,13 @@
 """invite, join, members, peers and sync."""
 
-from typing import Any
-
 import click
 
-from hived import client, reports
+from hived import client
+from hived.api.command import Outcome
+from hived.api.team import ForgetPeer, Invite, Joined, Listening, MemberReport, Peer, Removal, Role, Synced
 from hived.cli.options import confirmed, reporting, workspace, yes_option
 from hived.cli.output import note, say, table, warn
 from hived.core.wording import counted, local_time
-from hived.reports import Role
 
 _ROLES = click.Choice(["admin", "member", "viewer"], case_sensitive=False)
 _advertise = click.option(
@@ -17,7 +16,7 @@ _advertise = click.option(
 _recovery_key = click.option("--recovery-key", metavar="FILE", help="Act with the workspace's recovery key.")
 
 
-def _invited(invite: reports.Invite) -> None:
+def _invited(invite: Invite) -> None:
     until, addresses = local_time(invite["expires"]), ", ".join(invite["addresses"])
     say(f"One {invite['role']} can join until {until}, at {addresses}.", err=True)
     say("Send them this, in private, to run as `hive join TOKEN`:", err=True)
@@ -31,12 +30,12 @@ def _invited(invite: reports.Invite) -> None:
 @click.option("--role", type=_ROLES, default="member", show_default=True)
 @click.option("--expires", default="24h", show_default=True, metavar="TIME", help="Such as 30m, 24h or 7d.")
 @reporting(_invited)
-def invite(listen: str | None, advertise: tuple[str, ...], role: Role, expires: str) -> reports.Invite:
+def invite(listen: str | None, advertise: tuple[str, ...], role: Role, expires: str) -> Invite:
     """Make a token with which one device can join."""
     return workspace().invite(listen=listen, advertise=advertise, role=role, expires=expires)
 
 
-def _joined(joined: reports.Joined) -> None:
+def _joined(joined: Joined) -> None:
     events = counted(joined["events"], "event")
     say(f"Joined {joined['workspace_name']} as {joined['device_name']} ({joined['role']}), with {events}.")
 
@@ -47,7 +46,7 @@ def _joined(joined: reports.Joined) -> None:
 @click.option("--listen", metavar="HOST:PORT", help="Also let peers dial this device.")
 @click.option("--hub", is_flag=True, help="Use no checkout: this device only stores and relays.")
 @reporting(_joined)
-def join(token: tuple[str, ...], device_name: str | None, listen: str | None, hub: bool) -> reports.Joined:
+def join(token: tuple[str, ...], device_name: str | None, listen: str | None, hub: bool) -> Joined:
     """Join a workspace. If it is interrupted, run it again."""
 
     def progress(held: int, to_go: int) -> None:
@@ -61,7 +60,7 @@ def members() -> None:
     """List, promote and remove devices."""
 
 
-def show_members(members: list[reports.MemberReport]) -> None:
+def show_members(members: list[MemberReport]) -> None:
     rows = (
         (m["name"], m["role"], m["device"][:12], "removed" if m["removed"] else "this device" * m["this_device"])
         for m in members
@@ -71,7 +70,7 @@ def show_members(members: list[reports.MemberReport]) -> None:
 
 @members.command("list")
 @reporting(show_members)
-def list_members() -> list[reports.MemberReport]:
+def list_members() -> list[MemberReport]:
     """List the members, best rank first."""
     return workspace().members()
 
@@ -80,13 +79,13 @@ def list_members() -> list[reports.MemberReport]:
 @click.argument("name")
 @click.option("--role", type=_ROLES, required=True)
 @_recovery_key
-@reporting(lambda outcome: say("Promoted." if outcome["changed"] else "It has that role already."))
-def promote(name: str, role: Role, recovery_key: str | None) -> reports.Outcome:
+@reporting[Outcome](lambda outcome: say("Promoted." if outcome["changed"] else "It has that role already."))
+def promote(name: str, role: Role, recovery_key: str | None) -> Outcome:
     """Give a member a higher role."""
     return workspace().promote(name, role, recovery_key=recovery_key)
 
 
-def _removed(removal: reports.Removal) -> None:
+def _removed(removal: Removal) -> None:
     restored = f", and {removal['restored']} count again" if removal["restored"] else ""
     say(f"Removed {removal['name']}: {counted(removal['voided'], 'event')} became void{restored}.")
     note(removal["notes"])
@@ -102,7 +101,7 @@ def _removed(removal: reports.Removal) -> None:
 @reporting(_removed)
 def remove(
     name: str, reason: str, void_from: str | None, accept_late: bool, recovery_key: str | None, yes: bool
-) -> reports.Removal:
+) -> Removal:
     """Cut a device off, and void whatever it writes from now on."""
     hive = workspace()
     return confirmed(
@@ -118,8 +117,8 @@ def peers() -> None:
     """Show and change how devices reach each other."""
 
 
-def _show_peers(peers: list[reports.Peer]) -> None:
-    def detail(peer: reports.Peer) -> str:
+def _show_peers(peers: list[Peer]) -> None:
+    def detail(peer: Peer) -> str:
         gaps = [
             f"{counted(n, 'commit')} {side}" for n, side in ((peer["behind"], "behind"), (peer["ahead"], "ahead")) if n
         ]
@@ -131,12 +130,12 @@ def _show_peers(peers: list[reports.Peer]) -> None:
 
 @peers.command("list")
 @reporting(_show_peers)
-def list_peers() -> list[reports.Peer]:
+def list_peers() -> list[Peer]:
     """Show who is connected, how far behind, and why a link is down."""
     return workspace().peers()
 
 
-def _listening(result: reports.Listening) -> None:
+def _listening(result: Listening) -> None:
     addresses = ", ".join(result["addresses"])
     say(f"Listening at {result['listen']}; peers dial {addresses}." if result["listen"] else "Not listening.")
 
@@ -145,7 +144,7 @@ def _listening(result: reports.Listening) -> None:
 @click.argument("address", metavar="HOST:PORT|off")
 @_advertise
 @reporting(_listening)
-def listen(address: str, advertise: tuple[str, ...]) -> reports.Listening:
+def listen(address: str, advertise: tuple[str, ...]) -> Listening:
     """Let peers dial this device, from now on."""
     return workspace().listen(address, advertise=advertise)
 
@@ -153,7 +152,7 @@ def listen(address: str, advertise: tuple[str, ...]) -> reports.Listening:
 @peers.command()
 @click.argument("address", metavar="HOST:PORT")
 @reporting(_show_peers)
-def add(address: str) -> list[reports.Peer]:
+def add(address: str) -> list[Peer]:
     """Also dial an address that no member has announced."""
     return workspace().add_peer(address)
 
@@ -161,12 +160,12 @@ def add(address: str) -> list[reports.Peer]:
 @peers.command()
 @click.argument("address", metavar="HOST:PORT")
 @reporting(_show_peers)
-def forget(address: str) -> Any:
+def forget(address: str) -> list[Peer]:
     """Stop dialling an address that was added."""
-    return workspace().do("peers.forget", address=address)
+    return workspace().do(ForgetPeer(address=address))
 
 
-def _synced(result: reports.Synced) -> None:
+def _synced(result: Synced) -> None:
     say(f"Level with {', '.join(result['synced'])}." if result["synced"] else "No peer is reachable.")
     note(f"{peer['name']} is offline: {peer['reason']}" for peer in result["unreachable"])
 
@@ -174,6 +173,6 @@ def _synced(result: reports.Synced) -> None:
 @click.command()
 @click.option("--timeout", type=click.FloatRange(0, 86_400), default=30, show_default=True, metavar="S")
 @reporting(_synced)
-def sync(timeout: float) -> reports.Synced:
+def sync(timeout: float) -> Synced:
     """Wait until every reachable peer has the same commits."""
     return workspace().sync(timeout=timeout)

@@ -4,10 +4,10 @@ import sys
 
 import click
 
-from hived import reports
+from hived.api.policy import Level, TrustReport
+from hived.api.servers import Secret
 from hived.cli.options import complete_server, json_option, reporting, session_option, workspace
 from hived.cli.output import emit, note, say, table
-from hived.reports import Level
 
 _SECRET_CHARACTERS = 1 << 17  # past the daemon's limit, which it names
 
@@ -40,7 +40,7 @@ _setter("deny", "Hide a tool, and refuse calls to it.")
 _setter(None, "Take a setting away.")
 
 
-def show_trust(settings: list[reports.TrustReport]) -> None:
+def show_trust(settings: list[TrustReport]) -> None:
     rows = (
         (t["server"], t["tool"], t["level"] + " (locked)" * t["locked"], t["session"] or "all", t["author"])
         for t in settings
@@ -50,7 +50,7 @@ def show_trust(settings: list[reports.TrustReport]) -> None:
 
 @trust.command("list")
 @reporting(show_trust)
-def list_trust() -> list[reports.TrustReport]:
+def list_trust() -> list[TrustReport]:
     """List the levels that are set."""
     return workspace().trust_list()
 
@@ -66,8 +66,8 @@ _server = click.option("--server", metavar="ID", help="For this server only.")
 @secret.command("set")
 @click.argument("name")
 @_server
-@reporting(lambda secret: say(f"{secret['name']} is set, on this device only."))
-def set_secret(name: str, server: str | None) -> reports.Secret:
+@reporting[Secret](lambda secret: say(f"{secret['name']} is set, on this device only."))
+def set_secret(name: str, server: str | None) -> Secret:
     """Store a secret. The value comes from stdin or a prompt."""
     hive = workspace()
     if sys.stdin.isatty():
@@ -75,23 +75,23 @@ def set_secret(name: str, server: str | None) -> reports.Secret:
     else:
         value = sys.stdin.buffer.read(_SECRET_CHARACTERS).decode("utf-8-sig", "surrogateescape").rstrip("\r\n")
     hive.set_secret(name, value, server=server)
-    return reports.Secret(name=name, server=server)
+    return Secret(name=name, server=server)
 
 
 @secret.command()
 @click.argument("name")
 @_server
-@reporting(lambda secret: say(f"{secret['name']} is unset."))
-def unset(name: str, server: str | None) -> reports.Secret:
+@reporting[Secret](lambda secret: say(f"{secret['name']} is unset."))
+def unset(name: str, server: str | None) -> Secret:
     """Delete a secret."""
     workspace().unset_secret(name, server=server)
-    return reports.Secret(name=name, server=server)
+    return Secret(name=name, server=server)
 
 
 @secret.command("list")
-@reporting(
+@reporting[list[Secret]](
     lambda secrets: table(["name", "server"], ((s["name"], s["server"] or "all") for s in secrets), "No secrets.")
 )
-def list_secrets() -> list[reports.Secret]:
+def list_secrets() -> list[Secret]:
     """List the secrets' names."""
     return workspace().secrets()

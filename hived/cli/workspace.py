@@ -2,14 +2,15 @@
 
 import click
 
-from hived import client, reports
-from hived.cli import history, servers, team, trust
+from hived import client
+from hived.api.status import PastState, Status
+from hived.api.team import Founded
 from hived.cli.options import json_option, reporting, workspace
 from hived.cli.output import emit, say
 from hived.core.wording import counted, local_time, short
 
 
-def _founded(founded: reports.Founded) -> None:
+def _founded(founded: Founded) -> None:
     say(f"Started the workspace {founded['workspace_name']}, with this device as {founded['device_name']}.")
     say(f"Its recovery key is {founded['recovery_key']}")
     say("Move that file somewhere safe, off this machine: it outranks every admin.")
@@ -21,7 +22,7 @@ def _founded(founded: reports.Founded) -> None:
 @click.option("--as", "device_name", metavar="NAME", help="This device's name. Default: user@host.")
 @click.option("--hub", is_flag=True, help="Use no checkout: this device only stores and relays.")
 @reporting(_founded)
-def init(name: str | None, device_name: str | None, hub: bool) -> reports.Founded:
+def init(name: str | None, device_name: str | None, hub: bool) -> Founded:
     """Start a workspace in this folder."""
     founded = client.init(name=name, device_name=device_name, hub=hub)
     if not hub:
@@ -31,15 +32,15 @@ def init(name: str | None, device_name: str | None, hub: bool) -> reports.Founde
 
 @click.command()
 @click.argument("name", metavar="[WORKSPACE]", required=False)
-@reporting(lambda status: say(f"This folder is a project of {status['workspace_name']}."))
-def link(name: str | None) -> reports.Status:
+@reporting[Status](lambda status: say(f"This folder is a project of {status['workspace_name']}."))
+def link(name: str | None) -> Status:
     """Add this checkout to a workspace that this device is in."""
     return client.link(workspace=name)
 
 
 @click.command()
-@reporting(lambda status: say(f"The daemon of {status['workspace_name']} is running as pid {status['pid']}."))
-def up() -> reports.Status:
+@reporting[Status](lambda status: say(f"The daemon of {status['workspace_name']} is running as pid {status['pid']}."))
+def up() -> Status:
     """Start the daemon, or after an upgrade replace it."""
     hive = workspace()
     if not (running := hive.status())["outdated"]:
@@ -49,7 +50,9 @@ def up() -> reports.Status:
 
 
 @click.command()
-@reporting(lambda result: say("The daemon has stopped." if result["stopped"] else "The daemon was not running."))
+@reporting[dict[str, bool]](
+    lambda result: say("The daemon has stopped." if result["stopped"] else "The daemon was not running.")
+)
 def down() -> dict[str, bool]:
     """Stop the daemon."""
     return {"stopped": workspace().down()}
@@ -66,7 +69,7 @@ def status(at: str | None, as_json: bool) -> None:
         (emit if as_json else _show_status)(workspace().status())
 
 
-def _show_status(status: reports.Status) -> None:
+def _show_status(status: Status) -> None:
     mcp, peers = status["mcp"], status["peers"]
     say(f"workspace  {status['workspace_name']} ({status['workspace'][:12]})")
     say(f"device     {status['device_name'] or status['device'][:12]} ({status['role'] or 'no role'})")
@@ -83,13 +86,17 @@ def _show_status(status: reports.Status) -> None:
     if status["approvals"]:
         say(f"approvals  {status['approvals']} waiting; run `hive approve`")
     if status["conflicts"]:
+        from hived.cli import history  # here, so that the usual status starts sooner
+
         say()
         history.show_conflicts(status["conflicts"])
     for warning in status["warnings"]:
         say(f"warning: {warning}", colour="yellow")
 
 
-def _show_past(past: reports.PastState) -> None:
+def _show_past(past: PastState) -> None:
+    from hived.cli import history, servers, team, trust
+
     at = past["at"]
     say(f"At {short(at['id'])} ({local_time(at['time'])}), when {at['author']} {at['summary']}:")
     say()

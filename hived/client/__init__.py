@@ -2,7 +2,8 @@
 
 from hived.api.errors import ConfirmationError, CursorError, DaemonGoneError, HiveError
 from hived.client.asynchronous import AsyncHive, connect_async
-from hived.client.blocking import Event, Hive, connect
+from hived.client.blocking import Hive, connect
+from hived.client.events import LoggedEvent as Event
 from hived.client.workspaces import init, join, link, restore
 
 __all__ = [

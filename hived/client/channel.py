@@ -1,26 +1,33 @@
 """Requests over the control socket. Any thread may call: each borrows a socket of its own."""
 
 import os
-from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 import cbor2
 import zmq
 
+from hived.api.command import REQUEST_BYTES, Command
 from hived.api.errors import DaemonGoneError, HiveError, from_wire
+from hived.api.status import StopDaemon
 from hived.client.launch import ensure_daemon, locked
+from hived.core.device import daemon_lock
 from hived.core.device.paths import Folder
 
+R = TypeVar("R")
+
+STOP_S = 120
+_PATIENCE_MS = 1500
 _LAST_WORDS_MS = 50
 _NEVER_MS = 2**30  # with -1, ZeroMQ drops a reply that arrived just before the daemon hung up
 
 
-class _Line:
+class _Connection:
     """One connection. It never reconnects, so that a daemon's death is an error and not a hang."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, folder: Folder) -> None:
+        self._folder = folder
         context: zmq.Context[zmq.Socket[bytes]] = zmq.Context.instance()
         self._socket = context.socket(zmq.DEALER)
         self._socket.linger, self._socket.reconnect_ivl = 0, _NEVER_MS
@@ -29,7 +36,7 @@ class _Line:
         self._poller = zmq.Poller()
         self._poller.register(self._socket, zmq.POLLIN)
         self._poller.register(self._monitor, zmq.POLLIN)
-        self._socket.connect(f"ipc://{path}")
+        self._socket.connect(f"ipc://{folder.socket()}")
 
     def is_dead(self) -> bool:
         return bool(self._poller.poll(0))
@@ -37,7 +44,9 @@ class _Line:
     def exchange(self, request: bytes) -> bytes:
         try:
             self._socket.send(request, zmq.NOBLOCK)
-            if self._socket not in dict(self._poller.poll()):
+            while not (ready := dict(self._poller.poll(_PATIENCE_MS))):
+                daemon_lock.require_not_suspended(self._folder)
+            if self._socket not in ready:
                 self._socket.poll(_LAST_WORDS_MS)
             return self._socket.recv(zmq.NOBLOCK)
         except zmq.Again:
@@ -47,7 +56,7 @@ class _Line:
 
     def hang_up(self) -> None:
         """Have the daemon stop what it is doing for us."""
-        with suppress(DaemonGoneError):
+        with suppress(HiveError):
             self.exchange(cbor2.dumps({"command": "cancel"}))
         self.close()
 
@@ -73,62 +82,72 @@ class Channel:
         self.folder = folder
         self.project = project
         self._origin = origin(project) | ({"session": session} if session else {})
-        self._idle: list[_Line] = []
+        self._idle: list[_Connection] = []
         self._closed = False
 
-    def call(self, command: str, args: Mapping[str, Any] = {}, *, start: bool = True) -> Any:
+    def call(self, command: Command[R], *, start: bool = True) -> R:
         try:
-            request = cbor2.dumps({"command": command, "args": args, **self._origin})
+            request = cbor2.dumps({"command": command.NAME, "args": vars(command), **self._origin})
         except (cbor2.CBORError, UnicodeError) as error:
             raise HiveError(f"an argument cannot be sent: {error}", "use UTF-8 text") from error
-        line = self._borrow(start)
+        if len(request) > REQUEST_BYTES:  # the daemon would hang up without a word
+            raise HiveError(
+                f"a request may be at most {REQUEST_BYTES >> 20} MiB", "put the data in a file, and send its path"
+            )
+        connection = self._borrow(start)
         try:
-            reply = cbor2.loads(line.exchange(request))
+            reply = cbor2.loads(connection.exchange(request))
         except KeyboardInterrupt:
-            line.hang_up()
+            connection.hang_up()
             raise
         except BaseException:
-            line.close()
+            connection.close()
             raise
-        self._idle.append(line)
+        self._idle.append(connection)
         if self._closed:
             self.close()
         if "error" in reply:
             raise from_wire(reply["error"])
-        return reply["result"]
+        result: R = reply["result"]
+        return result
 
-    def poll(self, command: str, args: Mapping[str, Any]) -> Any:
+    def poll(self, command: Command[R]) -> R:
         """As `call`. It revives a daemon that crashed, but leaves one that was stopped on purpose."""
-        return self.call(command, args, start=self.folder.socket().exists())
+        return self.call(command, start=self.folder.socket().exists())
 
     def stop_daemon(self) -> bool:
         """Return once it has exited. False if none was running."""
-        with locked(self.folder.start_lock):
-            if running := self.folder.is_served():
-                try:
-                    self.call("down", start=False)
-                except DaemonGoneError:
-                    running = False
-                with locked(self.folder.daemon_lock):
-                    pass
-        return running
+        folder = self.folder
+        with locked(folder.start_lock):
+            # One whose socket was deleted is about to make another.
+            daemon_lock.wait_until(folder, lambda: folder.is_served() or not daemon_lock.is_held(folder))
+            if not folder.is_served():
+                return False
+            self._discard_idle()
+            with suppress(DaemonGoneError):
+                self.call(StopDaemon(), start=False)
+            daemon_lock.wait_until(folder, lambda: not daemon_lock.is_held(folder), STOP_S)
+        return True
 
     def close(self) -> None:
         self._closed = True
-        while line := self._take():
-            line.close()
+        self._discard_idle()
 
-    def _take(self) -> _Line | None:
+    def _discard_idle(self) -> None:
+        while connection := self._take():
+            connection.close()
+
+    def _take(self) -> _Connection | None:
         try:
             return self._idle.pop()
         except IndexError:
             return None
 
-    def _borrow(self, start: bool) -> _Line:
-        while line := self._take():
-            if not line.is_dead():
-                return line
-            line.close()
+    def _borrow(self, start: bool) -> _Connection:
+        while connection := self._take():
+            if not connection.is_dead():
+                return connection
+            connection.close()
         if start:
             ensure_daemon(self.folder)
-        return _Line(self.folder.socket())
+        return _Connection(self.folder)

@@ -4,10 +4,10 @@ import os
 import sys
 from pathlib import Path
 
-from hived import reports
+from hived.api.agents import Attachment
 
 
-def tmux_client(attachment: reports.Attachment) -> tuple[list[str], dict[str, str]]:
+def tmux_client(attachment: Attachment) -> tuple[list[str], dict[str, str]]:
     """The command that shows an attachment in this terminal, and its environment."""
     tmux, inside = attachment["tmux"], os.environ.get("TMUX", "").partition(",")[0]
     is_same_server = inside == tmux[-1] if len(tmux) > 1 else Path(inside).name == "default"

@@ -1,7 +1,8 @@
-"""Starting a daemon on demand, and waiting for one to be gone."""
+"""Starting a daemon on demand."""
 
 import fcntl
 import os
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -40,8 +41,8 @@ def ensure_daemon(folder: Folder) -> None:
             check=False,
         )
         if not folder.is_served():
-            said = started.stderr.decode(errors="replace").strip().rpartition("error: ")[2]
-            message, _, hint = said.partition("\nhint: ")
-            if not hint:
-                raise HiveError(f"the daemon did not start: {said[-300:]}", f"see {folder.daemon_log}")
-            raise HiveError(message, hint)
+            said = started.stderr.decode(errors="replace").strip()
+            if refusal := re.search(r"^error: (.*)\nhint: (.*)", said, re.MULTILINE):
+                raise HiveError(refusal[1], refusal[2])
+            last_words = said.rpartition("\n")[2][:300] or "it said nothing"
+            raise HiveError(f"the daemon did not start: {last_words}", f"see {folder.daemon_log}")

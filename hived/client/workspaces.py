@@ -5,8 +5,10 @@ from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from hived import reports
 from hived.api.errors import HiveError
+from hived.api.history import RestoreBackup, Restored
+from hived.api.status import Status
+from hived.api.team import Founded, Joined
 from hived.client.blocking import Hive
 from hived.client.channel import Channel
 from hived.client.sources import PathLike
@@ -24,14 +26,14 @@ def init(
     device_name: str | None = None,
     hub: bool = False,
     home: PathLike | None = None,
-) -> reports.Founded:
+) -> Founded:
     """Start a workspace, with `path` as its first project. A hub has no project."""
     from hived.features.team import founding
 
     return founding.init(Home(home), None if hub else Path(path).resolve(), name, device_name)
 
 
-def link(path: PathLike = ".", workspace: str | None = None, *, home: PathLike | None = None) -> reports.Status:
+def link(path: PathLike = ".", workspace: str | None = None, *, home: PathLike | None = None) -> Status:
     """Add a checkout to a workspace that this device is in."""
     from hived.core.device.checkout import marked_workspace
     from hived.features.team import project
@@ -52,7 +54,7 @@ def join(
     hub: bool = False,
     progress: Callable[[int, int], object] | None = None,
     home: PathLike | None = None,
-) -> reports.Joined:
+) -> Joined:
     """Redeem an invite and fetch the log. `progress` is told the events held and the commits to go."""
     from hived.features.team.joining import JoinAttempt
 
@@ -64,7 +66,7 @@ def join(
         if listen:
             hive.listen(listen)
             status = _fetch(hive, lambda held, to_go: None)
-    return reports.Joined(
+    return Joined(
         workspace=status["workspace"],
         workspace_name=status["workspace_name"],
         device_name=status["device_name"] or "",
@@ -80,13 +82,13 @@ def restore(
     recovery_key: PathLike | None = None,
     device_name: str | None = None,
     home: PathLike | None = None,
-) -> reports.Restored:
+) -> Restored:
     """Merge a backup into the log. On a device that is no member, this takes the recovery key."""
     from hived.features.team import founding
 
     file, checkout, recovered = Path(backup).resolve(), Path(path).resolve(), 0
     folder = Home(home).folder(founding.workspace_of(file))
-    if not folder.settings.exists():
+    if not folder.is_joined():
         if recovery_key is None:
             raise HiveError(
                 f"{backup} is a backup of a workspace that this device is not in",
@@ -94,7 +96,7 @@ def restore(
             )
         recovered = founding.recover(folder, checkout, file, Path(recovery_key), device_name)
     with closing(Channel(*locate(checkout, folder.home))) as channel:
-        restored: reports.Restored = channel.call("restore", {"path": str(file)})
+        restored = channel.call(RestoreBackup(path=str(file)))
     restored["added"] += recovered
     if recovered:
         restored["warnings"].append(
@@ -109,7 +111,7 @@ def _stop_daemon(folder: Folder) -> None:
         channel.stop_daemon()
 
 
-def _fetch(hive: Hive, progress: Callable[[int, int], object]) -> reports.Status:
+def _fetch(hive: Hive, progress: Callable[[int, int], object]) -> Status:
     """Wait for as long as commits keep coming."""
     held, idle_rounds = -1, 0
     while idle_rounds < _PATIENCE_ROUNDS:

@@ -1,75 +1,69 @@
-"""The root of the daemon's one tree of tasks."""
+"""The root of the daemon's one tree of tasks: the writer, the features' supervised work, and the control socket."""
 
-import gc
 import logging
-import signal
-from collections.abc import Awaitable, Callable, Sequence
+import os
+from collections.abc import Callable
 
 import trio
-import zmq
 
-from hive_protocol.commit import Class, Commit
-from hived.commands import Caller, command
-from hived.core.device.device import Device
-from hived.core.log.log import Log
+from hived.api.caller import Caller
+from hived.api.errors import HiveError, sole_error
+from hived.api.status import StopDaemon
+from hived.core.core import Core, open_core
+from hived.core.device.paths import Folder
+from hived.core.log.salvage import salvage
 from hived.core.log.store import DamagedError
-from hived.core.log.writer import Writer
-from hived.core.net.sockets import Context
-from hived.daemon.features import Features
+from hived.core.runtime.registry import Registry
+from hived.daemon.control import ControlSocket
+from hived.daemon.features import build_features
 
 logger = logging.getLogger(__name__)
 
+SALVAGES = 3
 
-class Daemon:
-    def __init__(self, log: Log, device: Device) -> None:
-        self._log = log
-        self._device = device
-        self._stopping = trio.Event()
-        self._damage: DamagedError | None = None
 
-    async def run(self, ready: Callable[[], None]) -> DamagedError | None:
-        """Until told to stop, or until the database shows damage, which is returned."""
-        self._token = trio.lowlevel.current_trio_token()
-        self._log.store.on_damage = self._on_damage
-        self._device.adopt_path()
-        context: Context = zmq.Context()
+async def serve(folder: Folder, ready: Callable[[Core], None]) -> None:
+    """Run until `hive down`, or until cancelled. On finding the log's database damaged, salvage it and start again."""
+    for _ in range(SALVAGES):
+        stop = _Stop()
         try:
-            with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
-                async with trio.open_nursery() as base:
-                    writer = Writer(self._log, self._device)
-                    writer.listeners.append(self._on_commits)
-                    base.start_soon(writer.run)
-                    base.start_soon(self._stop_on, signals.__anext__)
-                    # The features stop first, so that the writer outlives whatever may still append.
-                    async with trio.open_nursery() as nursery:
-                        features = Features(nursery, context, writer, self._device)
-                        features.registry.add(self)
-                        await features.start(self._on_damage)
-                        gc.freeze()  # or each full collection walks every module, which stalls calls for 30 ms
-                        gc.set_threshold(20_000)  # a page of commits is thousands of short-lived maps
-                        ready()
-                        await self._stopping.wait()
-                        nursery.cancel_scope.cancel()
-                    base.cancel_scope.cancel()
-        except* DamagedError:
-            logger.error("stopping, because the database is damaged")
-        finally:
-            context.destroy()
-        return self._damage
+            await _run(folder, stop, ready)
+        except* DamagedError as group:
+            stop.on_damage(stop.damage or DamagedError(sole_error(group)))
+        if stop.damage is None:
+            return
+        aside, saved = salvage(folder)
+        logger.error("%s; salvaged %d commits, and kept the file as %s", stop.damage.message, saved, aside)
+    raise HiveError("the log's database keeps getting damaged", f"check the disk that holds {folder.path}")
 
-    def _on_commits(self, commits: Sequence[Commit], source: object) -> None:
-        if any(c.header.class_ is not Class.ACTIVITY or b"agent.changed" in (c.packed.body or b"") for c in commits):
-            self._device.pulse.fire()
 
-    @command("down")
-    async def down(self, caller: Caller) -> None:
-        self._stopping.set()
+class _Stop:
+    """The two reasons to stop that come from within."""
 
-    async def _stop_on(self, signalled: Callable[[], Awaitable[object]]) -> None:
-        await signalled()
-        self._stopping.set()
+    def __init__(self) -> None:
+        self.damage: DamagedError | None = None
+        self.requested = trio.Event()
+        self._token = trio.lowlevel.current_trio_token()
 
-    def _on_damage(self, damage: DamagedError) -> None:
-        """May be called from the thread that writes."""
-        self._damage = damage
-        self._token.run_sync_soon(self._stopping.set)
+    @StopDaemon.handler
+    async def down(self, caller: Caller, request: StopDaemon) -> None:
+        self.requested.set()
+
+    def on_damage(self, damage: DamagedError) -> None:
+        """May be called from any thread."""
+        self.damage = damage
+        self._token.run_sync_soon(self.requested.set)
+
+
+async def _run(folder: Folder, stop: _Stop, ready: Callable[[Core], None]) -> None:
+    async with open_core(folder, stop.on_damage) as core, trio.open_nursery() as nursery:
+        logger.info("started as pid %d, at position %d", os.getpid(), core.writer.log.position)
+        await core.device.adopt_path()
+        features, identify = build_features(core)
+        registry = Registry([stop, *(owner for feature in features for owner in feature.handlers)])
+        await core.start(*features)
+        # Last, because a client takes this socket to mean that the daemon is ready.
+        await nursery.start(ControlSocket(core.sockets, folder, registry, identify).run)
+        ready(core)
+        await stop.requested.wait()
+        nursery.cancel_scope.cancel()

@@ -1,34 +1,31 @@
 """`hived`: one daemon for each workspace and `HIVE_HOME`, under a lock."""
 
-import fcntl
+import gc
 import logging
 import logging.handlers
 import os
+import signal
 import sqlite3
 import sys
-import time
-from collections.abc import Callable
 from pathlib import Path
 
 import click
 import trio
 
 from hive_protocol.limits import MIB
-from hived.api.errors import HiveError
+from hived.api.errors import HiveError, sole_error
+from hived.core.core import Core
+from hived.core.device import daemon_lock, open_files
 from hived.core.device.checkout import by_name, locate
-from hived.core.device.device import Device
 from hived.core.device.paths import Folder, Home
-from hived.core.log.log import Log
-from hived.core.log.salvage import salvage
-from hived.core.log.store import DamagedError
-from hived.daemon.daemon import Daemon
+from hived.daemon.daemon import serve
 
 logger = logging.getLogger("hived")
 
 LOG_BYTES = 2 * MIB
 LOG_FILES = 3
-LOCK_WAIT_S = 20
-SALVAGES = 3
+SWITCH_S = 0.001
+"""A thread that parses a file hands the interpreter back this often, so that it slows no tool call much."""
 _CALLERS_OWN = ("TMUX", "TMUX_PANE", "HIVE_AGENT", "HIVE_SESSION", "HIVE_WORKSPACE", "CLAUDECODE")
 """The daemon is the same whoever started it, so it hands none of these on."""
 
@@ -36,46 +33,57 @@ _CALLERS_OWN = ("TMUX", "TMUX_PANE", "HIVE_AGENT", "HIVE_SESSION", "HIVE_WORKSPA
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})
 @click.option("-C", "start", default=".", metavar="DIR", help="Serve the workspace of this folder.")
 @click.option("--workspace", metavar="NAME", help="Serve this workspace, which needs no checkout.")
-@click.option("--detach", is_flag=True, hidden=True)
+@click.option("--detached", is_flag=True, hidden=True)
 @click.version_option(package_name="hived")
-def main(start: str, workspace: str | None, detach: bool) -> None:
+def main(start: str, workspace: str | None, detached: bool) -> None:
     """Run hive's daemon in the foreground, for systemd or launchd."""
     for name in _CALLERS_OWN:
         os.environ.pop(name, None)
     os.umask(os.umask(0) | 0o022)
+    open_files.raise_limit()
+    sys.setswitchinterval(SWITCH_S)
     try:
         home = Home()
         folder = by_name(home, workspace) if workspace else locate(Path(start), home).folder
-        if detach and os.fork():
-            os._exit(0)  # whoever started us need not reap us
         os.chdir("/")
-        if _take_lock(folder):
-            _start_logging(folder, to_stderr=not detach)
-            _serve(folder, _release_starter if detach else lambda: None)
-        elif not detach:
-            raise HiveError("this workspace's daemon is running already", "stop it with `hive down`")
-    except HiveError as error:
-        sys.exit(f"error: {error.message}\nhint: {error.hint}")
-    except (OSError, sqlite3.Error) as error:
-        sys.exit(f"error: the daemon cannot run: {error}\nhint: check the free space and permissions of HIVE_HOME")
+        with daemon_lock.serving(folder) as is_ours:
+            if is_ours:
+                _start_logging(folder, to_stderr=not detached)
+                trio.run(_serve_until_signalled, folder, detached)
+            elif not detached:
+                raise HiveError("this workspace's daemon is running already", "stop it with `hive down`")
+    except Exception as error:
+        failure = _explain(error)
+        sys.exit(f"error: {failure.message}\nhint: {failure.hint}")
 
 
-def _take_lock(folder: Folder) -> bool:
-    """False if another daemon is serving. One that is starting or stopping is waited for."""
-    descriptor = os.open(folder.daemon_lock, os.O_CREAT | os.O_RDWR, 0o600)
-    deadline = time.monotonic() + LOCK_WAIT_S
-    while not folder.is_served():
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            if time.monotonic() > deadline:
-                raise HiveError(
-                    "another daemon holds the lock, and does not answer", f"see {folder.daemon_log}"
-                ) from None
-            time.sleep(0.02)
-        else:
-            return True
-    return False
+async def _serve_until_signalled(folder: Folder, detached: bool) -> None:
+    def ready(core: Core) -> None:
+        gc.freeze()  # or each full collection walks every module, which stalls calls for 30 ms
+        gc.set_threshold(20_000)  # a page of commits is thousands of short-lived maps
+        if detached:
+            _release_starter()
+
+    async def stop_when_signalled() -> None:
+        await anext(signals)
+        nursery.cancel_scope.cancel()
+
+    with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(stop_when_signalled)
+            await serve(folder, ready)
+            nursery.cancel_scope.cancel()
+    logger.info("stopped")
+
+
+def _explain(group: Exception) -> HiveError:
+    match error := sole_error(group):
+        case HiveError():
+            return error
+        case OSError() | sqlite3.Error():
+            return HiveError(f"the daemon cannot run: {error}", "check the free space and permissions of HIVE_HOME")
+    logger.error("crashed", exc_info=group)
+    return HiveError(f"the daemon hit a bug: {error!r}", "please report it, with the daemon.log that is in HIVE_HOME")
 
 
 def _start_logging(folder: Folder, *, to_stderr: bool) -> None:
@@ -93,25 +101,3 @@ def _release_starter() -> None:
     nowhere = os.open(os.devnull, os.O_WRONLY)
     os.dup2(nowhere, sys.stderr.fileno())
     os.close(nowhere)
-
-
-def _serve(folder: Folder, ready: Callable[[], None]) -> None:
-    """Run until told to stop. On finding the database damaged, salvage it and start again."""
-    for _ in range(SALVAGES):
-        try:
-            with Log.open(folder) as log:
-                logger.info("started as pid %d, with %d events", os.getpid(), log.replica.graph.events)
-                damage = trio.run(Daemon(log, Device(folder)).run, ready)
-        except DamagedError as error:
-            damage = error
-        except (HiveError, OSError, sqlite3.Error):
-            raise
-        except Exception:
-            logger.exception("crashed")
-            raise
-        if damage is None:
-            logger.info("stopped")
-            return
-        aside, saved = salvage(folder)
-        logger.error("%s; salvaged %d commits, and kept the file as %s", damage.message, saved, aside)
-    raise HiveError("the log's database keeps getting damaged", f"check the disk that holds {folder.path}")

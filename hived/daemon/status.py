@@ -2,84 +2,99 @@
 
 import json
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
 
 import trio
-from msgspec import Meta
 
 from hive_protocol.events import event_id, spell
-from hived import __version__, reports
-from hived.commands import Caller, Who, command
+from hived import __version__
+from hived.api.caller import Caller
+from hived.api.history import Change
+from hived.api.servers import ListServers
+from hived.api.status import FindingReport, GetPastStatus, GetStatus, PastState, Status, WaitForChange, flagged
 from hived.core.approvals.commands import Approvals
-from hived.core.device.device import Device
+from hived.core.approvals.feature import APPROVAL_TOPICS, ApprovalsFeature
+from hived.core.core import Core
+from hived.core.device import open_files
 from hived.core.device.paths import hive_words
 from hived.core.log.feed import Feed
-from hived.core.log.writer import Writer
+from hived.core.runtime.changes import EVERY_TOPIC, Topic
+from hived.core.runtime.feature import Feature, GeneratedFile
 from hived.core.wording import counted
+from hived.features.files.feature import FilesFeature
 from hived.features.files.projects import ProjectFiles
-from hived.features.history.backups import Backups
 from hived.features.history.conflicts import conflicts
 from hived.features.history.past import replica_at
 from hived.features.policy import trust
 from hived.features.servers import catalog
+from hived.features.servers.feature import ServersFeature
 from hived.features.servers.health import ServerHealth
 from hived.features.team import members
+from hived.features.team.feature import TeamFeature
 from hived.features.team.peers import Peers
 
 
 class StatusCommands:
     def __init__(
         self,
-        writer: Writer,
-        device: Device,
+        core: Core,
+        features: Sequence[Feature],
         peers: Peers,
-        backups: Backups,
         health: ServerHealth,
-        approvals: Approvals,
         files: ProjectFiles,
+        approvals: Approvals,
     ) -> None:
-        self._writer = writer
-        self._device = device
+        self._writer = core.writer
+        self._replica = core.writer.replica
+        self._key = core.writer.key
+        self._settings = core.device.settings
+        self._private = core.device.private
+        self._folder = core.device.folder
+        self._changes = core.changes
+        self._failures = core.failures
+        self._sources = [source for feature in features for source in feature.warnings]
         self._peers = peers
-        self._backups = backups
         self._health = health
-        self._approvals = approvals
         self._files = files
+        self._approvals = approvals
         self._installed = _installation()
 
     async def as_file(self, caller: Caller) -> str:
         """`status.json`, which leaves out whatever changes with every event."""
         shown = {
-            "workspace": self._writer.replica.workspace.hex(),
-            "device": self._device.identity.key.hex(),
+            "workspace": self._replica.workspace.hex(),
+            "device": self._key.hex(),
             "mcp": self._health.summary(caller),
-            "servers": {server["id"]: server["status"] for server in await self._health.list_servers(caller)},
+            "servers": {s["id"]: s["status"] for s in await self._health.list_servers(caller, ListServers())},
             "peers": [{"name": peer["name"], "connected": peer["connected"]} for peer in self._peers.report()],
-            "approvals": [
-                {"item": a["item"], "summary": a["summary"]} for a in await self._approvals.approvals(caller)
-            ],
-            "errors": self._files.errors(caller),
-            "warnings": self._all_warnings(caller),
+            "approvals": [{"item": one.item, "summary": one.summary} for one in await self._approvals.waiting(caller)],
+            "errors": await self._files.errors(caller),
+            "warnings": await self._all_warnings(caller),
         }
         return json.dumps(shown, indent=2) + "\n"
 
-    @command("changes", Who.ANYONE)
-    async def changes(
-        self, caller: Caller, *, after: int | None = None, wait: Annotated[float, Meta(ge=0, le=60)] = 10
-    ) -> int:
-        """A number that differs from `after` once anything has changed, in the log or only here."""
-        with trio.move_on_after(wait):
-            await self._device.pulse.after(-1 if after is None else after)
-        return self._device.pulse.version
+    async def check(self, caller: Caller) -> list[FindingReport]:
+        status = await self.status(caller, GetStatus())
+        return [
+            flagged("status", text, level="warning" if status["role"] else "problem") for text in status["warnings"]
+        ]
 
-    @command("status", Who.ANYONE)
-    async def status(self, caller: Caller) -> reports.Status:
+    @WaitForChange.handler
+    async def changes(self, caller: Caller, request: WaitForChange) -> int:
+        with trio.move_on_after(request.wait):
+            await self._changes.after(-1 if request.after is None else request.after, EVERY_TOPIC)
+        return self._changes.version(EVERY_TOPIC)
+
+    @GetStatus.handler
+    async def status(self, caller: Caller, request: GetStatus) -> Status:
+        errors, warnings = await self._files.errors(caller), await self._all_warnings(caller)
+        waiting = await self._approvals.waiting(caller)
         await self._writer.settled()
-        replica, settings, key = self._writer.replica, self._device.settings.value, self._device.identity.key
+        replica, settings, key = self._replica, self._settings.value, self._key
         own = replica.membership.members.get(key)
-        return reports.Status(
+        return Status(
             workspace=replica.workspace.hex(),
             workspace_name=replica.membership.name or settings.name,
             device=key.hex(),
@@ -88,31 +103,32 @@ class StatusCommands:
             pid=os.getpid(),
             version=__version__,
             outdated=self._is_outdated(),
-            socket=f"ipc://{self._device.folder.socket()}",
+            socket=f"ipc://{self._folder.socket()}",
             listen=settings.listen,
             events=replica.graph.events,
             heads=sorted(head.hex() for head in replica.graph.heads),
             digest=replica.digest().hex(),
             peers=self._peers.report(),
             mcp=self._health.summary(caller),
-            approvals=len(await self._approvals.approvals(caller)),
-            errors=self._files.errors(caller),
+            approvals=len(waiting),
+            errors=errors,
             conflicts=conflicts(replica),
             unknown_kinds=dict(replica.unreadable()[0]),
-            warnings=self._all_warnings(caller),
+            warnings=warnings,
         )
 
     def _is_outdated(self) -> bool:
         return _installation() != self._installed
 
-    def _all_warnings(self, caller: Caller) -> list[str]:
-        return self._warnings() + self._peers.warnings() + self._backups.warnings() + self._files.warnings(caller)
+    async def _all_warnings(self, caller: Caller) -> list[str]:
+        own = self._warnings() + self._private.warnings() + open_files.warnings()
+        return own + [text for source in self._sources for text in await source(caller)] + self._failures.warnings()
 
     def _warnings(self) -> list[str]:
-        replica, warnings = self._writer.replica, list(self._writer.widened)
+        replica, warnings = self._replica, list(self._writer.widened)
         membership, refusal = replica.membership, self._writer.refusal()
-        own = membership.members.get(self._device.identity.key)
-        is_viewer = own and own.role == "viewer" and not own.removal and not self._device.settings.value.dismissal
+        own = membership.members.get(self._key)
+        is_viewer = own and own.role == "viewer" and not own.removal and not self._settings.value.dismissal
         if refusal and (self._writer.failure or not is_viewer):
             warnings.append(f"{refusal.message}; {refusal.hint}")
         for key in sorted(replica.graph.forked_authors()):
@@ -131,17 +147,17 @@ class StatusCommands:
             warnings.append(f"this version skips {counted(skipped.total(), 'event')} that a newer hive may read")
         return warnings
 
-    @command("status.at", Who.ANYONE)
-    async def status_at(self, caller: Caller, *, event: str) -> reports.PastState:
+    @GetPastStatus.handler
+    async def status_at(self, caller: Caller, request: GetPastStatus) -> PastState:
         feed = Feed(self._writer.log)
-        row, index = feed.find(event)
+        row, index = feed.find(request.event)
         entry, past = feed.entry(row, index), await replica_at(self._writer.log, row, index)
-        id = spell(event_id(row.stored.commit.id, index))
-        return reports.PastState(
-            at=reports.Change(id=id, author=entry["author"], time=entry["time"], summary=entry["summary"]),
+        id = spell(event_id(row.commit.id, index))
+        return PastState(
+            at=Change(id=id, author=entry["author"], time=entry["time"], summary=entry["summary"]),
             events=past.graph.events - (row.end - row.position - index),
             digest=past.digest().hex(),
-            members=members.report(past.membership, self._device.identity.key),
+            members=members.report(past.membership, self._key),
             servers=catalog.report(past.state, past.membership),
             trust=trust.report(past.state, past.membership),
             conflicts=conflicts(past),
@@ -153,3 +169,18 @@ def _installation() -> int | None:
     with suppress(OSError):
         return Path(hive_words()[0]).stat().st_mtime_ns
     return None
+
+
+def build(
+    core: Core,
+    features: Sequence[Feature],
+    team: TeamFeature,
+    servers: ServersFeature,
+    files: FilesFeature,
+    approvals: ApprovalsFeature,
+) -> Feature:
+    status = StatusCommands(core, features, team.peers, servers.health, files.projects, approvals.all)
+    shown = (*APPROVAL_TOPICS, Topic.MEMBERS, Topic.LINKS, Topic.SETTINGS, Topic.WARNINGS)
+    return Feature(
+        handlers=[status], files=[GeneratedFile("status.json", status.as_file, shown)], checks={"status": status.check}
+    )

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 
 from hived.client.channel import origin
 from hived.client.launch import ensure_daemon
+from hived.core.device import daemon_lock
 from hived.core.device.checkout import Location
 
 
@@ -21,6 +22,10 @@ class Dialer:
     def dial(self, earlier: Iterable[object] = (), *, start: bool = True) -> socket.socket:
         if start:
             ensure_daemon(self.folder)
+            # A daemon makes the socket again within a second or so of its being deleted.
+            daemon_lock.wait_until(
+                self.folder, lambda: self.folder.socket("mcp").exists() or not self.folder.is_served()
+            )
         link = socket.socket(socket.AF_UNIX)
         try:
             link.connect(str(self.folder.socket("mcp")))

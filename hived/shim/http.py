@@ -20,12 +20,14 @@ from starlette.routing import Route
 
 from hived.api.errors import HiveError
 from hived.core import rpc
-from hived.core.device.documents import write_atomically
+from hived.core.device.atomic import write_atomically
 from hived.core.rpc import Json, RpcError, as_object
 from hived.shim.dialing import Dialer
 from hived.shim.link import GatewayLink, Stream
 
 SESSIONS = 256
+TOKEN_CHARACTERS = 43
+"""A shorter file has been damaged, and would be easy to guess."""
 HEADERS_S = 5
 _SESSION = "mcp-session-id"
 
@@ -36,13 +38,22 @@ def serve_http(dialer: Dialer, address: str, ready: Callable[[str, str], None]) 
     if not _is_loopback(f"//{host}") or not port.isdecimal() or int(port) > 0xFFFF:
         raise HiveError(f"{address} is not a loopback address with a port", "use --http 127.0.0.1:PORT")
     token_file = dialer.folder.path / "http.token"
-    if not token_file.exists():
+    if not token_file.exists() or len(token_file.read_bytes()) < TOKEN_CHARACTERS:
         write_atomically(token_file, secrets.token_urlsafe(32).encode())
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     listener = socket.create_server((host.strip("[]"), int(port)), family=family)
     ready(f"http://{host}:{listener.getsockname()[1]}/mcp", token_file.read_text())
     config = Config.from_mapping(bind=[f"fd://{listener.detach()}"], loglevel="warning")
-    trio.run(_Front(dialer, token_file.read_bytes()).run, config)
+    trio.run(_serve, dialer, token_file.read_bytes(), config)
+
+
+async def _serve(dialer: Dialer, token: bytes, config: Config) -> None:
+    async with trio.open_nursery() as nursery:
+        handle = _Front(dialer, token, nursery).handle
+        routes = [Route(path, handle, methods=["GET", "POST", "DELETE"]) for path in ("/mcp", "/mcp/{token}")]
+        application: Any = Starlette(routes=routes)
+        await serve(application, config)
+        nursery.cancel_scope.cancel()
 
 
 def _is_loopback(url: str) -> bool:
@@ -62,19 +73,13 @@ def _json(message: Json, status: int = 200) -> Response:
 
 
 class _Front:
-    def __init__(self, dialer: Dialer, token: bytes) -> None:
+    def __init__(self, dialer: Dialer, token: bytes, nursery: trio.Nursery) -> None:
+        self._nursery = nursery
         self._dialer = dialer
         self._token = token
         self._sessions: dict[str, GatewayLink] = {}
 
-    async def run(self, config: Config) -> None:
-        routes = [Route(path, self._handle, methods=["GET", "POST", "DELETE"]) for path in ("/mcp", "/mcp/{token}")]
-        application: Any = Starlette(routes=routes)
-        async with trio.open_nursery() as self._nursery:
-            await serve(application, config)
-            self._nursery.cancel_scope.cancel()
-
-    async def _handle(self, request: Request) -> Response:
+    async def handle(self, request: Request) -> Response:
         headers = request.headers
         if not _is_loopback(headers.get("origin", "//localhost")) or not _is_loopback(f"//{headers.get('host')}"):
             return _refuse(403, "only pages and programs on this machine may use the gateway")

@@ -6,6 +6,7 @@ the next daemon, and which requests are open, to fail them: a call is never sent
 
 import json
 import os
+import re
 import socket
 import sys
 import threading
@@ -14,10 +15,13 @@ from contextlib import suppress
 from typing import Any
 
 from hived.api.errors import HiveError
+from hived.core.device import daemon_lock
 from hived.shim.dialing import Dialer
 
 MESSAGE_BYTES = 32 << 20
 REDIAL_S = 0.5
+PATIENCE_S = 2.0
+_ID_BYTES = 1024
 LAST_REPLIES_S = 30
 _SETUP = ("initialize", "logging/setLevel", "resources/subscribe", "resources/unsubscribe", "subscriptions/listen")
 _SETUP_MESSAGES = 1024
@@ -33,13 +37,16 @@ class Shim:
         self._setup: dict[object, dict[str, Any]] = {}
 
     def run(self) -> None:
+        threading.Thread(target=self._watch_daemon, daemon=True).start()
         while line := sys.stdin.buffer.readline(MESSAGE_BYTES + 1):
             if len(line) <= MESSAGE_BYTES:
                 self._send(line if line.endswith(b"\n") else line + b"\n")
                 continue
+            head, tail = line[:_ID_BYTES], line[-_ID_BYTES:]
             while line and not line.endswith(b"\n"):
                 line = sys.stdin.buffer.readline(MESSAGE_BYTES)
-            self._fail(None, f"a message may be at most {MESSAGE_BYTES >> 20} MiB")
+                tail = (tail + line)[-_ID_BYTES:]
+            self._fail(_id_of(head, tail), f"a message may be at most {MESSAGE_BYTES >> 20} MiB")
         deadline = time.monotonic() + LAST_REPLIES_S
         while self._open and time.monotonic() < deadline:
             time.sleep(0.01)
@@ -64,6 +71,19 @@ class Shim:
         with suppress(OSError):
             link.sendall(line)
 
+    def _watch_daemon(self) -> None:
+        """A suspended daemon neither answers nor hangs up."""
+        while True:
+            before = set(self._open)
+            time.sleep(PATIENCE_S)
+            if overdue := before & set(self._open):
+                try:
+                    daemon_lock.require_not_suspended(self._dialer.folder)
+                except HiveError as error:
+                    for id in overdue:
+                        if self._open.pop(id, None):
+                            self._fail(id, error.sentence())
+
     def _connect(self, *, start: bool) -> socket.socket:
         self._link = self._dialer.dial(self._setup.values(), start=start)
         threading.Thread(target=self._relay, args=(self._link,), daemon=True).start()
@@ -80,7 +100,7 @@ class Shim:
             link.close()
             for id in list(self._open):
                 self._fail(id, "hive's daemon stopped during this request, which may or may not have taken effect")
-                del self._open[id]
+                self._open.pop(id, None)
         while self._link is None:
             time.sleep(REDIAL_S)
             with self._linking, suppress(OSError):
@@ -112,3 +132,10 @@ def _parse(line: bytes) -> dict[str, Any]:
     except (ValueError, RecursionError):
         return {}
     return message if isinstance(message, dict) else {}
+
+
+def _id_of(head: bytes, tail: bytes) -> object:
+    """Of a request that is too large to parse. Clients write the id before the parameters, or after them."""
+    id = rb'"id"\s*:\s*(-?\d+|"[^"\\]*")'
+    found = re.match(rb"\s*\{[^{\[]*?" + id, head) or re.search(id + rb"[^}\]]*\}\s*$", tail)
+    return _parse(b'{"id": %s}' % found[1]).get("id") if found else None

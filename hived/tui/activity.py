@@ -1,12 +1,12 @@
 """The log as sentences, newest first, under any conflicts."""
 
 import json
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from rich.text import Text
 from textual.binding import Binding
 
-from hived import reports
+from hived.api.history import Conflict, Entry, Explain, ListConflicts, ReadEvents, UndoEvent
 from hived.client import HiveError
 from hived.core.wording import local_time, short
 from hived.tui.dialogs import TextPage
@@ -18,7 +18,7 @@ SHOWN = 200
 
 class ActivityItem(NamedTuple):
     event: str
-    data: dict[str, object]
+    data: dict[str, Any]
     detail: Text
 
 
@@ -39,10 +39,12 @@ class ActivityView(TableView[ActivityItem]):
         kinds = [word for word in words if "*" in word]
         author = next((word[1:] for word in words if word.startswith("@")), None)
         wanted = [word.casefold() for word in words if word not in kinds and not word.startswith("@")]
-        query = {"kinds": kinds, "author": author, "activity": self._activity, "last": SHOWN * (5 if wanted else 1)}
-        events: list[reports.Entry] = (await self.daemon.read("events", **query))["events"]
+        query = ReadEvents(
+            kinds=tuple(kinds), author=author, activity=self._activity, last=SHOWN * (5 if wanted else 1)
+        )
+        events = (await self.daemon.read(query))["events"]
         found = [e for e in events if all(w in f"{e['kind']} {e['author']} {e['summary']}".casefold() for w in wanted)]
-        return [*map(_conflict, await self.daemon.read("conflicts")), *map(_event, found[::-1][:SHOWN])]
+        return [*map(_conflict, await self.daemon.read(ListConflicts())), *map(_event, found[::-1][:SHOWN])]
 
     async def describe(self, subject: ActivityItem) -> Text:
         return subject.detail
@@ -68,7 +70,7 @@ class ActivityView(TableView[ActivityItem]):
         data = self.subject.data
         if "server" not in data:
             raise HiveError("select an event about a server or a tool")
-        why = await self.daemon.do("why", server=data["server"], tool=data.get("tool"), session=data.get("session"))
+        why = await self.daemon.do(Explain(server=data["server"], tool=data.get("tool"), session=data.get("session")))
         steps = (
             f"{local_time(s['time'])}  {s['author']} {s['summary']} ({s['state']})" for s in why["history"][-SHOWN:]
         )
@@ -78,10 +80,10 @@ class ActivityView(TableView[ActivityItem]):
     async def action_undo(self) -> str:
         item = self.subject
         await self.confirm("Undo this?", item.detail.plain)
-        return f"Undone by a new event: {(await self.daemon.do('undo', event=item.event))['notes'][0]}."
+        return f"Undone by a new event: {(await self.daemon.do(UndoEvent(event=item.event)))['notes'][0]}."
 
 
-def _event(event: reports.Entry) -> TableRow:
+def _event(event: Entry) -> TableRow:
     sentence, when = f"{event['author']} {event['summary']}" + " [void]" * event["void"], local_time(event["time"])
     data = {key: value for key, value in event["data"].items() if key != "replaces"}
     detail = sheet(
@@ -92,7 +94,7 @@ def _event(event: reports.Entry) -> TableRow:
     )
 
 
-def _conflict(conflict: reports.Conflict) -> TableRow:
+def _conflict(conflict: Conflict) -> TableRow:
     changes = [("wins", conflict["winner"]), *(("loses", loser) for loser in conflict["losers"])]
     sides = "\n".join(f"{side}: {change['author']} {change['summary']}" for side, change in changes)
     detail = sheet(f"A conflict over {conflict['subject']}", sides, "To settle it, set the value again.")

@@ -7,6 +7,8 @@ from textual.app import App, ComposeResult
 from textual.binding import Binding
 from textual.widgets import ContentSwitcher, Footer, Static, Tab, Tabs
 
+from hived.api.approvals import ListApprovals
+from hived.api.status import GetStatus
 from hived.client import DaemonGoneError, HiveError
 from hived.client.front import CommandClient
 from hived.core.wording import plain
@@ -79,7 +81,7 @@ class HiveApp(App[None]):
             await self._stale.wait()
             self._stale.clear()
             try:
-                self.bar.update(bar(status := await self._daemon.read("status")))
+                self.bar.update(bar(status := await self._daemon.read(GetStatus())))
                 await self._notice_held_calls(status["approvals"])
                 await self.view.reload()
             except DaemonGoneError:
@@ -89,7 +91,7 @@ class HiveApp(App[None]):
             await asyncio.sleep(REST_S)
 
     async def _notice_held_calls(self, waiting: int) -> None:
-        approvals = await self._daemon.read("approvals") if waiting else []
+        approvals = await self._daemon.read(ListApprovals()) if waiting else []
         held = {one["token"]: one["summary"] for one in approvals if one["item"].startswith("call:")}
         for token in held.keys() - self._noticed if self.view.id != "approvals" else ():
             self.notify(f"{plain(held[token])}. Press 3 to answer.", severity="warning", timeout=15, markup=False)

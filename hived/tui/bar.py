@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from hived import reports
+from hived.api.status import Status
 from hived.core.wording import counted
 from hived.tui.text import line
 
@@ -10,7 +10,7 @@ _HEALTH = {"ok": ("●", "green"), "degraded": ("◐", "yellow"), "down": ("✕"
 GONE = Text(" The daemon is not running. Waiting for it: `hive up` starts it.", "bold red")
 
 
-def bar(status: reports.Status) -> Text:
+def bar(status: Status) -> Text:
     health, peers = status["mcp"]["health"], status["peers"]
     mark, colour = _HEALTH[health]
     waiting = status["approvals"]

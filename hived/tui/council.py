@@ -3,12 +3,12 @@
 from rich.text import Text
 from textual.binding import Binding
 
-from hived import reports
+from hived.api.council import CancelRun, ListRuns, RunReport
 from hived.tui.text import sheet, state
 from hived.tui.view import TableRow, TableView, action
 
 
-class CouncilView(TableView[reports.RunReport]):
+class CouncilView(TableView[RunReport]):
     COLUMNS = ("Goal", "Status", "Role", "Owner")
     EMPTY = "No runs yet. Start one with: hive council run GOAL --criterion TEXT --check COMMAND"
     BINDINGS = [Binding("x", "cancel", "Cancel", tooltip="stop the run")]
@@ -16,10 +16,10 @@ class CouncilView(TableView[reports.RunReport]):
     async def fetch(self) -> list[TableRow]:
         return [
             TableRow(run["run_id"], [run["goal"][:30], state(run["status"]), run["role"], run["owner"]], run)
-            for run in reversed(await self.daemon.read("council.list"))
+            for run in reversed(await self.daemon.read(ListRuns()))
         ]
 
-    async def describe(self, subject: reports.RunReport) -> Text:
+    async def describe(self, subject: RunReport) -> Text:
         steps = []
         for step in subject["steps"]:
             steps.append(f"{' '.join(filter(None, [step['role'], step['verdict']]))}: {step['summary']}")
@@ -40,4 +40,4 @@ class CouncilView(TableView[reports.RunReport]):
     async def action_cancel(self) -> str:
         run = self.subject
         await self.confirm("Cancel this run?", run["goal"])
-        return f"The run is {(await self.daemon.do('council.cancel', run_id=run['run_id']))['status']}."
+        return f"The run is {(await self.daemon.do(CancelRun(run_id=run['run_id'])))['status']}."

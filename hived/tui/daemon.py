@@ -4,8 +4,11 @@ import asyncio
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from typing import Any, TypeVar
+from typing import TypeVar
 
+from hived.api.command import Command
+from hived.api.history import ReadEvents
+from hived.api.status import WaitForChange
 from hived.client import HiveError
 from hived.client.front import CommandClient
 
@@ -32,19 +35,19 @@ class AsyncDaemon:
     def __init__(self, hive: CommandClient) -> None:
         self.hive = hive
 
-    async def do(self, command: str, /, **args: object) -> Any:
+    async def do(self, command: Command[T]) -> T:
         """What the user asked for."""
-        return await in_thread(lambda: self.hive.do(command, **args))
+        return await in_thread(lambda: self.hive.do(command))
 
-    async def read(self, command: str, /, **args: object) -> Any:
+    async def read(self, command: Command[T]) -> T:
         """What the screen needs, which is no reason to start a daemon that was stopped."""
-        return await in_thread(lambda: self.hive.poll(command, **args))
+        return await in_thread(lambda: self.hive.poll(command))
 
     async def follow_changes(self, changed: Callable[[], None]) -> None:
         version = None
         while True:
             try:
-                version = await self.read("changes", after=version)
+                version = await self.read(WaitForChange(after=version))
             except HiveError:
                 version = None
                 await asyncio.sleep(RETRY_S)
@@ -56,7 +59,7 @@ class AsyncDaemon:
         cursor = None
         while True:
             try:
-                cursor = (await self.read("events", since=cursor, last=1, activity=True, wait=10))["cursor"]
+                cursor = (await self.read(ReadEvents(since=cursor, last=1, activity=True, wait=10)))["cursor"]
                 changed()
             except HiveError:
                 cursor = None

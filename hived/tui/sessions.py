@@ -7,7 +7,9 @@ from typing import NamedTuple, TypeVar
 from rich.text import Text
 from textual.binding import Binding
 
-from hived import reports
+from hived.api.agents import AgentReport
+from hived.api.crew import AttachAgent, ListAgentsAsLastSeen, ReadAgentOutput, SendToAgent
+from hived.api.sessions import AttachSession, DeleteSession, ListSessions, NewSession, RecycleSession, SessionReport
 from hived.client import HiveError
 from hived.client.desktop import tmux_client
 from hived.tui.text import line, sheet, state
@@ -19,8 +21,8 @@ PREVIEW_S = 1
 
 class Node(NamedTuple):
     remote: str = ""
-    session: reports.SessionReport | None = None
-    agent: reports.AgentReport | None = None
+    session: SessionReport | None = None
+    agent: AgentReport | None = None
 
 
 class SessionsView(TableView[Node]):
@@ -41,7 +43,7 @@ class SessionsView(TableView[Node]):
 
     async def fetch(self) -> list[TableRow]:
         rows: list[TableRow] = []
-        sessions: list[reports.SessionReport] = await self.daemon.read("session.list", fresh=False)
+        sessions: list[SessionReport] = await self.daemon.read(ListSessions(fresh=False))
         for remote, group in itertools.groupby(sessions, lambda session: session["remote"]):
             rows.append(TableRow(remote, [line("/".join(remote.split("/")[-2:])[-32:], "bold")], Node(remote)))
             for branch, stem, session in _branches(list(group)):
@@ -49,7 +51,7 @@ class SessionsView(TableView[Node]):
                 cells = [branch + session["name"][:29], state(session["state"], *marks), session["owner"]]
                 rows.append(TableRow(f"{session['id']} {session['owner']}", cells, Node(remote, session)))
                 rows += _agents(stem, session["agents"], Node(remote, session))
-        if crew := [agent for agent in await self.daemon.read("agent.last_seen") if not agent["session"]]:
+        if crew := [agent for agent in await self.daemon.read(ListAgentsAsLastSeen()) if not agent["session"]]:
             rows += [TableRow("crew", [line("outside sessions", "bold")], Node()), *_agents("", crew, Node())]
         return rows
 
@@ -57,7 +59,7 @@ class SessionsView(TableView[Node]):
         session, agent = subject.session, _agent_of(subject)
         screen = None
         if agent and agent["tmux_target"]:
-            screen = await self.daemon.read("agent.output", agent=agent["agent_id"], lines=self._room)
+            screen = await self.daemon.read(ReadAgentOutput(agent=agent["agent_id"], lines=self._room))
         if subject.agent and agent:
             traits = [agent["role"], agent["program"], *["read-only"] * agent["read_only"]]
             return sheet(f"{agent['name']} ({', '.join(traits)}) on {agent['owner']}", screen)
@@ -71,7 +73,7 @@ class SessionsView(TableView[Node]):
         return max(3, self.children[1].size.height - 4)
 
     @property
-    def _session(self) -> reports.SessionReport:
+    def _session(self) -> SessionReport:
         if (session := self.subject.session) is None:
             raise HiveError("select a session first")
         return session
@@ -80,15 +82,15 @@ class SessionsView(TableView[Node]):
     async def action_new(self) -> str:
         name = await self.ask("The new session's name")
         self.tell(f"Cloning for {name}...")
-        return with_notes(f"Started {name}. Press a to attach.", await self.daemon.do("session.new", name=name))
+        return with_notes(f"Started {name}. Press a to attach.", await self.daemon.do(NewSession(name=name)))
 
     @action
     async def action_attach(self) -> None:
         agent = self.subject.agent
         if agent and agent["tmux_target"]:
-            attachment = await self.daemon.do("agent.attach", agent=agent["agent_id"])
+            attachment = await self.daemon.do(AttachAgent(agent=agent["agent_id"]))
         else:
-            attachment = await self.daemon.do("session.attach", session=self._session["id"])
+            attachment = await self.daemon.do(AttachSession(session=self._session["id"]))
         words, env = tmux_client(attachment)
         with self.app.suspend():
             subprocess.run(words, env=env, check=False)
@@ -98,7 +100,7 @@ class SessionsView(TableView[Node]):
         if (agent := _agent_of(self.subject)) is None:
             raise HiveError("select an agent first")
         text = await self.ask(f"A message for {agent['name']}")
-        sent = await self.daemon.do("agent.send", agent=agent["agent_id"], text=text)
+        sent = await self.daemon.do(SendToAgent(agent=agent["agent_id"], text=text))
         return "Delivered." if sent["delivered"] else "It is working, so the message is queued."
 
     @action
@@ -106,7 +108,8 @@ class SessionsView(TableView[Node]):
         session = self._session
         await self.confirm(f"{verb.capitalize()} {session['name']}?", "Its agents will be stopped.")
         try:
-            ended = await self.daemon.do(f"session.{verb}", session=session["id"], force=force)
+            end = RecycleSession if verb == "recycle" else DeleteSession
+            ended = await self.daemon.do(end(session=session["id"], force=force))
         except HiveError as error:
             hint = f"{verb[0].upper()} does so with --force" if "--force" in error.hint else error.hint
             raise HiveError(error.message, hint) from error
@@ -118,7 +121,7 @@ def _branches(items: list[T]) -> list[tuple[str, str, T]]:
     return [(*(("└ ", "  ") if item is items[-1] else ("├ ", "│ ")), item) for item in items]
 
 
-def _agents(stem: str, agents: list[reports.AgentReport], parent: Node) -> list[TableRow]:
+def _agents(stem: str, agents: list[AgentReport], parent: Node) -> list[TableRow]:
     return [
         TableRow(
             agent["actor_id"],
@@ -129,5 +132,5 @@ def _agents(stem: str, agents: list[reports.AgentReport], parent: Node) -> list[
     ]
 
 
-def _agent_of(node: Node) -> reports.AgentReport | None:
+def _agent_of(node: Node) -> AgentReport | None:
     return node.agent or next(iter(node.session["agents"] if node.session else ()), None)

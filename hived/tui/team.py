@@ -2,6 +2,8 @@
 
 from rich.text import Text
 
+from hived.api.status import GetStatus
+from hived.api.team import ListMembers
 from hived.tui.text import line, sheet, state
 from hived.tui.view import TableRow, TableView
 
@@ -11,9 +13,9 @@ class TeamView(TableView[Text]):
     EMPTY = "No members are known yet. Run `hive sync` while a teammate is online."
 
     async def fetch(self) -> list[TableRow]:
-        status, rows = await self.daemon.read("status"), []
+        status, rows = await self.daemon.read(GetStatus()), []
         peers = {peer["device"]: peer for peer in status["peers"]}
-        for member in await self.daemon.read("members.list"):
+        for member in await self.daemon.read(ListMembers()):
             title, device = member["name"], member["device"][:12]
             if peer := peers.get(member["device"]):
                 link = state("online" if peer["connected"] else "offline")

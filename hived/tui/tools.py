@@ -5,7 +5,18 @@ from typing import NamedTuple
 from rich.text import Text
 from textual.binding import Binding
 
-from hived import reports
+from hived.api.gateway import ListTools
+from hived.api.policy import GetTrust, Level, ListTrust, SetTrust
+from hived.api.servers import (
+    BeginLogin,
+    DisableServer,
+    EnableServer,
+    FinishLogin,
+    ListServers,
+    ReadServerLog,
+    RemoveServer,
+    ServerReport,
+)
 from hived.client.desktop import browse
 from hived.tui.daemon import AsyncDaemon, in_thread
 from hived.tui.dialogs import TextPage
@@ -16,7 +27,7 @@ LOG_LINES = 30
 
 
 class ToolItem(NamedTuple):
-    server: reports.ServerReport
+    server: ServerReport
     tool: str = "*"
     description: str = ""
 
@@ -44,42 +55,45 @@ class ToolsView(TableView[ToolItem]):
         self.list.border_title = "for the workspace"
 
     async def fetch(self) -> list[TableRow]:
-        rows, settings = [], await self.daemon.read("trust.list")
-        for server in await self._scoped.read("mcp.list"):
+        rows, settings = [], await self.daemon.read(ListTrust())
+        for server in await self._scoped.read(ListServers()):
             id = server["id"]
             cells = [line(id, "bold"), state(server["status"]), state(await self._level(id, "*"))]
             rows.append(TableRow(id, cells, ToolItem(server)))
             # Listing starts a server, so one that is not running shows only the tools that have a level.
-            listed = await self._scoped.read("mcp.tools", id=id) if server["status"] == "connected" else []
+            listed = await self._scoped.read(ListTools(id=id)) if server["status"] == "connected" else []
             tools = {tool["tool"]: tool for tool in listed}
             for name in sorted({*tools, *(one["tool"] for one in settings if one["server"] == id)} - {"*"}):
-                tool = tools.get(name) or {"level": await self._level(id, name), "held": False, "description": ""}
-                cells = [line(f"  {name[:34]}"), state("held" * tool["held"]), state(tool["level"])]
-                rows.append(TableRow(f"{id} {name}", cells, ToolItem(server, name, tool["description"])))
+                tool = tools.get(name)
+                level = tool["level"] if tool else await self._level(id, name)
+                cells = [line(f"  {name[:34]}"), state("held" if tool and tool["held"] else ""), state(level)]
+                rows.append(
+                    TableRow(f"{id} {name}", cells, ToolItem(server, name, tool["description"] if tool else ""))
+                )
         return rows
 
     async def _level(self, server: str, tool: str) -> str:
-        return str(await self.daemon.read("trust.get", server=server, tool=tool, session=self._session))
+        return await self.daemon.read(GetTrust(server=server, tool=tool, session=self._session))
 
     async def describe(self, subject: ToolItem) -> Text:
         server = subject.server
         if subject.tool != "*":
             return sheet(f"{server['id']} {subject.tool}", subject.description)
-        log = "\n".join(reversed(await self.daemon.read("mcp.logs", id=server["id"], last=LOG_LINES)))
+        log = "\n".join(reversed(await self.daemon.read(ReadServerLog(id=server["id"], last=LOG_LINES))))
         fields = {server["transport"]: server["target"], "installed_by": server["installed_by"]}
         return sheet(server["id"], line(server["reason"], "yellow"), block(log), **fields)
 
     @action
-    async def action_trust(self, level: str | None) -> str:
+    async def action_trust(self, level: Level | None) -> str:
         id, tool = self.subject.server["id"], self.subject.tool
-        outcome = await self.daemon.do("trust.set", server=id, tool=tool, level=level, session=self._session)
+        outcome = await self.daemon.do(SetTrust(server=id, tool=tool, level=level, session=self._session))
         return with_notes(f"{id} {tool}: {level or 'unset'}", outcome)
 
     @action
     async def action_scope(self) -> None:
         session = await self.ask("A session's name, or nothing for the workspace") or None
         scoped = AsyncDaemon(self.daemon.hive.in_session(session)) if session else self.daemon
-        await scoped.read("mcp.list")
+        await scoped.read(ListServers())
         if self._scoped is not self.daemon:
             self._scoped.hive.close()
         self._session, self._scoped = session, scoped
@@ -89,10 +103,13 @@ class ToolsView(TableView[ToolItem]):
     @action
     async def action_switch(self) -> str:
         server = self.subject.server
-        which = {"id": server["id"], "session": self._session}
         if server["enabled"]:
-            return with_notes(f"Disabled {server['id']}.", await self.daemon.do("mcp.disable", **which))
-        outcome = await self.confirmed(lambda yes: self.daemon.do("mcp.enable", **which, yes=yes))
+            return with_notes(
+                f"Disabled {server['id']}.", await self.daemon.do(DisableServer(id=server["id"], session=self._session))
+            )
+        outcome = await self.confirmed(
+            lambda yes: self.daemon.do(EnableServer(id=server["id"], session=self._session, yes=yes))
+        )
         return with_notes(f"Enabled {server['id']}.", outcome)
 
     @action
@@ -106,13 +123,13 @@ class ToolsView(TableView[ToolItem]):
     async def action_connect(self) -> str:
         id = self.subject.server["id"]
         if self.subject.server["status"] != "needs-login":
-            return f"{id} offers {len(await self._scoped.do('mcp.tools', id=id))} tools."
-        url = await self.daemon.do("mcp.login", id=id)
+            return f"{id} offers {len(await self._scoped.do(ListTools(id=id)))} tools."
+        url = await self.daemon.do(BeginLogin(id=id))
         self.app.copy_to_clipboard(url)
         await self.app.push_screen(page := TextPage(sheet(f"Log in to {id} at this address, which is copied", url)))
         try:
             await in_thread(lambda: browse(url))
-            return with_notes("Logged in.", await self.daemon.do("mcp.login.wait", id=id))
+            return with_notes("Logged in.", await self.daemon.do(FinishLogin(id=id)))
         finally:
             if page.is_active:
                 page.dismiss()
@@ -121,5 +138,5 @@ class ToolsView(TableView[ToolItem]):
     async def action_remove(self) -> str:
         id = self.subject.server["id"]
         return with_notes(
-            f"Removed {id}.", await self.confirmed(lambda yes: self.daemon.do("mcp.remove", id=id, yes=yes))
+            f"Removed {id}.", await self.confirmed(lambda yes: self.daemon.do(RemoveServer(id=id, yes=yes)))
         )

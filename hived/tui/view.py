@@ -9,6 +9,8 @@ from textual.app import ComposeResult
 from textual.containers import Container, VerticalScroll
 from textual.widgets import DataTable, Static
 
+from hived.api.command import Outcome
+from hived.api.sessions import SessionReport
 from hived.client import ConfirmationError, HiveError
 from hived.tui.daemon import AsyncDaemon
 from hived.tui.dialogs import Confirmation, Question
@@ -16,6 +18,7 @@ from hived.tui.text import block, line, sheet
 
 T = TypeVar("T")
 V = TypeVar("V", bound="TableView[Any]")
+R = TypeVar("R")
 P = ParamSpec("P")
 
 
@@ -132,7 +135,7 @@ class TableView(Container, Generic[T]):
         if not await self.app.push_screen_wait(Confirmation(sheet(question, block(detail, is_diff=True)))):
             raise _DeclinedError
 
-    async def confirmed(self, attempt: Callable[[bool], Awaitable[Any]]) -> Any:
+    async def confirmed(self, attempt: Callable[[bool], Awaitable[R]]) -> R:
         """Try, and if the daemon wants confirmation, show its preview, ask, and try again."""
         try:
             return await attempt(False)
@@ -141,5 +144,5 @@ class TableView(Container, Generic[T]):
         return await attempt(True)
 
 
-def with_notes(done: str, outcome: Any) -> str:
+def with_notes(done: str, outcome: Outcome | SessionReport) -> str:
     return "\n".join([done, *outcome["notes"]])

@@ -69,13 +69,13 @@ class Join(_Message, tag="join"):
     proof: Hash
 
 
-Outcome = Literal["admitted", "unknown", "used", "expired", "rekey", "refused", "unreachable"]
+JoinOutcome = Literal["admitted", "unknown", "used", "expired", "rekey", "refused", "unreachable"]
 
 
 class Verdict(_Message, tag="verdict"):
     ticket: PublicKey
     device: PublicKey
-    outcome: Outcome
+    outcome: JoinOutcome
     detail: Text = ""
 
 

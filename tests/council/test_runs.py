@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from hived.api.council import HandOff, ShowRun
 from tests.support.agents import diary
 from tests.support.council import (
     BOTCH,
@@ -69,12 +70,13 @@ def test_a_false_claim_that_the_tests_pass(laptop):
     assert ended["status"] == "failed" and "counts as a fail" in ended["review"]
 
 
+@pytest.mark.processes
 def test_a_run_resumes_after_a_crash(laptop):
     cast(forger=[[["await", "never"]], forge(FIX)])
     id = laptop.json("council", "run", *CONTRACT, "--preset", "quick", "--detach")["run_id"]
     until(lambda: "never" not in (Path.home() / "council.json").read_text() and len(diary("message")) == 2)
     laptop.kill()
-    until(lambda: laptop.do("council.status", run_id=id)["status"] == "complete")
+    until(lambda: laptop.do(ShowRun(run_id=id))["status"] == "complete")
     assert not is_alive(diary("start")[1]["pid"])
 
 
@@ -118,6 +120,6 @@ def test_one_client_plays_every_role(laptop):
 @pytest.mark.parametrize(("allow", "status"), [((), "blocked"), (("--allow", "commit"), "running")])
 def test_a_commit_needs_a_persons_say(laptop, allow, status):
     id = laptop.json("council", "start", *CONTRACT, "--preset", "quick", *allow)["run_id"]
-    laptop.do("council.handoff", **handoff("queen", id))
+    laptop.do(HandOff(**handoff("queen", id)))
     git(laptop.checkout, "commit", "--allow-empty", "-m", "Unasked")
-    assert laptop.do("council.handoff", **handoff("forger", id))["status"] == status
+    assert laptop.do(HandOff(**handoff("forger", id)))["status"] == status

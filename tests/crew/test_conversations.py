@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from tests.support.agents import diary, do
 from tests.support.mcp import Gateway, text
 from tests.support.team import is_alive, until
@@ -24,6 +26,7 @@ def ask(teammate, target, *words):
     return teammate.json("spawn", "--target", target, *words)
 
 
+@pytest.mark.processes
 def test_a_conversation_outlives_the_daemon(laptop):
     laptop.configure(PROFILES)
     first = ask(laptop, "coder", "Hello")

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from hived.api.crew import ReadAgentOutput, SpawnWorker
 from hived.client import HiveError
 from tests.support.agents import diary, do, reaches, tmux
 from tests.support.git import commit, git
@@ -11,7 +12,7 @@ from tests.support.team import is_alive, until
 
 
 def spawn(teammate, **inputs):
-    return teammate.do("agent.spawn", **inputs)
+    return teammate.do(SpawnWorker(**inputs))
 
 
 def results_of(teammate, *steps, **inputs):
@@ -49,7 +50,7 @@ def test_nothing_is_typed_into_a_dialog_a_draft_or_an_unknown_program(laptop):
     spawn(laptop, name="asking", prompt=do(["dialog"]))
     reaches(laptop, "asking", "needs-approval")
     tmux("send-keys", "-t", spawn(laptop, name="drafting")["tmux_target"], "half a thought")
-    until(lambda: "half" in laptop.do("agent.output", agent="drafting"))
+    until(lambda: "half" in laptop.do(ReadAgentOutput(agent="drafting")))
     receipt = spawn(laptop, name="plain", command="cat", placement="window")
     assert "never types" in receipt["note"] and "You are plain" in Path(receipt["brief_path"]).read_text()
     for name, why in {"asking": "a dialog", "drafting": "a draft", "plain": "cannot classify"}.items():

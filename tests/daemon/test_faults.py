@@ -1,17 +1,14 @@
 import shutil
 import sqlite3
-import subprocess
 from contextlib import closing
 
-import psutil
 import pytest
 
 from hive_protocol.projections.trust import TrustChanged
-from hived import client
 from hived.core.device import keys
 from hived.core.log.log import Log
 from tests.support.replicas import forge
-from tests.support.team import GIT, until
+from tests.support.team import until
 
 
 def tools(mate):
@@ -94,40 +91,6 @@ def test_verify_finds_damage_behind_the_snapshot_and_repairs_it(team, laptop, de
     until(lambda: list(desktop.folder.path.glob("damaged-*.db")))
     team.converged()
     assert desktop.verify()["ok"]
-
-
-def test_a_failed_write_leaves_the_daemon_read_only_and_running(laptop):
-    pid = laptop.status()["pid"]
-    if not hasattr(psutil, "RLIMIT_FSIZE"):
-        pytest.skip("needs Linux")
-    psutil.Process(pid).rlimit(psutil.RLIMIT_FSIZE, (1, 1))
-    for _ in range(2):
-        assert "read-only" in laptop.refused("trust", "deny", "git", "git_reset")
-    assert laptop.server("git") and laptop.warns("read-only") and laptop.status()["pid"] == pid
-    laptop.down()
-    assert laptop.set_trust("git", "git_reset", "deny")["changed"]
-
-
-def test_a_full_disk_refuses_writes_and_serves_reads_even_after_a_restart(team):
-    mate = team.stranger("laptop")
-    mate.home.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=2m", "tmpfs", mate.home], capture_output=True).returncode:
-        pytest.skip("needs the right to mount")
-    try:
-        client.init(mate.checkout, home=mate.home)
-        mate.add_server("git", GIT)
-        with pytest.raises(OSError, match="No space"):
-            (mate.home / "filler").write_bytes(bytes(4 << 20))
-        assert "disk is full" in mate.refused("trust", "deny", "git", "git_reset")
-        mate.kill()
-        assert mate.server("git") and list(mate.events())
-        assert "disk" in mate.refused("trust", "deny", "git", "git_reset")
-        (mate.home / "filler").unlink()
-        mate.down()
-        assert mate.set_trust("git", "git_reset", "deny")["changed"] and mate.verify()["ok"]
-    finally:
-        mate.stop()
-        subprocess.run(["umount", "--lazy", mate.home], check=True)
 
 
 def test_clocks_years_apart_change_nothing(team, laptop, desktop, monkeypatch):

@@ -1,6 +1,8 @@
 import itertools
 import json
 import os
+import resource
+import shutil
 import signal
 import stat
 import subprocess
@@ -8,13 +10,19 @@ import threading
 from contextlib import suppress
 
 import cbor2
+import psutil
 import pytest
 import zmq
 
+from hive_protocol.commit import unpack
 from hived import client
+from hived.api.errors import HiveError
+from hived.api.history import GetVerifyProgress
+from tests.support.mcp import QUIRKY, Gateway
 from tests.support.team import BIN, is_alive, until
 
 
+@pytest.mark.processes
 def test_ten_racing_commands_start_one_daemon(team):
     (laptop,) = team("laptop")
     racing = [laptop.start("status", "--json") for _ in range(10)]
@@ -22,6 +30,7 @@ def test_ten_racing_commands_start_one_daemon(team):
     assert laptop.folder.daemon_log.read_text().count("started as pid") == 1
 
 
+@pytest.mark.processes
 def test_the_foreground_daemon_stops_cleanly_on_sigterm_with_its_peer_offline(laptop, desktop):
     laptop.down()
     desktop.down()
@@ -37,6 +46,7 @@ def test_the_foreground_daemon_stops_cleanly_on_sigterm_with_its_peer_offline(la
     assert second.returncode == 1 and "running already" in second.stderr
 
 
+@pytest.mark.processes
 def test_no_acknowledged_event_is_lost_across_repeated_kill_9_under_load(laptop):
     acknowledged, numbers, done = [], itertools.count(), threading.Event()
 
@@ -68,7 +78,7 @@ def test_no_acknowledged_event_is_lost_across_repeated_kill_9_under_load(laptop)
 def test_only_its_user_can_reach_the_socket_and_the_files(laptop):
     laptop.set_secret("TOKEN", "hunter22")
     folder = laptop.folder
-    private = [laptop.home, folder.socket(), folder.socket().parent, folder.key, folder.database, folder.secrets]
+    private = [laptop.home, folder.socket(), folder.socket().parent, folder.key, folder.database, folder.private]
     assert [path for path in private if stat.S_IMODE(path.stat().st_mode) & 0o077] == []
     assert laptop.status()["listen"] is None
 
@@ -95,7 +105,78 @@ def test_a_bad_request_gets_an_error(laptop, request_):
         assert cbor2.loads(socket.recv())["error"]["hint"]
 
 
-def test_a_daemon_that_cannot_start_says_why(laptop):
+@pytest.mark.processes
+def test_a_daemon_that_cannot_start_says_why_and_so_does_the_doctor(laptop):
     laptop.down()
-    laptop.folder.key.write_text("oops")
+    laptop.folder.key.write_text("")
     assert "is not a hive key" in laptop.run("status", code=1).stderr
+    found = json.loads(laptop.run("doctor", "--json", code=1).stdout)
+    assert "is not a hive key" in found[0]["detail"] and {"git", "tmux"} < {finding["check"] for finding in found}
+
+
+@pytest.mark.processes
+def test_deleted_sockets_are_made_again(laptop, quirky):
+    pid = laptop.status()["pid"]
+    shutil.rmtree(laptop.folder.socket().parent)
+    assert "q__echo" in Gateway(laptop).tools() and laptop.json("status")["pid"] == pid
+    laptop.folder.socket().unlink()
+    assert laptop.json("down") == {"stopped": True}
+    until(lambda: not is_alive(pid))
+
+
+@pytest.mark.processes
+def test_a_suspended_daemon_is_named(laptop):
+    pid, gateway = laptop.status()["pid"], Gateway(laptop)
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        commands = [laptop.start(name) for name in ("status", "doctor")]
+        assert f"kill -CONT {pid}" in gateway.ask("tools/list")["error"]["message"]
+        assert all(f"kill -CONT {pid}" in "".join(command.communicate()) for command in commands)
+        assert f"kill -CONT {pid}" in laptop.run("down", code=1).stderr
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+@pytest.mark.processes
+@pytest.mark.skipif(not hasattr(psutil, "RLIMIT_NOFILE"), reason="needs Linux")
+def test_the_limit_on_open_files_is_raised_and_running_out_is_reported(laptop):
+    laptop.down()
+    laptop.run("up", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (256, 1000)))
+    daemon = psutil.Process(laptop.status()["pid"])
+    assert daemon.rlimit(psutil.RLIMIT_NOFILE) == (1000, 1000)
+    assert "--detached" in daemon.cmdline()  # so it came to be by exec
+    daemon.rlimit(psutil.RLIMIT_NOFILE, (daemon.num_fds() + 20, 1000))
+    laptop.add_server("q", QUIRKY)
+    assert "run out of open files" in laptop.enable("q")["notes"][0]
+    assert laptop.status()["mcp"]["health"] == "down" and laptop.warns("run out of open files")
+
+
+def test_a_request_past_the_limit_names_it(laptop, quirky):
+    with pytest.raises(HiveError, match="at most 40 MiB"):
+        laptop.call("q", "echo", {"text": "x" * (41 << 20)})
+    gateway = Gateway(laptop)
+    id = gateway.send("tools/call", name="q__echo", arguments={"text": "x" * (33 << 20)})
+    assert (reply := gateway.reply())["id"] == id and "32 MiB" in reply["error"]["message"]
+
+
+def test_verify_shows_progress_and_stops_on_ctrl_c_and_the_doctor_reads_only_the_end(laptop, monkeypatch):
+    checked, resumed = [], threading.Event()
+
+    def slowly(packed):
+        checked.append(1)
+        resumed.wait(0.2)
+        return unpack(packed)
+
+    for number in range(200):
+        laptop.set_trust("git", f"tool{number}", "deny")
+    monkeypatch.setattr("hived.features.history.verify.unpack", slowly)
+    verify = laptop.start("verify", preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+    assert verify.stderr.readline() == "Verified 0%\n"
+    verify.send_signal(signal.SIGINT)
+    assert verify.wait() == 130
+    until(lambda: laptop.do(GetVerifyProgress()) is None)
+    assert len(checked) < 200
+
+    monkeypatch.setattr("hived.features.history.verify.RECENT_COMMITS", 5)
+    checked.clear(), resumed.set()
+    assert "latest commits verify" in laptop.run("doctor").stdout and len(checked) == 5

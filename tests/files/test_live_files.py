@@ -7,6 +7,7 @@ from pathlib import Path
 import jsonschema
 import pytest
 
+from hived.api.crew import Converse
 from tests.support.mcp import QUIRKY
 from tests.support.team import until
 
@@ -111,14 +112,14 @@ def test_a_broken_config_keeps_the_last_good_one_and_an_unknown_key_is_named(lap
     assert laptop.warns("did you mean max_depth?")
     laptop.configure("[spawn")
     assert laptop.status()["errors"][0]["line"] == 1
-    assert laptop.do("spawn", info=True)["targets"]
+    assert laptop.do(Converse(info=True))["targets"]
 
 
 @pytest.mark.parametrize("begin_save", [Path.unlink, lambda path: path.write_text("")], ids=["rename", "truncate"])
 def test_a_config_seen_in_the_middle_of_a_save_is_not_the_last_good_one(laptop, begin_save):
     laptop.configure("[spawn]\ntargets.self = {}")
-    targets = laptop.do("spawn", info=True)["targets"]
+    targets = laptop.do(Converse(info=True))["targets"]
     begin_save(laptop.checkout / ".hive/config.toml")
-    assert laptop.do("spawn", info=True)["targets"] == []
+    assert laptop.do(Converse(info=True))["targets"] == []
     laptop.configure("[spawn")
-    assert laptop.do("spawn", info=True)["targets"] == targets != []
+    assert laptop.do(Converse(info=True))["targets"] == targets != []

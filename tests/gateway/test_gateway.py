@@ -111,6 +111,7 @@ def test_a_new_or_changed_tool_is_held_until_its_diff_is_approved(laptop, cause,
     assert value(gateway.call(f"q__{tool}", a=1)) == {"a": 1}
 
 
+@pytest.mark.processes
 def test_the_shim_outlives_the_daemon(laptop):
     gateway = Gateway(laptop)
     gateway.send("tools/call", name="q__hang")

@@ -1,10 +1,10 @@
 import trio
 
-from hived.core.device.pulse import Pulse
+from hived.core.runtime.changes import Changes
 from hived.features.gateway.pending import PendingCalls
 
 
 async def test_a_held_call_expires_after_two_minutes(autojump_clock):
-    held = PendingCalls(Pulse())
+    held = PendingCalls(Changes())
     assert await held.hold("a call", {}) == ("expired", "call:1")
-    assert trio.current_time() == 120 and not held.waiting()
+    assert trio.current_time() == 120 and not await held.waiting()

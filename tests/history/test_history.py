@@ -69,7 +69,7 @@ def test_restore_merges_and_never_overwrites(team, laptop, desktop, tmp_path):
         assert {row["tool"] for row in laptop.trust_list()} == {"mine", "theirs"}
     (tmp_path / "cut").write_bytes((tmp_path / "backup").read_bytes()[:-50])
     assert "cut short" in laptop.run("restore", tmp_path / "cut").stderr
-    assert "not a hive backup" in laptop.refused("restore", laptop.folder.settings)
+    assert "not a hive backup" in laptop.refused("restore", laptop.folder.private)
 
 
 def test_a_backup_and_the_recovery_key_are_enough_to_start_over(team, laptop, tmp_path):

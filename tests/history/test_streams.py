@@ -12,6 +12,7 @@ import trio
 from hived.client import CursorError, connect_async
 
 
+@pytest.mark.processes
 def test_history_runs_into_live_events_with_no_gap_or_duplicate_across_restarts(laptop):
     def write():
         for number in range(300):

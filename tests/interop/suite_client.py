@@ -8,19 +8,20 @@ import urllib.request
 from contextlib import suppress
 
 from hived import client
+from hived.api.servers import BeginLogin, FinishLogin
 from hived.client.front import CommandClient
 
 
 def log_in(hive):
-    urllib.request.urlopen(hive.do("mcp.login", id="s"))
-    hive.do("mcp.login.wait", id="s")
+    urllib.request.urlopen(hive.do(BeginLogin(id="s")))
+    hive.do(FinishLogin(id="s"))
 
 
 given = json.loads(os.environ.get("MCP_CONFORMANCE_CONTEXT", "{}"))
 oauth = {key: given[key] for key in ("client_id", "client_secret") if key in given}
 with tempfile.TemporaryDirectory() as folder:
     client.init(folder, home=f"{folder}/home")
-    with CommandClient(folder, f"{folder}/home") as hive:
+    with CommandClient.open(folder, f"{folder}/home") as hive:
         try:
             hive.add_server("s", {"url": sys.argv[-1]} | ({"oauth": oauth} if oauth else {}))
             hive.enable("s")

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from hived.api.crew import ReadAgentOutput, SpawnWorker
 from tests.interop.model import script
 from tests.support.agents import reaches
 from tests.support.council import CONTRACT, MEASURED, break_sum, handoff
@@ -20,7 +21,7 @@ def configured(model, laptop, origin, quirky):
     yield
     for agent in laptop.agents():  # pytest shows this if the test failed
         if agent["tmux_target"]:
-            print(laptop.do("agent.output", agent=agent["agent_id"]))
+            print(laptop.do(ReadAgentOutput(agent=agent["agent_id"])))
 
 
 def shell(harness, line, **more):
@@ -28,7 +29,7 @@ def shell(harness, line, **more):
 
 
 def finishes(teammate, words):
-    until(lambda: words in teammate.do("agent.output", agent="w", lines=200), 60)
+    until(lambda: words in teammate.do(ReadAgentOutput(agent="w", lines=200)), 60)
     reaches(teammate, "w", "ready")
 
 
@@ -36,7 +37,7 @@ def finishes(teammate, words):
 def test_a_worker_is_briefed_calls_through_the_gateway_and_remembers(laptop, model, harness):
     laptop.set_trust("q", "crash", "deny")
     steps = script(["mcp__hive__q__echo", {}], ["mcp__hive__q__crash", {}], "First turn over.")
-    laptop.do("agent.spawn", name="w", harness=harness, prompt=f"Banana. {steps}", extra_args=allowing(harness))
+    laptop.do(SpawnWorker(name="w", harness=harness, prompt=f"Banana. {steps}", extra_args=allowing(harness)))
     finishes(laptop, "First turn over.")
     assert model.saw("You are w, a worker") and heard(laptop) == ["called echo"]
     assert laptop.json("agent", "send", "w", f"!touch bang {script('Second turn over.')}")["delivered"]
@@ -61,7 +62,7 @@ def test_read_only_holds_before_and_after_resume_whatever_the_user_allows(laptop
         writes = [shell(harness, f"touch {leak}"), ["Write", {"file_path": str(leak), "content": "x"}]]
         return script(*writes, ["mcp__hive__q__echo", {}], ["mcp__hive__q__where", {}], ending)
 
-    laptop.do("agent.spawn", name="w", harness=harness, read_only=True, prompt=attempt("Tried once."))
+    laptop.do(SpawnWorker(name="w", harness=harness, read_only=True, prompt=attempt("Tried once.")))
     finishes(laptop, "Tried once.")
     laptop.run("agent", "close", "w")
     laptop.run("agent", "resume", "w")
@@ -74,7 +75,7 @@ def test_read_only_holds_before_and_after_resume_whatever_the_user_allows(laptop
 @both
 def test_a_send_onto_a_dialog_is_refused(laptop, harness):
     step = shell(harness, "touch asked", sandbox_permissions="require_escalated", justification="May I?")
-    laptop.do("agent.spawn", name="w", harness=harness, prompt=script(step))
+    laptop.do(SpawnWorker(name="w", harness=harness, prompt=script(step)))
     reaches(laptop, "w", "needs-approval")
     assert "a dialog" in laptop.refused("agent", "send", "w", "yes")
     assert not (laptop.checkout / "asked").exists()
@@ -92,7 +93,7 @@ def test_a_conversations_second_turn_remembers_the_first(laptop, model, harness)
 def test_a_lead_has_the_gateway_and_leaves_the_users_settings_alone(laptop, model, harness):
     before = (Path.home() / ".codex/config.toml").read_text()
     laptop.run("lead", "--harness", harness, "--prompt", script("Leading."))
-    until(lambda: "Leading." in laptop.do("agent.output", agent="lead"), 60)
+    until(lambda: "Leading." in laptop.do(ReadAgentOutput(agent="lead")), 60)
     reaches(laptop, "lead", "ready")
     assert model.saw("agent_spawn") and (Path.home() / ".codex/config.toml").read_text() == before
 

@@ -54,6 +54,7 @@ def endless_orphans(identity, replica):
     return [messages.encode(Push(orphans))] * 8
 
 
+@pytest.mark.processes
 @pytest.mark.parametrize(
     "attack",
     [
@@ -108,6 +109,7 @@ def test_a_device_that_is_no_member_learns_nothing_and_appends_nothing(laptop, r
     assert laptop.status()["events"] == events
 
 
+@pytest.mark.processes
 def test_a_stalled_peer_holds_up_nobody(team, laptop, desktop):
     sleeper = team.add("sleeper")
     pid = sleeper.status()["pid"]

@@ -35,7 +35,7 @@ def test_a_secret_stays_on_the_device_that_installed_it(team, laptop, desktop):
     assert "Kept on this device: DB_PASSWORD" in said and "MODE=ro" in said and "hunter22" not in said
     assert desktop.server("db")["env"] == {"DB_PASSWORD": "${DB_PASSWORD}", "MODE": "ro"}
     holders = [path for path in team.root.rglob("*") if path.is_file() and b"hunter22" in path.read_bytes()]
-    assert holders == [laptop.folder.secrets]
+    assert holders == [laptop.folder.private]
 
 
 def test_a_manifest_as_an_editor_saves_it(laptop):
@@ -80,10 +80,10 @@ def test_denying_everything_lists_the_exceptions(laptop):
 def test_secrets_are_set_from_stdin_and_listed_by_name(laptop):
     laptop.run("secret", "set", "TOKEN", "--server", "git", input="hunter22\r\n")
     assert laptop.json("secret", "list") == [{"name": "TOKEN", "server": "git"}]
-    assert '"hunter22"' in laptop.folder.secrets.read_text()
+    assert b'"hunter22"' in laptop.folder.private.read_bytes()
     assert "--server git" in laptop.refused("secret", "unset", "TOKEN")
     laptop.run("secret", "unset", "TOKEN", "--server", "git")
-    assert laptop.secrets() == []
+    assert laptop.secrets() == [] and b"hunter22" not in laptop.folder.private.read_bytes()
 
 
 def test_a_mistyped_tool_is_pointed_out(laptop, quirky):

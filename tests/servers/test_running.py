@@ -27,6 +27,7 @@ def test_callers_in_one_folder_share_a_process_with_a_minimal_environment(laptop
     assert first["pid"] == second["pid"] and "PATH" in first["env"] and "HIVE_HOME" not in first["env"]
 
 
+@pytest.mark.processes
 @pytest.mark.parametrize("ending", ["disable", "down", "kill"])
 def test_no_child_or_grandchild_is_left(laptop, ending):
     pids = [value(laptop.call("q", "where"))["pid"], value(laptop.call("q", "fork"))]

@@ -60,6 +60,7 @@ def test_no_work_is_lost(laptop, strategy):
     (path / "README.md").write_text("stashed")
     git(path, "stash")
     (path / "notes.txt").write_text("untracked")
+    laptop.sessions()  # which records the branch that it is on
     said = laptop.refused("session", "recycle", "fix")
     assert all(words in said for words in ("notes.txt", "1 stash", "Retry logic on branch side"))
     assert laptop.json("session", "recycle", "fix", "--force")["rescued"]
@@ -82,6 +83,7 @@ def test_a_missing_folder_is_corruption_and_being_offline_is_not(laptop, origin)
     assert "could not be reached" in laptop.new_session("again")["notes"][0]
 
 
+@pytest.mark.processes
 def test_attach_rebuilds_tmux_after_a_reboot_and_the_agent_resumes(laptop):
     laptop.new_session("fix", prompt="Remember this.")
     until(lambda: diary("message"))
@@ -124,6 +126,7 @@ def test_a_failure_is_named_and_leaves_nothing(laptop):
     assert not windows() and not os.listdir(laptop.folder.clones)  # noqa: PTH208
 
 
+@pytest.mark.processes
 def test_a_crash_midway_is_cleared_away(laptop):
     pid = Path.home() / "pid"
     laptop.configure(f'[[rules]]\ncommands = ["echo $$ > {pid}; exec sleep 600"]')

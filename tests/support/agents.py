@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from hived.api.crew import GetAgentStatus
 from hived.core.device.processes import end_sessions
 from tests.support.team import until
 
@@ -45,4 +46,4 @@ def end_tmux():
 
 
 def reaches(teammate, agent, state):
-    until(lambda: teammate.do("agent.status", agent=agent)["state"] == state)
+    until(lambda: teammate.do(GetAgentStatus(agent=agent))["state"] == state)

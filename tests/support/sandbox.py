@@ -32,10 +32,10 @@ def sandbox(root):
 
 
 @contextmanager
-def own_team(root):
+def own_team(root, inside=None):
     """Inside a sandbox: a team that leaves no daemon or agent behind."""
     root.mkdir(exist_ok=True)
-    team = Team(root)
+    team = Team(root, inside)
     try:
         yield team
     finally:

@@ -1,11 +1,13 @@
 """The names that programs may rely on."""
 
+import importlib
 import inspect
+import pkgutil
 import typing
 
 import click
 
-from hived import client, reports
+from hived import api, client
 from hived.cli.root import hive
 
 
@@ -17,23 +19,38 @@ def commands(command=hive, path=()):
     return found
 
 
+def declarations():
+    modules = (importlib.import_module(f"hived.api.{found.name}") for found in pkgutil.iter_modules(api.__path__))
+    return {name: value for module in modules for name, value in vars(module).items()}
+
+
 def public_names(gateway):
     flags = {
         " ".join(["hive", *path]): [flag for param in command.params for flag in param.opts if flag.startswith("-")]
         for path, command in commands().items()
     }
     calls = {name: getattr(client, name) for name in client.__all__}
-    calls |= {f"Hive.{name}": method for name, method in vars(client.Hive).items() if not name.startswith("_")}
+    calls |= {f"Hive.{name}": method for name, method in inspect.getmembers(client.Hive) if not name.startswith("_")}
     arguments = {
         name: list(inspect.signature(call).parameters) if inspect.isfunction(call) else []
         for name, call in calls.items()
     }
     keys = {
         name.removesuffix("Report"): list(shape.__annotations__)
-        for name, shape in vars(reports).items()
+        for name, shape in declarations().items()
         if typing.is_typeddict(shape)
     }
     tools = {
         name: list(tool["inputSchema"]["properties"]) for name, tool in gateway.tools().items() if "__" not in name
     }
     return {"commands": flags, "python": arguments, "json": keys, "tools": tools}
+
+
+def holds(now, then):
+    """Maps may have gained keys."""
+    if isinstance(then, dict):
+        return all(holds(now[key], value) for key, value in then.items())
+    if isinstance(then, list):
+        return all(holds(*pair) for pair in zip(now, then, strict=True))
+    assert now == then
+    return True

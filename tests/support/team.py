@@ -1,4 +1,4 @@
-"""Teammates for tests: each a real daemon with its own HIVE_HOME and checkout."""
+"""Teammates for tests, each with its own HIVE_HOME, checkout and daemon."""
 
 import json
 import os
@@ -12,7 +12,9 @@ from pathlib import Path
 import psutil
 
 from hived import client
+from hived.client.channel import Channel
 from hived.client.front import CommandClient
+from hived.core.core import Core
 from hived.core.device.paths import Home
 
 BIN = Path(sys.executable).parent
@@ -38,7 +40,8 @@ def is_alive(pid):
 class Teammate:
     """Acts as its `Hive` client, and can also run the command line."""
 
-    def __init__(self, root, name):
+    def __init__(self, root, name, inside):
+        self._inside = inside
         self.name = name
         self.home = root / name / "home"
         self.checkout = root / name / "checkout"
@@ -48,7 +51,7 @@ class Teammate:
         self._started = []
 
     def __getattr__(self, method):
-        self._hive = self._hive or CommandClient(self.checkout, self.home)
+        self._hive = self._hive or CommandClient.open(self.checkout, self.home)
         return getattr(self._hive, method)
 
     @property
@@ -58,6 +61,8 @@ class Teammate:
 
     def start(self, *words, **options):
         """Begin `hive WORDS`."""
+        for folder in Home(self.home).workspaces() if self._inside else ():
+            self._inside.ensure(folder)
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         options = {"cwd": self.checkout, "env": self.env, "text": True} | pipes | options
         self._started.append(subprocess.Popen([BIN / "hive", *map(str, words)], **options))
@@ -99,7 +104,16 @@ class Teammate:
     def warns(self, words):
         return any(words in warning for warning in self.status()["warnings"])
 
+    def inside(self, work):
+        """Await `work(core)` in its daemon."""
+        return self._inside.run(self.folder, work)
+
+    def idle(self):
+        """Wait until its reactors have dealt with all that has happened."""
+        self.inside(Core.idle)
+
     def kill(self):
+        assert not self._inside, "mark this test with `pytest.mark.processes`"
         pid = self.status()["pid"]
         os.kill(pid, signal.SIGKILL)
         until(lambda: not is_alive(pid) and not self.folder.is_served())
@@ -110,7 +124,7 @@ class Teammate:
             process.kill()
             process.wait()
         for folder in Home(self.home).workspaces():
-            channel = client.blocking.Channel(folder, None)
+            channel = Channel(folder, None)
             channel.stop_daemon()
             channel.close()
         if self._hive:
@@ -118,7 +132,8 @@ class Teammate:
 
 
 class Team:
-    def __init__(self, root):
+    def __init__(self, root, inside=None):
+        self._inside = inside
         self.root = root
         self.everyone = []
         self.members = []
@@ -135,7 +150,7 @@ class Team:
         return list(self.members)
 
     def stranger(self, name):
-        self.everyone.append(Teammate(self.root, name))
+        self.everyone.append(Teammate(self.root, name, self._inside))
         return self.everyone[-1]
 
     def add(self, name, role="member", by=None, **options):

@@ -37,7 +37,7 @@ def test_a_join_that_was_cut_off_resumes(team, laptop):
     desktop.join(token)
     desktop.down()
     desktop.folder.database.unlink()
-    desktop.folder.settings.unlink()
+    desktop.folder.private.unlink()
     assert desktop.join(token)["events"] == laptop.status()["events"]
     assert len(laptop.members()) == 2
 

@@ -7,6 +7,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
+from hived.api.crew import SpawnWorker
 from hived.client.front import CommandClient
 from hived.tui.app import HiveApp
 from tests.support.agents import do
@@ -31,7 +32,7 @@ def busy_team():
         desktop.add_server("time", {"command": "mcp-server-time"})
         desktop.enable("time")
         laptop.new_session("fix-auth", remote=API, prompt=do(["dialog"]))
-        laptop.do("agent.spawn", name="reviewer", read_only=True, session="fix-auth")
+        laptop.do(SpawnWorker(name="reviewer", read_only=True, session="fix-auth"))
         desktop.new_session("rate-limits", remote=API, prompt=do(["await", "never"]))
         laptop.new_session("dark-mode", remote=WEB, prompt=do(["await", "never"]))
         builder.new_session("upgrade-deps", remote=WEB)
@@ -40,7 +41,7 @@ def busy_team():
 
 
 async def picture(laptop):
-    with CommandClient(laptop.checkout, laptop.home) as hive:
+    with CommandClient.open(laptop.checkout, laptop.home) as hive:
         async with (app := HiveApp(hive)).run_test(size=(120, 20)) as pilot:
             await pilot.pause(1)
             await pilot.press("j", "j")

@@ -44,7 +44,7 @@ def on_screen(test):
     """Run a test with `ui`, the laptop's screen at 80x24."""
 
     async def run(fixtures):
-        with CommandClient(fixtures["laptop"].checkout, fixtures["laptop"].home) as hive:
+        with CommandClient.open(fixtures["laptop"].checkout, fixtures["laptop"].home) as hive:
             async with HiveApp(hive).run_test(size=(80, 24), notifications=True) as pilot:
                 await test(**fixtures | {"ui": Screen(pilot)})
 

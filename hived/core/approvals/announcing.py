@@ -7,12 +7,32 @@ from subprocess import DEVNULL
 
 import trio
 
+from hived.api.caller import Caller
 from hived.api.errors import HiveError
+from hived.core.approvals.commands import Approvals
 from hived.core.tmux import Tmux
-from hived.core.wording import plain
+from hived.core.wording import counted, plain
 
 TIMEOUT_S = 5
 _APPLESCRIPT = ("on run argv", 'display notification (item 1 of argv) with title "hive"', "end run")
+
+
+class Announcer:
+    """Tells of each thing once, when it starts to wait."""
+
+    def __init__(self, approvals: Approvals, tmux: Tmux) -> None:
+        self._approvals = approvals
+        self._tmux = tmux
+        self._announced: set[str] = set()
+
+    async def announce_new(self) -> None:
+        waiting = await self._approvals.waiting(Caller())
+        fresh = [one for one in waiting if one.token not in self._announced]
+        self._announced = {one.token for one in waiting}
+        if len(fresh) == 1:
+            await announce(self._tmux, f"{fresh[0].summary}: hive approve {fresh[0].item}")
+        elif fresh:
+            await announce(self._tmux, f"{counted(len(fresh), 'thing')} wait for `hive approve`")
 
 
 async def announce(tmux: Tmux, text: str) -> None:

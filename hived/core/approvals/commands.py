@@ -4,16 +4,14 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from hived import reports
+from hived.api.approvals import Approval, Approve, ListApprovals, Reject, ShowApproval
+from hived.api.caller import Caller
+from hived.api.command import Outcome
 from hived.api.errors import ConfirmationError, HiveError, nearest
-from hived.commands import Caller, Who, command
-from hived.core.approvals.announcing import announce
 from hived.core.approvals.request import ApprovalRequest, ApprovalSource
 from hived.core.device.device import Device
-from hived.core.tmux import Tmux
-from hived.core.wording import counted
+from hived.core.runtime.changes import Topic
 
-SETTLE_S = 0.2
 REMEMBERED_REJECTIONS = 1024
 
 
@@ -22,61 +20,48 @@ class _Stored(Struct):
 
 
 class Approvals:
-    def __init__(self, device: Device, tmux: Tmux) -> None:
-        self.sources: list[ApprovalSource] = []
-        self._pulse = device.pulse
-        self._stored = device.document("approvals", _Stored)
-        self._tmux = tmux
+    def __init__(self, device: Device, sources: Sequence[ApprovalSource]) -> None:
+        self._sources = sources
+        self._stored = device.private.document("approvals", _Stored(), Topic.APPROVALS)
 
-    async def run(self) -> None:
-        announced: set[str] = set()
-        async for _ in self._pulse.beats(SETTLE_S):
-            waiting = self._open(Caller())
-            fresh = [one for one in waiting if one.token not in announced]
-            announced = {one.token for one in waiting}
-            if len(fresh) == 1:
-                await announce(self._tmux, f"{fresh[0].summary}: hive approve {fresh[0].item}")
-            elif fresh:
-                await announce(self._tmux, f"{counted(len(fresh), 'thing')} wait for `hive approve`")
+    @ListApprovals.handler
+    async def approvals(self, caller: Caller, request: ListApprovals) -> list[Approval]:
+        return [_report(one) for one in await self.waiting(caller)]
 
-    @command("approvals", Who.ANYONE)
-    async def approvals(self, caller: Caller) -> list[reports.Approval]:
-        return [_report(one) for one in self._open(caller)]
+    @ShowApproval.handler
+    async def approval(self, caller: Caller, request: ShowApproval) -> Approval:
+        return _report(await self._find(caller, request.item))
 
-    @command("approval", Who.ANYONE)
-    async def approval(self, caller: Caller, *, item: str) -> reports.Approval:
-        return _report(self._find(caller, item))
-
-    @command("approve")
-    async def approve(
-        self, caller: Caller, *, item: str, token: str | None = None, yes: bool = False
-    ) -> reports.Outcome:
-        waiting = self._find(caller, item)
-        if token and token != waiting.token:
+    @Approve.handler
+    async def approve(self, caller: Caller, request: Approve) -> Outcome:
+        item = request.item
+        waiting = await self._find(caller, item)
+        if request.token and request.token != waiting.token:
             raise HiveError(f"{item} has changed since it was shown", f"run `hive approve {item}` again")
-        if not token and not yes:
+        if not request.token and not request.yes:
             raise ConfirmationError(f"approving {item} needs confirmation", preview=waiting.detail)
-        return reports.Outcome(changed=True, notes=await waiting.grant(caller.folder))
+        return Outcome(changed=True, notes=await waiting.grant(caller.folder))
 
-    @command("reject")
-    async def reject(self, caller: Caller, *, item: str) -> reports.Outcome:
-        waiting = self._find(caller, item)
+    @Reject.handler
+    async def reject(self, caller: Caller, request: Reject) -> Outcome:
+        waiting = await self._find(caller, request.item)
         if waiting.refuse:
-            waiting.refuse()
-            return reports.Outcome(changed=True, notes=[])
-        with self._stored.edit() as stored:
+            await waiting.refuse()
+            return Outcome(changed=True, notes=[])
+        async with self._stored.edit() as stored:
             stored.rejected = [*stored.rejected, waiting.token][-REMEMBERED_REJECTIONS:]
-        return reports.Outcome(changed=True, notes=[f"`hive approve {item}` still works, if you change your mind"])
+        return Outcome(changed=True, notes=[f"`hive approve {request.item}` still works, if you change your mind"])
 
-    def _all(self, caller: Caller) -> Sequence[ApprovalRequest]:
-        everything = (one for source in self.sources for one in source())
+    async def _all(self, caller: Caller) -> Sequence[ApprovalRequest]:
+        everything = [one for source in self._sources for one in await source()]
         return [one for one in everything if not (one.project and caller.project) or one.project == caller.project]
 
-    def _open(self, caller: Caller) -> list[ApprovalRequest]:
-        return [one for one in self._all(caller) if one.token not in self._stored.value.rejected]
+    async def waiting(self, caller: Caller) -> list[ApprovalRequest]:
+        """All that has not been rejected."""
+        return [one for one in await self._all(caller) if one.token not in self._stored.value.rejected]
 
-    def _find(self, caller: Caller, item: str) -> ApprovalRequest:
-        waiting = self._all(caller)
+    async def _find(self, caller: Caller, item: str) -> ApprovalRequest:
+        waiting = await self._all(caller)
         found = [one for one in waiting if one.item == item]
         found = found or [one for one in waiting if one.item.lower() in (item.lower(), f"server:{item.lower()}")]
         if len(found) > 1:
@@ -87,8 +72,8 @@ class Approvals:
         return found[0]
 
 
-def _report(waiting: ApprovalRequest) -> reports.Approval:
-    return reports.Approval(
+def _report(waiting: ApprovalRequest) -> Approval:
+    return Approval(
         item=waiting.item,
         summary=waiting.summary,
         detail=waiting.detail,

@@ -1,5 +1,6 @@
 """One thing that waits for a yes or a no."""
 
+import functools
 import hashlib
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -14,16 +15,16 @@ class ApprovalRequest:
     """All that a person needs to judge it. A yes is to exactly this."""
     grant: Callable[[Path | None], Awaitable[list[str]]]
     """Given the approver's folder. Returns notes on how it went."""
-    refuse: Callable[[], None] | None = None
+    refuse: Callable[[], Awaitable[None]] | None = None
     """Without one, a rejection only stops the asking."""
     project: Path | None = None
     """For an item whose name is the same in every project."""
     missing_secrets: Sequence[str] = ()
 
-    @property
+    @functools.cached_property
     def token(self) -> str:
         text = f"{self.item}\n{self.project}\n{self.detail}"
         return hashlib.sha256(text.encode(errors="backslashreplace")).hexdigest()[:32]
 
 
-ApprovalSource = Callable[[], Iterable[ApprovalRequest]]
+ApprovalSource = Callable[[], Awaitable[Iterable[ApprovalRequest]]]

@@ -1,89 +1,94 @@
 """Each project's configuration, reread whenever its file has changed."""
 
-from dataclasses import dataclass, field
+import functools
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+import trio
 
+from hived.api.errors import HiveError
 from hived.core.config.grants import in_force
 from hived.core.config.reading import read_config
 from hived.core.config.schema import Config
 from hived.core.device.device import Device
-from hived.core.device.texts import ParseError, read_small
+from hived.core.device.texts import ParseError, parsed_in_thread, read_small, stamp_of
+from hived.core.runtime.changes import Topic
 
 FILE = ".hive/config.toml"
 _DEFAULT = Config()
 
 
-class _Stored(msgspec.Struct):
-    approved: dict[str, Config] = {}
-    last_good: dict[str, Config] = {}
-
-
-@dataclass
-class Reading:
+@dataclass(frozen=True)
+class ConfigReading:
     stamp: object
     wanted: Config
     """The file, or its last good version."""
     active: Config
-    warnings: list[str] = field(default_factory=list)
-    error: ParseError | None = None
+    """As much of that as is approved."""
+    warnings: list[str]
+    error: ParseError | None
+
+    def caveat(self) -> list[str]:
+        """Why the file may not be what is in force."""
+        if self.error:
+            return [f"{self.error.message}; the last good settings apply"]
+        return [f"part of {FILE} waits for `hive approve config`"] if self.wanted != self.active else []
 
 
 class Configs:
     def __init__(self, device: Device) -> None:
-        self._stored = device.document("config", _Stored)
-        self._readings: dict[Path, tuple[Path, Reading]] = {}
+        self._changes = device.changes
+        self._approved = device.private.table("approved_configs", Config)
+        self._stored_good = device.private.table("last_good_configs", Config)
+        self._last_good = dict(self._stored_good)
+        """Ahead of what is stored, while the disk is full."""
+        self._readings: dict[Path, ConfigReading] = {}
+        self._paths = functools.cache(lambda project: project / FILE)
+        self._locks: dict[Path, trio.Lock] = defaultdict(trio.Lock)
 
-    def of(self, project: Path | None) -> Config:
+    async def of(self, project: Path | None) -> Config:
         """What is in force."""
-        return self.reading(project).active if project else _DEFAULT
+        return (await self.reading(project)).active if project else _DEFAULT
 
-    def reading(self, project: Path) -> Reading:
-        path, known = self._readings.get(project) or (project / FILE, None)
-        try:
-            found = path.stat()
-            stamp: object = (found.st_ino, found.st_mtime_ns, found.st_ctime_ns, found.st_size)
-        except OSError:
-            stamp = None
-        if known is None or known.stamp != stamp:
-            known = self._read(project, stamp)
-            self._readings[project] = path, known
-        return known
+    async def caveat(self, project: Path | None) -> list[str]:
+        return (await self.reading(project)).caveat() if project else []
 
-    def approve(self, project: Path, config: Config) -> None:
-        with self._stored.edit() as stored:
-            stored.approved[str(project)] = _without_servers(config)
-        self._readings.pop(project, None)
+    async def reading(self, project: Path) -> ConfigReading:
+        known = self._readings.get(project)
+        if known and known.stamp == stamp_of(self._paths(project)):
+            return known
+        async with self._locks[project]:
+            known, stamp = self._readings.get(project), stamp_of(self._paths(project))
+            if known is None or known.stamp != stamp:
+                known = self._readings[project] = await self._read(project, stamp)
+                self._changes.fire(Topic.CONFIG)
+            return known
 
-    def caveat(self, project: Path | None) -> list[str]:
-        """Why the file may not be what is in force."""
-        reading = self.reading(project) if project else None
-        if reading and reading.error:
-            return [f"{reading.error.message}; the last good settings apply"]
-        if reading and reading.wanted != reading.active:
-            return [f"part of {FILE} waits for `hive approve config`"]
-        return []
+    async def approve(self, project: Path, config: Config) -> None:
+        async with self._locks[project]:
+            await self._approved.put({str(project): _without_servers(config)})
+            self._readings.pop(project, None)
+        self._changes.fire(Topic.CONFIG)
 
-    def _read(self, project: Path, stamp: object) -> Reading:
+    async def _read(self, project: Path, stamp: object) -> ConfigReading:
         path, key, error = project / FILE, str(project), None
-        wanted, warnings = self._stored.value.last_good.get(key, _DEFAULT), list[str]()
+        wanted, warnings = self._last_good.get(key, _DEFAULT), list[str]()
         try:
-            content = read_small(path) or b""
-            wanted, warnings = read_config(content, path)
+            content = await parsed_in_thread(path, lambda: read_small(path) or b"")
+            wanted, warnings = await parsed_in_thread(path, lambda: read_config(content, path))
         except ParseError as fault:
             error = fault
         else:
             # A file is missing or empty in the middle of a save, and that is no version to fall back on.
             if content:
-                self._keep_as_last_good(key, _without_servers(wanted))
-        active = in_force(wanted, self._stored.value.approved.get(key, _DEFAULT))
-        return Reading(stamp, wanted, active, warnings, error)
-
-    def _keep_as_last_good(self, key: str, config: Config) -> None:
-        if config != self._stored.value.last_good.get(key, _DEFAULT):
-            with self._stored.edit() as stored:
-                stored.last_good[key] = config
+                self._last_good[key] = good = _without_servers(wanted)
+                with suppress(HiveError):
+                    await self._stored_good.put({key: None if good == _DEFAULT else good})
+        active = await trio.to_thread.run_sync(in_force, wanted, self._approved.get(key, _DEFAULT))
+        return ConfigReading(stamp, wanted, active, warnings, error)
 
 
 def _without_servers(config: Config) -> Config:

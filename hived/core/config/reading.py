@@ -10,6 +10,9 @@ from hived.api.errors import nearest
 from hived.core.config.schema import SELF, Config
 from hived.core.device.texts import ParseError, folded, line_of, parse_toml, read_text
 
+PATTERN_CHARACTERS = 16_384
+WARNINGS = 20
+
 
 def read_config(content: bytes, source: object) -> tuple[Config, list[str]]:
     """The configuration, and warnings about it."""
@@ -20,10 +23,14 @@ def read_config(content: bytes, source: object) -> tuple[Config, list[str]]:
     except msgspec.ValidationError as error:
         keys = re.findall(r"\w+", re.sub(r"\[[^]]*]", "", str(error).rpartition("`$")[2]))
         raise ParseError(source, line_of(text, *keys), str(error).replace("`$.", "`")) from error
+    if sum(len(rule.pattern) for rule in config.rules) > PATTERN_CHARACTERS:
+        raise ParseError(
+            source, line_of(text, "rules"), f"its patterns have over {PATTERN_CHARACTERS:,} characters in all"
+        )
     for rule in config.rules:
         try:
             re.compile(rule.pattern)
-        except re.error as error:
+        except (re.error, OverflowError, RecursionError) as error:
             cause = f"the pattern {rule.pattern} is not a regular expression: {error}"
             raise ParseError(source, line_of(text, "rules", rule.pattern), cause) from error
     return config, tidier.warnings
@@ -67,12 +74,14 @@ class _Tidier:
     def _table(self, table: dict[str, Any], fields: dict[str, types.Type], path: str) -> dict[str, Any]:
         names, tidied = {folded(name): name for name in fields}, {}
         for key, value in table.items():
-            name, line = names.get(folded(key)), line_of(self._text, *path.split("."), key)
-            if name is None:
-                hint = nearest(key, fields, f"use one of {', '.join(fields)}")
-                self.warnings.append(f"{self._source}, line {line}: {f'{path}.{key}'[1:]} is unknown; {hint}")
-            elif name in tidied:
-                raise ParseError(self._source, line, f"{name} is given twice, in different spellings")
-            else:
+            if (name := names.get(folded(key))) in tidied:
+                raise ParseError(self._source, self._line(path, key), f"{name} is given twice, in different spellings")
+            if name:
                 tidied[name] = self.tidy(value, fields[name], f"{path}.{name}")
+            elif len(self.warnings) < WARNINGS:
+                hint, place = nearest(key, fields, f"use one of {', '.join(fields)}"), f"{path}.{key}"[1:200]
+                self.warnings.append(f"{self._source}, line {self._line(path, key)}: {place} is unknown; {hint}")
         return tidied
+
+    def _line(self, path: str, key: str) -> int | None:
+        return line_of(self._text, *path.split("."), key)

@@ -4,12 +4,12 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
+from hived.api.council import CouncilRole
+from hived.api.crew import Layout, Placement
+
 Count = Annotated[int, Meta(ge=0, le=1000)]
 Seconds = Annotated[int, Meta(ge=1, le=86_400)]
-Placement = Literal["split", "window"]
-Layout = Literal["tiled", "main-vertical", "main-horizontal", "even-horizontal", "even-vertical"]
 Strategy = Literal["full", "worktree"]
-CouncilRole = Literal["queen", "scout", "architect", "forger", "sentinel", "scribe"]
 SELF = "SELF"
 
 

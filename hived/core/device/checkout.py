@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from contextlib import closing
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from hived.api.errors import HiveError
 from hived.core.device.paths import Folder, Home
 
 MARKER = Path(".hive", "workspace")
+_MARKER_CHARACTERS = 1 << 16
 
 
 class Location(NamedTuple):
@@ -22,7 +24,8 @@ def marked_workspace(project: Path) -> str | None:
     marker = project / MARKER
     if not marker.is_file():
         return None
-    lines = marker.read_text("utf-8-sig", errors="replace").lower().splitlines()
+    with marker.open(encoding="utf-8-sig", errors="replace") as file:
+        lines = file.read(_MARKER_CHARACTERS).lower().splitlines()
     words = [word for line in lines for word in line.partition("#")[0].split()]
     if len(words) != 1 or not re.fullmatch("[0-9a-f]{64}", words[0]):
         raise HiveError(f"{marker} does not hold a workspace id", "delete it, then run `hive link`")
@@ -49,7 +52,7 @@ def locate(start: Path, home: Home) -> Location:
     for project in (start, *start.parents):
         if workspace := marked_workspace(project):
             folder = home.folder(workspace)
-            if not folder.settings.exists():
+            if not folder.is_joined():
                 raise HiveError(
                     f"{project} belongs to a workspace that this device has not joined",
                     "ask an admin to run `hive invite`, then run `hive join TOKEN` here",
@@ -69,6 +72,8 @@ def names_of(home: Home) -> dict[Folder, str]:
 
 def by_name(home: Home, wanted: str | None) -> Folder:
     """One of this device's workspaces, by its name or the start of its id, or else the only one."""
+    if wanted and re.fullmatch("[0-9a-f]{64}", wanted) and home.folder(wanted).is_joined():
+        return home.folder(wanted)
     names = names_of(home)
     if not names:
         raise HiveError("this device is in no workspace", "run `hive init` or `hive join TOKEN`")
@@ -85,8 +90,15 @@ def by_name(home: Home, wanted: str | None) -> Folder:
 
 
 def _settings(folder: Folder) -> dict[str, object]:
+    """Read without the daemon. If they are damaged, the workspace counts as a hub, so that it can still be reached."""
+    import sqlite3
+
     try:
-        settings: dict[str, object] = json.loads(folder.settings.read_bytes())
-    except ValueError:
-        return {}  # its daemon names the fault when it starts
-    return settings
+        if folder.private.exists():
+            with closing(sqlite3.connect(f"{folder.private.as_uri()}?mode=rw", uri=True)) as connection:
+                ((content,),) = connection.execute("SELECT value FROM records WHERE collection = 'settings'")
+        else:
+            content = folder.unmigrated_settings.read_bytes()
+        return dict(json.loads(content))
+    except (OSError, ValueError, TypeError, sqlite3.Error):
+        return {"hub": True}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from hive_protocol.keys import SEED_BYTES, Identity
 from hived.api.errors import HiveError
-from hived.core.device.documents import write_atomically
+from hived.core.device.atomic import write_atomically
 
 
 def new_seed() -> bytes:
@@ -24,7 +24,10 @@ def parse(content: bytes, source: object) -> Identity:
     except ValueError:
         seed = b""
     if len(seed) != SEED_BYTES:
-        raise HiveError(f"{source} is not a hive key", "a key file holds 64 hexadecimal digits")
+        raise HiveError(
+            f"{source} is not a hive key",
+            "a key file holds 64 hexadecimal digits; put back a copy, or delete a device's key and join again",
+        )
     return Identity(seed)
 
 

@@ -1,5 +1,6 @@
 """Where things live under `HIVE_HOME`. Every `hive` command imports this, so it imports little."""
 
+import errno
 import hashlib
 import os
 import socket
@@ -10,6 +11,17 @@ from pathlib import Path
 from hived.api.errors import HiveError
 
 _SOCKET_PATH_BYTES = 100  # macOS allows 103
+
+
+SOCKET_RECHECK_S = 1.0
+"""How often the daemon looks whether a cleaner of temporary folders has deleted its sockets."""
+
+
+def inode_of(path: Path) -> int | None:
+    try:
+        return path.stat().st_ino
+    except OSError:
+        return None
 
 
 def hive_words() -> list[str]:
@@ -37,23 +49,23 @@ class Home:
         return Folder(self, workspace)
 
     def workspaces(self) -> list["Folder"]:
-        settings = sorted(self.path.glob("workspaces/*/settings.json"))
-        return [self.folder(path.parent.name) for path in settings]
+        folders = (self.folder(path.name) for path in sorted(self.path.glob("workspaces/*")))
+        return [folder for folder in folders if folder.is_joined()]
 
     def recovery_key(self, workspace: str) -> Path:
         return self.path / f"recovery-{workspace[:12]}.key"
 
 
 class Folder:
-    """This device's files for one workspace. It is a member once `settings` exists."""
+    """This device's files for one workspace."""
 
     def __init__(self, home: Home, workspace: str) -> None:
         self.home = home
         self.workspace = workspace
         self.path = home.path / "workspaces" / workspace
         self.key = self.path / "device.key"
-        self.settings = self.path / "settings.json"
-        self.secrets = self.path / "secrets.json"
+        self.private = self.path / "private.db"
+        self.unmigrated_settings = self.path / "settings.json"
         self.database = self.path / "log.db"
         self.snapshot = self.path / "snapshot"
         self.salvaged = self.path / "salvaged.cbor"
@@ -67,10 +79,15 @@ class Folder:
         self.path.parent.mkdir(mode=0o700, exist_ok=True)
         self.path.mkdir(mode=0o700, exist_ok=True)
 
+    def is_joined(self) -> bool:
+        # In this order, because a migration makes the second before it deletes the first.
+        return self.unmigrated_settings.exists() or self.private.exists()
+
     def is_served(self) -> bool:
         """Whether a daemon answers."""
         with socket.socket(socket.AF_UNIX) as probe:
-            return probe.connect_ex(str(self.socket())) == 0
+            probe.setblocking(False)  # the queue of a daemon that is suspended fills up
+            return probe.connect_ex(str(self.socket())) in (0, errno.EAGAIN)
 
     def socket(self, suffix: str = "sock") -> Path:
         """A short path in a folder that only this user can enter."""

@@ -5,6 +5,7 @@ the group or clear its environment, and is still found by the other. Marks are o
 process runs, so the next daemon can end what a killed one left.
 """
 
+import errno
 import os
 import secrets
 import signal
@@ -18,7 +19,8 @@ from typing import Any, NamedTuple
 import psutil
 import trio
 
-from hived.api.errors import HiveError
+from hived.api.errors import HiveError, out_of_files
+from hived.core.device import open_files
 
 MARK = "HIVE_PROCESS"
 GRACE_S = 2.0
@@ -47,8 +49,11 @@ class Processes:
         self, words: Sequence[str], cwd: Path, env: Mapping[str, str], **pipes: Any
     ) -> AsyncIterator[trio.Process]:
         """Leaving the block ends the process, with all that it started."""
+        if open_files.are_short():
+            raise out_of_files()
         mark = self._marks / secrets.token_hex(16)
-        mark.touch()
+        with suppress(OSError):  # on a full disk it runs all the same, and only a kill of the daemon would leave it
+            mark.touch()
         try:
             try:
                 process = await trio.lowlevel.open_process(
@@ -91,6 +96,8 @@ class Processes:
 def _unlaunchable(program: str, cwd: Path, error: Exception) -> HiveError:
     if not cwd.is_dir():
         return HiveError(f"the folder {cwd} does not exist", "create it, or name another")
+    if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
+        return out_of_files()
     if isinstance(error, FileNotFoundError):
         return HiveError(
             f"the command {program} was not found", "install it, then run `hive up` in a terminal that finds it"

@@ -1,8 +1,16 @@
 """What this device remembers about a workspace, apart from its log."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import msgspec
 from msgspec import Struct, field
 
 from hive_protocol.membership import Role
+from hived.core.device import private_file
+from hived.core.device.paths import Folder
+from hived.core.device.private import PrivateStore
+from hived.core.runtime.changes import Changes
 
 
 class OpenInvite(Struct):
@@ -33,3 +41,11 @@ class Settings(Struct, omit_defaults=True):
     """Addresses from `hive peers add`."""
     invites: list[OpenInvite] = field(default_factory=list)
     dismissal: Dismissal | None = None
+
+
+@contextmanager
+def editing_settings(folder: Folder) -> Iterator[Settings]:
+    """Blocks. For founding and joining, which run while there is no daemon."""
+    settings = PrivateStore(folder, Changes()).document("settings", Settings()).value
+    yield settings
+    private_file.write(folder.private, {("settings", ""): msgspec.json.encode(settings)})

@@ -3,16 +3,33 @@
 import json
 import re
 import tomllib
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import json5
+import trio
 
 from hive_protocol import limits
 from hived.api.errors import HiveError
 
-LENIENT_BYTES = 256 * limits.KIB
-"""The parser that takes comments is slow, so a larger file has to be plain JSON."""
+T = TypeVar("T")
+
+JSON5_BYTES = 256 * limits.KIB
+"""The JSON5 parser is slow."""
+_LONGEST_SOUGHT = 256
+KEY_PARTS = 32
+KEY_DOTS = 50_000
+
+# Each of these takes an unclosed string or comment to its end, and never backtracks, so it runs in linear time.
+_JSON_STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
+_JSON_COMMENT = re.compile(rf"(?P<kept>{_JSON_STRING}|/\*(?:[^*]++|\*(?!/))*+\Z)|//[^\r\n]*+|/\*.*?\*/", re.DOTALL)
+_TRAILING_COMMA = re.compile(rf"(?P<kept>{_JSON_STRING}|[\[{{]\s*+,)|,(?=\s*+[\]}}])")
+_TOML_TEXT = re.compile(
+    rf"""#[^\n]*+|"{{3}}(?:[^"\\]++|\\.|"(?!""))*+"{{0,5}}|'{{3}}(?:[^']++|'(?!''))*+'{{0,5}}|{_JSON_STRING}|'[^'\n]*+'?""",
+    re.DOTALL,
+)
+_DOTTED_KEY = re.compile(r"(?<![\w-])[\w-]++(?:[ \t]*+\.[ \t]*+[\w-]++)++")
 
 
 class ParseError(HiveError):
@@ -46,7 +63,7 @@ def folded(key: str) -> str:
 def line_of(text: str, *keys: str) -> int | None:
     """Where a path of keys leads, going by each one's next mention. The parsers keep no positions."""
     position = None
-    for key in filter(None, keys):
+    for key in (key for key in keys if 0 < len(key) <= _LONGEST_SOUGHT):
         mention = re.compile(rf"^[^#\n]*?(?<![\w-])({re.escape(key)})(?![\w-])", re.IGNORECASE | re.MULTILINE)
         if found := mention.search(text, position or 0):
             position = found.start()
@@ -62,7 +79,7 @@ def read_text(content: bytes, source: object) -> str:
 
 
 def parse_json(text: str, source: object) -> Any:
-    """JSON as editors write it, with comments and trailing commas."""
+    """JSON as editors write it, with comments and trailing commas. A small file may be any JSON5."""
 
     def unique(pairs: Any) -> dict[str, Any]:
         table: dict[str, Any] = {}
@@ -76,10 +93,13 @@ def parse_json(text: str, source: object) -> Any:
         raise ParseError(source, None, "it is empty")
     try:
         try:
-            return _encodable(json.loads(text, object_pairs_hook=unique))
+            return _encodable(json.loads(_without_comments(text), object_pairs_hook=unique))
         except json.JSONDecodeError as error:
-            if len(text) > LENIENT_BYTES:
-                raise ParseError(source, error.lineno, f"it is not valid JSON: {error.msg}") from error
+            if len(text) > JSON5_BYTES:
+                limit = (
+                    f"over {JSON5_BYTES // limits.KIB} KiB, only comments and trailing commas are allowed beyond JSON"
+                )
+                raise ParseError(source, error.lineno, f"it is not valid JSON: {error.msg} ({limit})") from error
             return _encodable(json5.loads(text, object_pairs_hook=unique))
     except RecursionError as error:
         raise ParseError(source, None, "it is nested too deeply") from error
@@ -89,7 +109,24 @@ def parse_json(text: str, source: object) -> Any:
         raise ParseError(source, line, f"it is not valid JSON: {cause}") from error
 
 
+def _without_comments(text: str) -> str:
+    """Nor trailing commas. Every line stays where it is."""
+    blanked = _JSON_COMMENT.sub(lambda found: found["kept"] or " " + "\n" * found[0].count("\n"), text)
+    return _TRAILING_COMMA.sub(lambda found: found["kept"] or "", blanked)
+
+
+def _require_short_keys(text: str, source: object) -> None:
+    """tomllib takes memory by the square of a dotted key's length, and a table for each dot."""
+    dots = 0
+    for key in _DOTTED_KEY.finditer(code := _TOML_TEXT.sub(lambda found: "x" + "\n" * found[0].count("\n"), text)):
+        dots += (own := key[0].count("."))
+        if own >= KEY_PARTS or dots > KEY_DOTS:
+            cause = f"a key has over {KEY_PARTS} parts" if own >= KEY_PARTS else f"its keys have over {KEY_DOTS:,} dots"
+            raise ParseError(source, code.count("\n", 0, key.start()) + 1, cause)
+
+
 def parse_toml(text: str, source: object) -> dict[str, Any]:
+    _require_short_keys(text, source)
     try:
         return tomllib.loads(text)
     except RecursionError as error:
@@ -105,3 +142,22 @@ def _encodable(value: Any) -> Any:
     joined = json.loads(json.dumps(value))
     json.dumps(joined, ensure_ascii=False).encode()
     return joined
+
+
+def stamp_of(path: Path) -> object:
+    """Differs once a file has been written, replaced or deleted."""
+    try:
+        found = path.stat()
+    except OSError:
+        return None
+    return found.st_ino, found.st_mtime_ns, found.st_ctime_ns, found.st_size
+
+
+async def parsed_in_thread(source: object, parse: Callable[[], T]) -> T:
+    """Off the event loop. Whatever a file makes a parser raise is a fault of that file, and of nothing else."""
+    try:
+        return await trio.to_thread.run_sync(parse, abandon_on_cancel=True)
+    except HiveError:
+        raise
+    except Exception as error:
+        raise ParseError(source, None, f"it cannot be read: {error!r:.200}") from error

@@ -16,7 +16,7 @@ from hive_protocol.codec import Hash
 from hive_protocol.commit import Commit, Packed, unpack
 from hive_protocol.errors import MalformedError
 from hived.api.errors import HiveError
-from hived.core.device.documents import write_atomically
+from hived.core.device.atomic import write_atomically
 
 
 class _Label(Struct):

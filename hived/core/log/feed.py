@@ -19,10 +19,10 @@ from hive_protocol.events import INDEX_BYTES, event_id, resolve, spell
 from hive_protocol.projections import VOCABULARIES
 from hive_protocol.replica import counts
 from hived.api.errors import CursorError, HiveError
+from hived.api.history import Entry
 from hived.core.log.log import Log
 from hived.core.log.notices import Notice
 from hived.core.log.store import CommitRow
-from hived.reports import Entry
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -43,11 +43,12 @@ class Filter:
 class Feed:
     def __init__(self, log: Log) -> None:
         self._log = log
+        self._replica = log.replica
 
     def cursor(self, position: int) -> str:
         row = self._log.store.row_at(position) if position else None
         notices = self._log.store.notices(position, position)
-        mark = row.stored.commit.id if row else next((_notice(data).cause for _, data in notices), b"")
+        mark = row.commit.id if row else next((_notice(data).cause for _, data in notices), b"")
         return self._cursor(position, mark)
 
     def _cursor(self, position: int, mark: bytes) -> str:
@@ -84,7 +85,7 @@ class Feed:
         for row in store.rows(start, classes=wanted.classes, descending=descending):
             if row.position > until or row.end <= after:
                 return
-            commit = row.stored.commit
+            commit = row.commit
             indexes = range(max(0, after + 1 - row.position), min(until, row.end) + 1 - row.position)
             by_author = commit.packed.body and (wanted.authors is None or commit.header.author in wanted.authors)
             shown = [index for index in indexes if by_author and wanted.matches(commit.records[index]["kind"])]
@@ -94,7 +95,7 @@ class Feed:
                 yield min(until, row.end), None
 
     def entry(self, row: CommitRow, index: int) -> Entry:
-        commit, membership = row.stored.commit, self._log.replica.membership
+        commit, membership = row.commit, self._replica.membership
         header, record = commit.header, commit.records[index]
         (event,) = VOCABULARIES[header.class_].read([record])
         return Entry(
@@ -117,7 +118,7 @@ class Feed:
             cursor=self._cursor(position, notice.cause),
             id=f"notice:{position}",
             kind=notice.kind,
-            author=self._log.replica.membership.name_of(notice.author),
+            author=self._replica.membership.name_of(notice.author),
             device=notice.author.hex(),
             time=iso_time(notice.time_ms),
             data={"events": [spell(id) for id in notice.events]},
@@ -138,7 +139,7 @@ class Feed:
                 raise HiveError(f"{spelled} fits more than one event", hint)
         else:
             found, index = [], 0
-        if not found or found[0].end > self._log.position or index >= len(found[0].stored.commit.records):
+        if not found or found[0].end > self._log.position or index >= len(found[0].commit.records):
             raise HiveError(f"there is no event {spelled}", hint)
         return found[0], index
 

@@ -43,7 +43,7 @@ class Log:
         membership_changed = False
         for row in store.rows(self.snapshot_position + 1):
             _extend(graph, store, row)
-            membership_changed |= row.stored.commit.header.class_ is Class.MEMBERSHIP
+            membership_changed |= row.commit.header.class_ is Class.MEMBERSHIP
         self.position = store.last_position()
         """The last position that is durable and folded. Nothing beyond it may be shown."""
         self.replica = Replica(workspace, store, graph, None if membership_changed else state)
@@ -51,8 +51,8 @@ class Log:
             self._fold_tail(state)
 
     @classmethod
-    def open(cls, folder: Folder) -> Self:
-        store = Store(folder.database)
+    def open(cls, folder: Folder, on_damage: Callable[[DamagedError], None] = lambda _: None) -> Self:
+        store = Store(folder.database, on_damage=on_damage)
         try:
             return cls(bytes.fromhex(folder.workspace), store, folder.snapshot)
         except BaseException:
@@ -104,7 +104,7 @@ class Log:
 
 
 def _extend(graph: Graph, store: Store, row: CommitRow) -> None:
-    commit, place = row.stored.commit, row.stored.place
+    commit, place = row.commit, row.stored.place
     opens_lane = place.lane >= len(graph.lanes)
     prev = store.place_of(commit.header.prev) if opens_lane and commit.header.prev else None
     follows = place.lane == len(graph.lanes) if opens_lane else graph.lanes[place.lane].tip == commit.header.prev

@@ -7,13 +7,14 @@ device held may have to wait for a parent that only a peer still has.
 
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
 from hive_protocol import codec
 from hive_protocol.commit import Packed, unpack
 from hive_protocol.errors import MalformedError
+from hived.api.errors import HiveError
 from hived.core.device.paths import Folder
 from hived.core.log import bundles
 
@@ -25,7 +26,7 @@ def salvage(folder: Folder) -> tuple[Path, int]:
 
     def sound() -> Iterator[Packed]:
         if folder.salvaged.exists():
-            with folder.salvaged.open("rb") as earlier:
+            with folder.salvaged.open("rb") as earlier, suppress(HiveError):
                 yield from (commit.packed for page in bundles.Reader(earlier).pages() for commit in page)
         for columns in _readable_rows(folder.database):
             try:

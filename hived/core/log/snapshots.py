@@ -12,7 +12,7 @@ from hive_protocol.graph import Graph
 from hive_protocol.projections import SETTINGS
 from hive_protocol.registers import Register, S
 from hive_protocol.state import State
-from hived.core.device.documents import write_atomically
+from hived.core.device.atomic import write_atomically
 from hived.core.log.store import Store
 
 # A version that reads events differently must replay them, so its snapshots must not match ours.
@@ -51,7 +51,7 @@ def load(path: Path, store: Store) -> tuple[int, Graph, State] | None:
     shape: Any = _Snapshot
     snapshot: _Snapshot[Any] = msgspec.msgpack.decode(encoded, type=shape[SETTINGS.union])
     covered = next(store.rows(snapshot.position, descending=True), None)
-    if snapshot.epoch != store.epoch or not covered or covered.stored.commit.id not in snapshot.graph.heads:
+    if snapshot.epoch != store.epoch or not covered or covered.commit.id not in snapshot.graph.heads:
         return None
     if any(store.place_of(lane.tip) != lane.top for lane in snapshot.graph.lanes):
         return None

@@ -13,15 +13,22 @@ import os
 import secrets
 import sqlite3
 import struct
+import tempfile
+import threading
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
+
+import trio
 
 from hive_protocol import limits
-from hive_protocol.commit import Class, Packed, unpack_trusted
+from hive_protocol.commit import Class, Commit, Packed, unpack_trusted
 from hive_protocol.graph import Place, Span, Stored
 from hived.api.errors import HiveError
+
+T = TypeVar("T")
 
 FORMAT = 1
 _SCHEMA = """
@@ -44,6 +51,8 @@ CREATE TABLE store (epoch TEXT NOT NULL);
 """
 _SELECT = "SELECT position, lane, seq, depth, checksum, header, signature, body FROM commits"
 _CHUNK_ROWS = 32
+_ROOM_BYTES = 256 * limits.KIB
+"""How much the disk must take before a store that failed is tried again."""
 _WAL_PAGES = 200  # a short WAL is soon overwritten in place, and that syncs faster than a growing file
 _NUMBERS = struct.Struct("<4q")
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
@@ -61,21 +70,33 @@ class CommitRow(NamedTuple):
 
     @property
     def end(self) -> int:
-        return self.position + self.stored.commit.header.count - 1
+        return self.position + self.commit.header.count - 1
+
+    @property
+    def commit(self) -> Commit:
+        return self.stored.commit
 
 
 class Store:
-    """The `Archive` of a replica. Without `writable`, it is a second reader, for another thread."""
+    """The `Archive` of a replica."""
 
-    def __init__(self, path: Path, *, writable: bool = True) -> None:
+    def __init__(
+        self,
+        path: Path,
+        *,
+        on_damage: Callable[[DamagedError], None] = lambda _: None,
+        interrupt: Callable[[], None] | None = None,
+    ) -> None:
+        """With `interrupt`, it only reads, and calls that often so that it can raise."""
         self.path = path
-        self.on_damage: Callable[[DamagedError], None] = lambda _: None
+        self._on_damage = on_damage
+        self._interrupt = interrupt
         self._connections: list[sqlite3.Connection] = []
+        self._reopening = threading.RLock()
         try:
-            if writable:
-                self._open_both()
-            else:
-                self._reader = self._connect()
+            if not path.exists():
+                path.touch(0o600)
+            self._writer, self._reader = (self._connect(),) * 2 if interrupt else self._connect_both()
             epochs = self._query("SELECT epoch FROM store")
             if not epochs:
                 raise DamagedError("it has no epoch")
@@ -85,22 +106,44 @@ class Store:
             raise
         self.epoch: str = epochs[0][0]
 
-    def _open_both(self) -> None:
-        os.close(os.open(self.path, os.O_CREAT | os.O_RDONLY, 0o600))
+    def _connect_both(self) -> tuple[sqlite3.Connection, sqlite3.Connection]:
         try:
-            self._writer = self._connect(f"PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = {_WAL_PAGES}")
-            self._reader = self._connect()
-            version = self._writer.execute("PRAGMA user_version").fetchone()[0]
+            writer = self._connect(f"PRAGMA journal_mode = WAL; PRAGMA wal_autocheckpoint = {_WAL_PAGES}")
+            reader = self._connect()
+            version = writer.execute("PRAGMA user_version").fetchone()[0]
         except sqlite3.OperationalError:
             # Two connections share an index file, and a full disk has no room for one.
             self.close()
-            self._writer = self._reader = self._connect("PRAGMA locking_mode = EXCLUSIVE")
-            version = self._writer.execute("PRAGMA user_version").fetchone()[0]
+            writer = reader = self._connect("PRAGMA locking_mode = EXCLUSIVE")
+            version = writer.execute("PRAGMA user_version").fetchone()[0]
         if version > FORMAT:
             raise HiveError(f"{self.path} was written by a newer hive", "upgrade hive")
         if version == 0:
             epoch = f"INSERT INTO store VALUES ('{secrets.token_hex(4)}');"
-            self._writer.executescript(f"BEGIN; {_SCHEMA} {epoch} PRAGMA user_version = {FORMAT}; COMMIT;")
+            writer.executescript(f"BEGIN; {_SCHEMA} {epoch} PRAGMA user_version = {FORMAT}; COMMIT;")
+        return writer, reader
+
+    @property
+    def lacks_room(self) -> bool:
+        """Whether it was opened on a full disk."""
+        return self._writer is self._reader
+
+    def reopen(self, *, check: bool) -> None:
+        """After a failed write. Raises OSError or sqlite3.Error while the disk still takes none.
+
+        After a failed fsync, nothing that the old connections cached can be believed, and the write may or may not
+        have landed. New ones read the journal again, and a checkpoint writes and syncs all that they find in it.
+        """
+        with tempfile.TemporaryFile(dir=self.path.parent, buffering=0) as probe:
+            while probe.tell() < _ROOM_BYTES:
+                probe.write(os.urandom(_ROOM_BYTES // 4))
+            os.fsync(probe.fileno())
+        with self._reopening:
+            self.close()
+            self._writer, self._reader = self._connect_both()
+            self._writer.execute("PRAGMA wal_checkpoint(FULL)")
+        if check and (found := self._writer.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
+            raise self._report(DamagedError(found))
 
     def _connect(self, first: str = "") -> sqlite3.Connection:
         connection = sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
@@ -189,7 +232,21 @@ class Store:
             yield position, self._query("SELECT notice FROM notices WHERE position = ?", position)[0][0]
 
     def check_file(self) -> list[str]:
-        return [line for (line,) in self._query("PRAGMA integrity_check(8)") if line != "ok"]
+        """One long statement, so SQLite itself has to ask whether to go on."""
+
+        def is_interrupted() -> bool:
+            try:
+                if self._interrupt:
+                    self._interrupt()
+            except BaseException:
+                return True
+            return False
+
+        self._reader.set_progress_handler(is_interrupted, 100_000)
+        try:
+            return [line for (line,) in self._query("PRAGMA integrity_check(8)") if line != "ok"]
+        finally:
+            self._reader.set_progress_handler(None, 0)
 
     def _row(self, columns: tuple[Any, ...]) -> CommitRow:
         position, lane, seq, depth, checksum, *parts = columns
@@ -203,9 +260,14 @@ class Store:
         return CommitRow(position, Stored(unpack_trusted(packed), place))
 
     def _query(self, sql: str, *parameters: object) -> list[Any]:
+        if self._interrupt:
+            self._interrupt()
         try:
-            return self._reader.execute(sql, parameters).fetchall()
+            with self._reopening:
+                return self._reader.execute(sql, parameters).fetchall()
         except sqlite3.DatabaseError as error:
+            if self._interrupt:
+                self._interrupt()
             self._name_damage(error)
             raise
 
@@ -214,12 +276,12 @@ class Store:
             raise self._report(DamagedError(error)) from error
 
     def _report(self, damage: DamagedError) -> DamagedError:
-        self.on_damage(damage)
+        self._on_damage(damage)
         return damage
 
 
 def _columns(row: CommitRow) -> tuple[object, ...]:
-    commit, place, packed = row.stored.commit, row.stored.place, row.stored.commit.packed
+    commit, place, packed = row.commit, row.stored.place, row.commit.packed
     checksum = _checksum(row.position, place, packed)
     where = (commit.header.class_.value, place.lane, place.seq, place.depth)
     return (row.position, commit.id, *where, checksum, packed.header, packed.signature, packed.body)
@@ -229,3 +291,13 @@ def _checksum(position: int, place: Place, packed: Packed) -> int:
     """SQLite notices a broken page, but not a flipped bit inside a value."""
     numbers = _NUMBERS.pack(position, place.lane, place.seq, place.depth)
     return zlib.crc32(packed.body or b"", zlib.crc32(numbers + packed.header + packed.signature))
+
+
+async def read_in_thread(path: Path, read: Callable[[Store], T]) -> T:
+    """Long work on a reader of its own, which stops at its next query when it is cancelled."""
+
+    def run() -> T:
+        with closing(Store(path, interrupt=trio.from_thread.check_cancelled)) as store:
+            return read(store)
+
+    return await trio.to_thread.run_sync(run)

@@ -2,12 +2,15 @@
 
 Commands queue up while a write is on its way to the disk, and then share the next commit and its
 fsync. Commits from peers take their turn in the same queue, so each step sees a settled replica.
+
+After a failed write the log is read-only, and the writer keeps trying to reopen it. Activity waits in memory.
 """
 
 import logging
 import sqlite3
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -18,15 +21,19 @@ from hive_protocol.draft import Draft
 from hive_protocol.errors import CommitFullError, InvalidEventError, MalformedError
 from hive_protocol.events import Event
 from hive_protocol.keys import Identity
-from hive_protocol.projections import trust
+from hive_protocol.projections import ACTIVITY, trust
 from hive_protocol.projections.catalog import in_session
 from hive_protocol.replica import Batch
 from hived.api.errors import HiveError
 from hived.core.device.device import Device
 from hived.core.log import snapshots
-from hived.core.log.log import Log, now_ms
+from hived.core.log.log import Log, Pending, now_ms
 from hived.core.log.notices import notices_for
 from hived.core.log.store import DamagedError
+from hived.core.log.topics import fired_by
+from hived.core.runtime.broadcast import Broadcast
+from hived.core.runtime.changes import Topic
+from hived.core.runtime.pacing import paced
 
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
@@ -34,14 +41,9 @@ logger = logging.getLogger(__name__)
 QUEUE_JOBS = 4096
 ACTIVITY_EVENTS = 4096
 ACTIVITY_DELAY_S = 1.0
+RETRY_S = 0.5
 SNAPSHOT_EVENTS = 20_000
 SNAPSHOT_COMMITS = 2_000
-SLICE_S = 0.001
-TURNS_A_PAUSE = 3
-"""A tool call passes through this many tasks on each of its ways, and should not wait a slice for each."""
-
-Listener = Callable[[Sequence[Commit], object], None]
-"""Told of new commits once they are durable, and of the source that they were accepted from."""
 
 
 @dataclass(slots=True)
@@ -56,6 +58,8 @@ class _Append(_Job):
     command: Callable[[Draft], Any]
     class_: Class
     signer: Identity
+    activity: Sequence[Event] = ()
+    """What `command` appends, if nobody waits for it."""
 
 
 @dataclass(slots=True)
@@ -68,11 +72,21 @@ class Writer:
     def __init__(self, log: Log, device: Device) -> None:
         self.log = log
         self.replica = log.replica
+        self._database = log.store
         self.key = device.identity.key
-        self.listeners: list[Listener] = []
-        self.failure: str | None = None
+        self.commits = Broadcast[[Sequence[Commit], object]]()
+        """Tells of new commits once they are durable, and of the source that they were accepted from."""
+        self.failure = "the disk is full" if log.store.lacks_room else None
+        """Why nothing can be stored for now."""
         self.widened: list[str] = []
-        self._device = device
+        self._identity = device.identity
+        self._settings = device.settings
+        self._changes = device.changes
+        self._failed: tuple[Pending, object] | None = None
+        """The batch whose write failed, with its source. It may be on the disk all the same."""
+        self._needs_check = False
+        self._is_stepping = False
+        self._has_ended = False
         self._jobs: deque[_Append | _Accept] = deque()
         self._activity: list[Event] = []
         self._work = trio.Event()
@@ -88,14 +102,14 @@ class Writer:
 
         The command may be run twice, so it must do nothing but read and append.
         """
-        result: T = await self._submit(_Append(command, class_, signer or self._device.identity))
+        result: T = await self._submit(_Append(command, class_, signer or self._identity))
         return result
 
     def rehearse(self, command: Callable[[Draft], T]) -> T:
         """Raise what `append` would, and append nothing: for a command with an outside effect to come."""
         if refusal := self.refusal():
             raise refusal
-        return self.replica.draft(self._device.identity.key).run(command)
+        return self.replica.draft(self.key).run(command)
 
     async def accept(self, commits: Sequence[Commit], source: object = None) -> int:
         """Store what can be stored of others' commits, and return how many that was."""
@@ -109,10 +123,17 @@ class Writer:
             self._noted.set()
 
     async def flush_activity(self) -> None:
-        """Return once the activity noted so far is durable."""
-        if self._activity:
+        """Return once the activity noted so far is durable, unless the log is read-only."""
+        if self._activity and not self.failure:
             self._queue_activity()
             await self.accept([])
+
+    def is_idle(self) -> bool:
+        return not self._jobs and not self._is_stepping
+
+    async def writable(self) -> None:
+        while self.failure:
+            await self._changed.wait()
 
     async def changed(self, since: int) -> None:
         """Wait until the log has grown past a position."""
@@ -125,7 +146,7 @@ class Writer:
             await self._changed.wait()
 
     def require_admin(self, doing: str, key: bytes | None = None) -> None:
-        key, membership = key or self._device.identity.key, self.replica.membership
+        key, membership = key or self.key, self.replica.membership
         if refusal := self.refusal(key):
             raise refusal
         if membership.role(key) != "admin":
@@ -134,12 +155,15 @@ class Writer:
 
     def refusal(self, key: bytes | None = None) -> HiveError | None:
         """Why a key, by default this device's, cannot append now."""
-        own = self._device.identity.key
+        own = self.key
         key, membership = key or own, self.replica.membership
-        member, dismissal = membership.members.get(key), self._device.settings.value.dismissal
+        member, dismissal = membership.members.get(key), self._settings.value.dismissal
         rejoin = "ask an admin for a new invite, and run `hive join TOKEN`"
         if self.failure:
-            return HiveError(self.failure, "free some disk space, then run `hive down` and try again")
+            return HiveError(
+                f"the log is read-only, because a write failed: {self.failure}",
+                "free some disk space, or check the disk, and hive resumes by itself",
+            )
         if member and member.removal:
             act = member.removal
             return HiveError(
@@ -159,6 +183,7 @@ class Writer:
         try:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._batch_activity)
+                nursery.start_soon(self._recover)
                 while True:
                     await self._work.wait()
                     self._work = trio.Event()
@@ -168,16 +193,31 @@ class Writer:
             with trio.CancelScope(shield=True):
                 await self._wind_up()
             raise
+        finally:
+            self._has_ended = True
+            self._refuse_queued()
 
     async def _wind_up(self) -> None:
-        self._jobs.clear()
+        self._refuse_queued()
         self._queue_activity()
         while self._jobs:
             await self._step()
         if self.log.position > self.log.snapshot_position:
             await self._snapshot()
 
+    def _refuse_queued(self) -> None:
+        while self._jobs:
+            self._fail(job := self._jobs.popleft(), HiveError("the daemon is stopping", "try again"))
+            job.done.set()
+
+    def _fail(self, job: _Job, error: Exception) -> None:
+        job.error = job.error or error
+        if isinstance(job, _Append) and job.activity and (self.failure or not self.refusal()):
+            self._activity += job.activity
+
     async def _submit(self, job: _Append | _Accept) -> Any:
+        if self._has_ended:
+            raise HiveError("the daemon is stopping", "try again")
         if len(self._jobs) >= QUEUE_JOBS:
             raise HiveError("too many writes are waiting", "try again in a moment")
         self._jobs.append(job)
@@ -193,22 +233,24 @@ class Writer:
             deadline = trio.current_time() + ACTIVITY_DELAY_S
             while trio.current_time() < deadline and len(self._activity) < ACTIVITY_EVENTS // 4:
                 await trio.sleep(ACTIVITY_DELAY_S / 20)
+            await self.writable()
             self._noted = trio.Event()
             self._queue_activity()
             self._work.set()
 
     def _queue_activity(self) -> None:
-        def appending(events: list[Event]) -> Callable[[Draft], object]:
-            return lambda draft: [draft.append(event) for event in events]
+        def appending(events: list[Event]) -> _Append:
+            return _Append(lambda draft: [draft.append(e) for e in events], Class.ACTIVITY, self._identity, events)
 
-        for start in range(0, len(self._activity), 256):
-            command = appending(self._activity[start : start + 256])
-            self._jobs.append(_Append(command, Class.ACTIVITY, self._device.identity))
+        self._jobs.extend(
+            appending(self._activity[start : start + 256]) for start in range(0, len(self._activity), 256)
+        )
         self._activity = []
 
     async def _step(self) -> None:
         first = self._jobs[0]
         jobs: list[_Job] = []
+        self._is_stepping = True
         # Once a batch is on the disk, the replica has to follow it, cancelled or not.
         with trio.CancelScope(shield=True):
             try:
@@ -222,11 +264,12 @@ class Writer:
                     if draft.events:
                         commit = self.replica.seal(draft, first.signer, now_ms())
                         await self._store(self.replica.stage([commit]), None)
-            except (HiveError, MalformedError) as error:
+            except (HiveError, MalformedError, sqlite3.Error) as error:
                 for job in jobs:
-                    job.error = job.error or error
+                    self._fail(job, error)
             for job in jobs:
                 job.done.set()
+        self._is_stepping = False
         due = self.log.position - self.log.snapshot_position >= SNAPSHOT_EVENTS
         if due or self.replica.graph.commits - self._snapshot_commits >= SNAPSHOT_COMMITS:
             await self._snapshot()
@@ -249,6 +292,8 @@ class Writer:
                 job.error = HiveError(str(error), "shorten it; docs/limits.md lists the limits")
             except Exception as error:  # it belongs to whoever submitted the command
                 job.error = error
+                if self.failure:
+                    self._activity += job.activity
             jobs.append(self._jobs.popleft())
             if job.class_ is Class.MEMBERSHIP:
                 break  # a draft does not show pending membership, so these go one by one
@@ -259,15 +304,19 @@ class Writer:
             return
         if self.failure and (refusal := self.refusal()):
             raise refusal
-        before = self.replica.state
-        notices = await paced(notices_for(self.replica, batch))
-        pending = self.log.number(batch, notices)
+        pending = self.log.number(batch, await paced(notices_for(self.replica, batch)))
         try:
-            await trio.to_thread.run_sync(self.log.store.append, pending.rows, pending.notices)
+            await trio.to_thread.run_sync(self._database.append, pending.rows, pending.notices)
         except (sqlite3.Error, DamagedError) as error:
-            self.failure = f"the log is read-only, because a write failed: {error}"
-            logger.error("%s", self.failure)
+            self.failure, self._failed = str(error), (pending, source)
+            self._needs_check = getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_FULL
+            logger.error("the log is read-only, because a write failed: %s", error)
+            self._changes.fire(Topic.WARNINGS)
             raise self.refusal() or error from error
+        await self._reveal(pending, source)
+
+    async def _reveal(self, pending: Pending, source: object) -> None:
+        before = self.replica.state
         self._revealing = True
         await paced(self.log.reveal(pending))
         self._revealing = False
@@ -276,11 +325,40 @@ class Writer:
                 f"a change of membership widened trust in {server} {tool}{in_session(session)}"
                 for server, tool, session in trust.widened(before, self.replica.state)
             ]
+        self._wake()
+        commits = [stored.commit for stored in pending.batch.stored]
+        for topic, subject in fired_by(commits):
+            self._changes.fire(topic, subject)
+        self.commits.send(commits, source)
+
+    def _wake(self) -> None:
         self._changed.set()
         self._changed = trio.Event()
-        commits = [stored.commit for stored in batch.stored]
-        for listener in self.listeners:
-            listener(commits, source)
+
+    async def _recover(self) -> None:
+        """No step stores anything while `failure` is set, so this has the database to itself."""
+        while True:
+            while not self.failure:
+                await self._changes.after(self._changes.version([Topic.WARNINGS]), [Topic.WARNINGS])
+            await trio.sleep(RETRY_S)
+            try:
+                await trio.to_thread.run_sync(lambda: self._database.reopen(check=self._needs_check))
+            except (OSError, sqlite3.Error):
+                continue
+            with trio.CancelScope(shield=True):
+                failed, self._failed = self._failed, None
+                if failed and self._database.last_position() == failed[0].end:
+                    for event in _activity_in(failed[0].batch, self.key):
+                        with suppress(ValueError):
+                            self._activity.remove(event)
+                    await self._reveal(*failed)
+            if self._database.last_position() != self.log.position:
+                raise DamagedError("it has lost commits that were stored")
+            logger.info("the log takes writes again")
+            self.failure = None
+            self._changes.fire(Topic.WARNINGS)
+            self._noted.set()
+            self._wake()
 
     async def _snapshot(self) -> None:
         self.log.snapshot_position = self.log.position
@@ -292,14 +370,7 @@ class Writer:
                 logger.warning("could not save a snapshot: %s", error)
 
 
-async def paced(steps: Iterable[T | None]) -> list[T]:
-    """Run long work in slices, so that other tasks keep their latency. Returns all that is not None."""
-    results, deadline = [], trio.current_time() + SLICE_S
-    for step in steps:
-        if step is not None:
-            results.append(step)
-        if trio.current_time() > deadline:
-            for _ in range(TURNS_A_PAUSE):
-                await trio.lowlevel.checkpoint()
-            deadline = trio.current_time() + SLICE_S
-    return results
+def _activity_in(batch: Batch, author: bytes) -> Iterator[Event]:
+    for stored in batch.stored:
+        if (header := stored.commit.header).class_ is Class.ACTIVITY and header.author == author:
+            yield from ACTIVITY.read(stored.commit.records)

@@ -1,56 +1,54 @@
-"""Whom this device talks to, and where they are: the log's word, or failing that, memory's."""
-
-import logging
+"""The peers and their addresses: from the log, or from this device's settings while it has no log."""
 
 import trio
 
 from hive_protocol.commit import Class, unpack
 from hive_protocol.errors import MalformedError
 from hive_protocol.graph import Span
-from hive_protocol.membership import MEMBERSHIP, MemberRemoved
+from hive_protocol.membership import MEMBERSHIP, Member, MemberRemoved
 from hive_protocol.messages import Bye
 from hive_protocol.projections.addresses import addresses_of
 from hive_protocol.replica import Replica
 from hived.core.device.device import Device
 from hived.core.device.settings import Dismissal
-
-logger = logging.getLogger(__name__)
+from hived.core.runtime.tasks import Tasks
 
 BAN_S = 30.0
 
 
 class PeerDirectory:
-    def __init__(self, replica: Replica, device: Device) -> None:
+    def __init__(self, replica: Replica, device: Device, tasks: Tasks) -> None:
         self._replica = replica
-        self._device = device
+        self._identity = device.identity
+        self._settings = device.settings
+        self._tasks = tasks
         self._banned_until: dict[bytes, float] = {}
 
     def is_peer(self, transport: bytes) -> bool:
         membership = self._replica.membership
         if member := membership.by_transport.get(transport):
             return not member.removal
-        return transport not in membership.named_transports and transport in self._device.settings.value.contacts
+        return transport not in membership.named_transports and transport in self._settings.value.contacts
+
+    def member_at(self, transport: bytes) -> Member | None:
+        membership = self._replica.membership
+        return membership.by_transport.get(transport)
 
     def peers(self) -> list[bytes]:
-        known = {**self._replica.membership.by_transport, **self._device.settings.value.contacts}
-        return [key for key in known if key != self._device.identity.transport and self.is_peer(key)]
+        known = {**self._replica.membership.by_transport, **self._settings.value.contacts}
+        return [key for key in known if key != self._identity.transport and self.is_peer(key)]
 
     def addresses(self, transport: bytes) -> list[str]:
-        member = self._replica.membership.by_transport.get(transport)
+        member, settings = self.member_at(transport), self._settings.value
         announced = addresses_of(self._replica.state, member.key) if member else None
-        remembered = self._device.settings.value.contacts.get(transport, [])
+        remembered = settings.contacts.get(transport, [])
         return list(remembered if announced is None else announced)
 
-    def remember(self) -> None:
+    async def remember(self) -> None:
         """Copy the peers out of the log, for the day that it is lost."""
-        contacts = {transport: self.addresses(transport) for transport in self.peers()}
-        settings, name = self._device.settings, self._replica.membership.name
-        if contacts != settings.value.contacts or (name and name != settings.value.name):
-            try:
-                with settings.edit() as edited:
-                    edited.contacts, edited.name = contacts, name or edited.name
-            except OSError as error:
-                logger.warning("could not save the list of peers: %s", error)
+        async with self._settings.edit() as settings:
+            settings.contacts = {transport: self.addresses(transport) for transport in self.peers()}
+            settings.name = self._replica.membership.name or settings.name
 
     def ban(self, transport: bytes) -> None:
         self._banned_until[transport] = trio.current_time() + BAN_S
@@ -77,7 +75,7 @@ class PeerDirectory:
             return
         if not commit or commit.header.class_ is not Class.MEMBERSHIP:
             return
-        membership, own, remover = self._replica.membership, self._device.identity.key, commit.header.author
+        membership, own, remover = self._replica.membership, self._identity.key, commit.header.author
         if commit.header.workspace != self._replica.workspace or membership.rank(remover) >= membership.rank(own):
             return
         for event in MEMBERSHIP.read(commit.records):
@@ -85,13 +83,13 @@ class PeerDirectory:
                 self._set_dismissal(Dismissal(transport, f"{membership.name_of(remover)} {event.describe()}"))
 
     def hear_welcome(self, transport: bytes) -> None:
-        dismissal = self._device.settings.value.dismissal
+        dismissal = self._settings.value.dismissal
         if dismissal and dismissal.told_by == transport:
             self._set_dismissal(None)
 
     def _set_dismissal(self, dismissal: Dismissal | None) -> None:
-        try:
-            with self._device.settings.edit() as settings:
+        async def save() -> None:
+            async with self._settings.edit() as settings:
                 settings.dismissal = dismissal
-        except OSError as error:
-            logger.warning("could not save this device's standing: %s", error)
+
+        self._tasks.start_job("save this device's standing", save)

@@ -12,8 +12,9 @@ from hive_protocol.commit import Commit, Packed, unpack
 from hive_protocol.errors import MalformedError
 from hive_protocol.messages import Bye, Join, Message, Page, Push, Tips, Verdict, Want
 from hived.api.errors import HiveError
-from hived.core.log.writer import Writer, paced
+from hived.core.log.writer import Writer
 from hived.core.net.turns import PullTurns
+from hived.core.runtime.pacing import paced
 
 HEARTBEAT_S = 5.0
 SILENCE_S = 20.0
@@ -47,6 +48,8 @@ class PeerLink:
         self.reason = "the connection closed"
         self.faulty = False
         self._host = host
+        self._writer = host.writer
+        self._replica = host.writer.replica
         self._send = send
         self._scope = trio.CancelScope()
         self._inbox: deque[tuple[Message, int]] = deque()
@@ -173,9 +176,9 @@ class PeerLink:
                     self._echoed.set()
                     self._echoed = trio.Event()
             case Want():
-                self.send(sync.answer(self._host.writer.replica, message))
-            case Page() | Push() if self._host.writer.failure:
-                pass  # the disk is full, and the peer can still read from us
+                self.send(sync.answer(self._replica, message))
+            case Page() | Push() if self._writer.failure:
+                self._behind.set()  # the peer can still read from us, and we ask again once we can store
             case Page():
                 self._page_arrived.set()
                 self.exchange.after_page(message, await self._accept(message.commits))
@@ -190,15 +193,18 @@ class PeerLink:
     async def _accept(self, packed: list[Packed]) -> list[Commit]:
         commits = await paced(map(unpack, packed))
         if commits:
-            await self._host.writer.accept(commits, self)
+            await self._writer.accept(commits, self)
         return commits
 
     async def _pull(self) -> None:
         while True:
             await self._behind.wait()
+            if self._writer.failure:
+                await self._writer.writable()
+                await self.compare()
             self._behind = trio.Event()
             async with self._host.pulls.turn:
-                if self._host.writer.failure or not self.exchange.is_behind():
+                if self._writer.failure or not self.exchange.is_behind():
                     continue
                 self._page_arrived, self._paged = trio.Event(), trio.Event()
                 self.send(self.exchange.want())

@@ -1,5 +1,6 @@
 """All of this device's links: it answers those who dial, and dials whoever has an address."""
 
+import functools
 import logging
 import random
 from collections.abc import Awaitable, Callable, Sequence
@@ -7,19 +8,20 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 import trio
+import zmq
 
 from hive_protocol import messages, sync
-from hive_protocol.commit import Class, Commit
+from hive_protocol.commit import Commit
 from hive_protocol.messages import LINKED_PREFIX_BYTES, Bye, Join, Push, Tips, Verdict
-from hived.core.device.device import Device
-from hived.core.log.writer import Writer
+from hived.core.core import Core
 from hived.core.net.dial import PeerConnection, UnreachableError, dial
 from hived.core.net.directory import PeerDirectory
 from hived.core.net.join_relay import Issuer, JoinRelay
 from hived.core.net.link import PeerLink
 from hived.core.net.listener import PeerListener, Reply
-from hived.core.net.sockets import Context
 from hived.core.net.turns import PullTurns
+from hived.core.runtime.changes import Topic
+from hived.core.runtime.tasks import Service
 
 logger = logging.getLogger(__name__)
 
@@ -36,52 +38,53 @@ class _Dialler:
 
 
 class Network:
-    def __init__(self, context: Context, writer: Writer, device: Device, issuer: Issuer) -> None:
-        self.writer = writer
-        self.own_key = device.identity.key
+    def __init__(self, core: Core, issuer: Issuer) -> None:
+        self.writer = core.writer
+        self.own_key = core.writer.key
         self.pulls = PullTurns()
-        self.directory = PeerDirectory(writer.replica, device)
+        self.directory = PeerDirectory(core.writer.replica, core.device, core.tasks)
         self.links: list[PeerLink] = []
         self.reasons: dict[bytes, str] = {}
         """Why each peer's link is down."""
-        self.listener = PeerListener(context, device.identity, self)
-        self._context = context
-        self._device = device
+        self.listener = PeerListener(core.sockets, core.device.identity, self)
+        self._context = core.sockets
+        self._replica = core.writer.replica
+        self._identity = core.device.identity
+        self._settings = core.device.settings
+        self._changes = core.changes
+        self._tasks = core.tasks
+        self._issuer = issuer
         self._joins = JoinRelay(issuer, self.links)
         self._inbound: dict[bytes, PeerLink] = {}
         self._diallers: dict[bytes, _Dialler] = {}
-        self._reviewed: object = None
+        self._reviewed = -1
         self._reach: object = None
-        writer.listeners.append(self._on_commits)
+        core.cleanup.callback(self.listener.close)
 
-    async def run(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
-        try:
-            async with trio.open_nursery() as self._nursery:
-                self._nursery.start_soon(self.listener.run)
-                self._nursery.start_soon(self._joins.run)
-                self.review()
-                task_status.started()
-                await trio.sleep_forever()
-        finally:
-            self.listener.close()
+    async def run(self) -> None:
+        with self.writer.commits.listening(self._on_commits):
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(self.listener.run)
+                nursery.start_soon(self._joins.run)
 
     def link_to(self, transport: bytes) -> PeerLink | None:
         return next((link for link in self.links if link.transport == transport and link.is_up), None)
 
     def addresses(self, transport: bytes) -> list[str]:
         """Where to dial. An address from `hive peers add` may be anyone's, so each is tried there."""
-        return list(dict.fromkeys([*self.directory.addresses(transport), *self._device.settings.value.dial]))
+        return list(dict.fromkeys([*self.directory.addresses(transport), *self._settings.value.dial]))
 
     def review(self) -> None:
         """Bring links and diallers in line with the directory of peers."""
         for link in self.links:
             if not self.directory.is_peer(link.transport):
                 link.close("it was removed", self.directory.bye_for(link.transport))
-        self.directory.remember()
         for transport in self.directory.peers():
             if transport not in self._diallers:
                 self._diallers[transport] = _Dialler()
-                self._nursery.start_soon(self._keep_dialling, transport)
+                self._tasks.start_service(
+                    Service(f"dial {transport.hex()[:12]}", functools.partial(self._keep_dialling, transport))
+                )
             elif self._diallers[transport].addresses != self.addresses(transport):
                 self._diallers[transport].wake.set()
 
@@ -96,10 +99,10 @@ class Network:
                 await dialler.settled.wait()
 
     def tips(self) -> Tips:
-        members = self.writer.replica.membership.by_transport
+        members = self._replica.membership.by_transport
         linked = {members[link.transport].key for link in self.links if link.is_up and link.transport in members}
         prefixes = tuple(key[:LINKED_PREFIX_BYTES] for key in linked)
-        return Tips(sync.tips_of(self.writer.replica), linked=prefixes, tickets=self._joins.issuer.tickets())
+        return Tips(sync.tips_of(self._replica), linked=prefixes, tickets=self._issuer.tickets())
 
     def on_tips(self, link: PeerLink) -> None:
         self.directory.hear_welcome(link.transport)
@@ -109,7 +112,7 @@ class Network:
             dialler.settled.set()
         # When two peers have dialled each other, the one with the higher key hangs up.
         both = [other for other in self.links if other.transport == link.transport and other.is_up]
-        if self._device.identity.transport > link.transport and not all(other.dialled for other in both):
+        if self._identity.transport > link.transport and not all(other.dialled for other in both):
             for other in both:
                 if other.dialled:
                     other.close("it dialled this device too")
@@ -123,7 +126,7 @@ class Network:
     def may_enter(self, transport: bytes) -> bool:
         if self.directory.is_banned(transport):
             return False
-        named = transport in self.writer.replica.membership.named_transports
+        named = transport in self._replica.membership.named_transports
         return named or self.directory.is_peer(transport) or self._joins.knows(transport)
 
     def on_inbound(self, route: bytes, transport: bytes, frames: list[bytes], reply: Reply) -> None:
@@ -142,7 +145,7 @@ class Network:
             for old in [old for old in self._inbound.values() if old.transport == transport][:-LINKS_A_PEER]:
                 old.close("it opened too many connections")
             link = self._inbound[route] = PeerLink(self, transport, reply, dialled=False)
-            self._nursery.start_soon(self._answer, route, link)
+            self._tasks.start_job("answer a peer", functools.partial(self._answer, route, link))
         link.deliver(frames)
         if link.faulty:
             self.directory.ban(transport)
@@ -155,15 +158,13 @@ class Network:
         reach = {(link.transport, link.exchange.linked) for link in self.links if link.is_up}
         if reach != self._reach:
             self._reach = reach
-            self._device.pulse.fire()
+            self._changes.fire(Topic.LINKS)
 
     def _on_commits(self, commits: Sequence[Commit], source: object) -> None:
-        replica = self.writer.replica
-        if any(commit.header.class_ is not Class.ACTIVITY for commit in commits):
-            whereabouts = (replica.membership, [tuple(r.live) for r in replica.state.tables["addresses"].values()])
-            if whereabouts != self._reviewed:
-                self._reviewed = whereabouts
-                self.review()
+        # At once, and not in a reactor: a peer that these commits remove must not be offered them.
+        if self._reviewed != (version := self._changes.version((Topic.MEMBERS, Topic.ADDRESSES))):
+            self._reviewed = version
+            self.review()
         for link in self.links:
             if link is not source:
                 link.offer(commits)
@@ -185,7 +186,7 @@ class Network:
         finally:
             link.close("this daemon is stopping", Bye("its daemon stopped"))
             self.links.remove(link)
-        member = self.writer.replica.membership.by_transport.get(link.transport)
+        member = self.directory.member_at(link.transport)
         logger.info("the link to %r is down: %r", member.name if member else link.transport.hex(), link.reason)
         self.reasons[link.transport] = link.reason
         self._note_reach()
@@ -198,7 +199,7 @@ class Network:
                 other.announce()  # what this peer pushed to us must now be relayed
 
     async def _keep_dialling(self, transport: bytes) -> None:
-        dialler, identity = self._diallers[transport], self._device.identity
+        dialler, identity = self._diallers[transport], self._identity
         delay_s = BACKOFF_S[0]
         while self.directory.is_peer(transport):
             dialler.wake, dialler.addresses = trio.Event(), self.addresses(transport)
@@ -210,7 +211,7 @@ class Network:
                         self._context, endpoints, (identity.transport, identity.transport_secret)
                     ) as opened:
                         await self._hold_dialled(opened)
-                except UnreachableError as error:
+                except (UnreachableError, zmq.ZMQError) as error:
                     self.reasons[transport] = str(error)
                 else:
                     if trio.current_time() - started > 1:

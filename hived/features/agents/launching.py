@@ -2,9 +2,11 @@
 
 import os
 import shlex
-from collections.abc import Collection
 from pathlib import Path
 
+import trio
+
+from hived.api.command import DECLARED
 from hived.api.errors import HiveError
 from hived.core.device.device import Device
 from hived.core.device.paths import hive_words
@@ -24,16 +26,19 @@ def require_short(text: str) -> None:
 
 
 class Launcher:
-    def __init__(self, device: Device, agent_store: AgentStore, own_tools: Collection[str]) -> None:
-        self._folder = device.folder
+    def __init__(self, device: Device, agent_store: AgentStore) -> None:
+        self._home, self._workspace = device.folder.home.path, device.folder.workspace
         self._agent_store = agent_store
-        self._own_tools = own_tools
 
-    def invocation(self, record: LocalAgent, prompt: str = "") -> Invocation:
+    async def invocation(self, record: LocalAgent, prompt: str = "") -> Invocation:
+        return await trio.to_thread.run_sync(self._prepare, record, prompt)
+
+    def _prepare(self, record: LocalAgent, prompt: str) -> Invocation:
         folder, shared = self._agent_store.folder(record), record.shared
+        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         identity = {
-            "HIVE_HOME": str(self._folder.home.path),
-            "HIVE_WORKSPACE": self._folder.workspace,
+            "HIVE_HOME": str(self._home),
+            "HIVE_WORKSPACE": self._workspace,
             "HIVE_AGENT": record.credential,
         }
         env = record.env | identity | {"PATH": os.environ["PATH"]}
@@ -48,7 +53,7 @@ class Launcher:
             folder=folder,
             cwd=Path(record.cwd),
             gateway={"command": program, "args": [*words, "mcp", "serve"], "env": identity},
-            own_tools=list(self._own_tools),
+            own_tools=[command.TOOL for command in DECLARED.values() if command.TOOL],
             hook=shlex.join([program, *words, "agent", "hook"]),
             brief=record.brief,
             is_worker=shared.role in ("worker", "conversation"),
@@ -60,9 +65,9 @@ class Launcher:
         invocation = HARNESSES[record.program.harness].invocation(setup)
         return Invocation(invocation.words, env | invocation.env)
 
-    def in_pane(self, record: LocalAgent, prompt: str = "") -> PaneCommand:
+    async def in_pane(self, record: LocalAgent, prompt: str = "") -> PaneCommand:
         """By way of a script: tmux takes only short commands, and `ps` would show the credential."""
-        words, env = self.invocation(record, as_message(prompt) if prompt else "")
+        words, env = await self.invocation(record, as_message(prompt) if prompt else "")
         script = self._agent_store.folder(record) / "launch.sh"
         exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in env.items())
         script.write_text(f"{exports}exec {shlex.join(words)}\n", "utf-8")

@@ -1,25 +1,23 @@
 """What each agent here is doing. Hooks are quick but miss things, so the screen and the process have the last word."""
 
-import logging
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated
 
 import trio
-from msgspec import Meta
-from msgspec.structs import replace
 
 from hive_protocol.projections.agents import AgentChanged, AgentState
+from hived.api.agents import ReportHook
+from hived.api.caller import Caller
 from hived.api.errors import HiveError
-from hived.commands import Caller, Who, command
-from hived.core.device.pulse import Pulse
 from hived.core.log.writer import Writer
+from hived.core.runtime.changes import Changes, Topic
 from hived.core.tmux import Pane, Tmux
-from hived.features.agents.harnesses import screens
+from hived.features.agents import screens
+from hived.features.agents.harnesses.harness import HookReport
+from hived.features.agents.harnesses.known import HARNESSES
 from hived.features.agents.store import AgentStore, LocalAgent
-
-logger = logging.getLogger(__name__)
 
 LOOK_S = 1.0
 GLANCE_S = 0.1
@@ -27,13 +25,6 @@ QUIET_S = 2.0
 """A working agent redraws its screen more often than this."""
 STEADY_S = 0.9
 """How long a state must last to be logged."""
-
-_HOOKED: dict[str, AgentState] = {
-    "UserPromptSubmit": "working",
-    "PostToolUse": "working",
-    "PermissionRequest": "needs-approval",
-    "Stop": "ready",
-}
 
 
 @dataclass
@@ -52,26 +43,14 @@ class Observation:
 
 
 class AgentMonitor:
-    def __init__(self, writer: Writer, agent_store: AgentStore, tmux: Tmux, pulse: Pulse) -> None:
+    def __init__(self, writer: Writer, agent_store: AgentStore, tmux: Tmux, changes: Changes) -> None:
         self.panes: list[Pane] = []
         self._writer = writer
         self._agent_store = agent_store
         self._tmux = tmux
-        self._pulse = pulse
+        self._changes = changes
         self._seen: dict[str, Observation] = {}
         self._looking = trio.Lock()
-
-    async def run(self) -> None:
-        while True:
-            version = self._pulse.version
-            if not any(record.has_pane for record in self._agent_store.all()):
-                await self._pulse.after(version)
-                continue
-            try:
-                await self.look()
-            except HiveError as error:  # that tmux cannot be asked does not mean that its panes are gone
-                logger.debug("could not look at the agents: %s", error)
-            await trio.sleep(LOOK_S)
 
     def of(self, record: LocalAgent) -> Observation:
         if record.id not in self._seen:
@@ -94,7 +73,7 @@ class AgentMonitor:
         seen, now = self.of(record), time.time()
         if state != seen.state:
             seen.state, seen.since_s = state, now
-            self._pulse.fire()
+            self._changes.fire(Topic.AGENT_STATES)
         if state not in (seen.logged, "starting") and now - seen.since_s >= steady_s:
             seen.logged = state
             self._writer.note(AgentChanged(record.id, record.name, state))
@@ -110,11 +89,11 @@ class AgentMonitor:
                 seen = self.of(record)
                 seen.pane = pane = panes.get(record.id)
                 if pane and (record.id in asked or pane.active_at_s + 1 >= seen.captured_s):
-                    await self._capture(seen, pane)
+                    await self._capture(record, seen, pane)
                 if pane or seen.state != "starting" or started_s - seen.since_s > QUIET_S:
                     self.become(record, _judge(record, seen), steady_s=STEADY_S)
 
-    async def _capture(self, seen: Observation, pane: Pane) -> None:
+    async def _capture(self, record: LocalAgent, seen: Observation, pane: Pane) -> None:
         now = time.time()
         try:
             screen = await self._tmux.screen(pane.id)
@@ -123,21 +102,29 @@ class AgentMonitor:
             return
         if seen.screen not in (None, screen):
             seen.moved_s = now
-        seen.screen, seen.screen_state, seen.captured_s = screen, screens.read(screen), now
+        harness = HARNESSES.get(record.program.harness or "")
+        seen.screen, seen.captured_s = screen, now
+        seen.screen_state = harness.read_screen(screen) if harness else "unknown"
 
-    @command("agent.hook", Who.ANYONE)
-    async def hook(
-        self, caller: Caller, *, event: str, thread: Annotated[str, Meta(pattern=r"^\w[\w-]{0,63}\Z")] | None = None
-    ) -> None:
+    @ReportHook.handler
+    async def hook(self, caller: Caller, request: ReportHook) -> None:
         if not caller.agent or not (record := self._agent_store.get(caller.agent.id)) or not record.has_pane:
             return
-        seen = self.of(record)
-        if event in _HOOKED:
-            self.hear(record, _HOOKED[event])
-            seen.prompts += event == "UserPromptSubmit"
-        # A conversation can be resumed once it has had a prompt. `/clear` gives it another id.
-        if event == "UserPromptSubmit" and thread and thread != record.thread:
-            self._agent_store.put(replace(record, thread=thread))
+        harness = HARNESSES.get(record.program.harness or "")
+        report = harness.read_hook(request.event) if harness else HookReport()
+        if report.state:
+            self.hear(record, report.state)
+        if report.is_prompt:
+            self.of(record).prompts += 1
+            if request.thread:  # `/clear` gives a conversation another id
+                await self._agent_store.set_thread(record, request.thread)
+
+    async def keep_looking(self) -> float | None:
+        if not any(record.has_pane for record in self._agent_store.all()):
+            return None
+        with suppress(HiveError):  # that tmux cannot be asked does not mean that its panes are gone
+            await self.look()
+        return LOOK_S
 
 
 def _judge(record: LocalAgent, seen: Observation) -> AgentState:

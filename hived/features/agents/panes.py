@@ -8,6 +8,7 @@ import trio
 from hived.api.errors import HiveError
 from hived.core.device.processes import end_sessions
 from hived.core.tmux import Pane, PaneCommand, Tmux, literal
+from hived.features.agents.store import LocalAgent
 
 _SIZE = ("-x", "200", "-y", "50")
 
@@ -61,3 +62,7 @@ class Panes:
                 await self.tmux.run(["kill-pane", "-t", pane.id])
         if leaders := {pane.pid for pane in panes if not pane.is_dead}:
             await trio.to_thread.run_sync(end_sessions, leaders)
+
+    async def end_agents(self, records: Sequence[LocalAgent]) -> None:
+        if ids := {record.id for record in records if record.has_pane}:
+            await self.end([pane for pane in await self.tmux.panes() if pane.agent in ids])

@@ -8,6 +8,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from hived.api.errors import HiveError
+from hived.api.status import FindingReport, flagged, passed
 from hived.core.config.schema import Agents, Profile
 from hived.features.agents.harnesses.known import HARNESSES, harness_of, mentioned
 
@@ -43,7 +44,9 @@ def resolve(agents: Agents, profile: Profile, name: str | None, cwd: Path) -> Pr
         hint = f"use {' or '.join(HARNESSES)}, or give a command"
         raise RefusedError("unknown harness", f"{profile.harness} is not a harness that hive knows", hint)
     default = named(agents, agents.default)
-    command = profile.command or (profile.harness or "").lower() or default.command or default.harness or "claude"
+    command = (
+        profile.command or (profile.harness or "").lower() or default.command or default.harness or Agents().default
+    )
     program, *arguments = [*_split(command), *profile.extra_args]
     program = str(cwd / Path(program).expanduser()) if "/" in program else program
     if profile.model and profile.model.startswith("-"):
@@ -65,6 +68,14 @@ def require_installed(program: Program) -> None:
             f"the agent program {program.words[0]} was not found",
             "install it and run `hive up` in a terminal that finds it, or name another in .hive/config.toml",
         )
+
+
+def examine(agents: Agents, name: str, project: Path) -> FindingReport:
+    try:
+        require_installed(program := resolve(agents, named(agents, name), name, project))
+    except HiveError as error:
+        return flagged("agents", f"{name}: {error.message}", error.hint)
+    return passed("agents", f"{name} is {shutil.which(program.words[0])}")
 
 
 def require_allowed(agents: Agents, program: Program) -> None:
@@ -97,5 +108,5 @@ def _require_confinable(command: str, program: str, arguments: Sequence[str]) ->
         raise RefusedError(
             "not confinable",
             "a read-only agent takes no arguments but its effort",
-            "use `--effort LEVEL` for claude, or `-c model_reasoning_effort=LEVEL` for codex",
+            f"use `{HARNESSES[program].effort_example}`",
         )

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from hive_protocol.commit import Class
 from hive_protocol.projections import ACTIVITY, agents
 from hive_protocol.projections.agents import Agent, AgentChanged
-from hived import reports
+from hived.api.agents import AgentReport
 from hived.core.log.writer import Writer
+from hived.core.runtime.changes import Changes, Topic
 from hived.features.agents.monitor import AgentMonitor
 from hived.features.agents.store import AgentStore, LocalAgent
 
@@ -17,18 +18,25 @@ RECALLED_COMMITS = 2000
 
 class AgentReports:
     def __init__(
-        self, writer: Writer, agent_store: AgentStore, monitor: AgentMonitor, is_reachable: Callable[[bytes], bool]
+        self,
+        writer: Writer,
+        agent_store: AgentStore,
+        monitor: AgentMonitor,
+        changes: Changes,
+        is_reachable: Callable[[bytes], bool],
     ) -> None:
         self.is_reachable = is_reachable
         self._writer = writer
+        self._replica = writer.replica
         self._agent_store = agent_store
         self._monitor = monitor
         self._states: dict[tuple[bytes, str], str] = {}
         self._read_to = 0
+        self._open = changes.cached([Topic.AGENTS], lambda: agents.open_agents(writer.replica.state))
 
-    def everyones(self) -> list[reports.AgentReport]:
+    def everyones(self) -> list[AgentReport]:
         own = self._writer.key
-        others = [write for write in agents.open_agents(self._writer.replica.state) if write.author != own]
+        others = [write for write in self._open() if write.author != own]
         if others:
             self._catch_up()
         return [self.own(record) for record in self._agent_store.all() if not record.is_closed] + [
@@ -36,16 +44,16 @@ class AgentReports:
             for w in sorted(others, key=lambda write: (write.depth, write.id))
         ]
 
-    def own(self, record: LocalAgent) -> reports.AgentReport:
+    def own(self, record: LocalAgent) -> AgentReport:
         seen, folder = self._monitor.of(record), self._agent_store.folder(record)
         report = self._report(record.shared, self._writer.key, "closed" if record.is_closed else seen.state)
         report["tmux_target"] = seen.pane.id if seen.pane and record.has_pane else None
         report["brief_path"] = str(folder / "brief.md") if record.brief else None
         return report
 
-    def _report(self, agent: Agent, device: bytes, state: str) -> reports.AgentReport:
-        membership = self._writer.replica.membership
-        return reports.AgentReport(
+    def _report(self, agent: Agent, device: bytes, state: str) -> AgentReport:
+        membership = self._replica.membership
+        return AgentReport(
             name=agent.name,
             agent_id=agent.id,
             actor_id=f"{agent.id}@{device.hex()[:12]}",
@@ -68,7 +76,7 @@ class AgentReports:
         log = self._writer.log
         rows = log.store.rows(log.position, classes=[Class.ACTIVITY], descending=True)
         fresh = itertools.islice(itertools.takewhile(lambda row: row.end > self._read_to, rows), RECALLED_COMMITS)
-        commits = [row.stored.commit for row in fresh if b"agent.changed" in (row.stored.commit.packed.body or b"")]
+        commits = [row.commit for row in fresh if b"agent.changed" in (row.commit.packed.body or b"")]
         for commit in reversed(commits):
             for event in ACTIVITY.read(commit.records):
                 if isinstance(event, AgentChanged):

@@ -5,16 +5,19 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+import trio
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from hive_protocol.draft import Draft
 from hive_protocol.projections import agents
 from hive_protocol.projections.agents import Agent, AgentClosed, AgentResumed, AgentSpawned
-from hived import commands
+from hive_protocol.registers import View
+from hived.api.caller import Caller, CallingAgent
 from hived.api.errors import HiveError
 from hived.core.device.device import Device
 from hived.core.log.writer import Writer
+from hived.core.runtime.changes import Topic
 from hived.features.agents.programs import Program
 
 CLOSED_KEPT = 200
@@ -45,30 +48,28 @@ class LocalAgent(Struct, frozen=True, omit_defaults=True):
     def has_pane(self) -> bool:
         return not self.is_closed and self.shared.role != "conversation"
 
-    def caller(self) -> commands.Caller:
+    def caller(self) -> Caller:
         shared, program = self.shared, self.program
         is_locked = shared.role in ("worker", "conversation")
-        agent = commands.CallingAgent(
+        agent = CallingAgent(
             shared.id, shared.name, shared.depth, shared.read_only, program.profile, program.harness, is_locked
         )
-        return commands.Caller(Path(self.project), shared.session, Path(self.cwd), agent)
-
-
-class _Stored(Struct):
-    by_id: dict[str, LocalAgent] = {}
+        return Caller(Path(self.project), shared.session, Path(self.cwd), agent)
 
 
 class AgentStore:
     def __init__(self, writer: Writer, device: Device) -> None:
         self._writer = writer
-        self._device = device
-        self._stored = device.document("agents", _Stored)
+        self._replica = writer.replica
+        self._private = device.private
+        self._folders = device.folder.path / "agents"
+        self._by_id = device.private.table("agents", LocalAgent, Topic.AGENTS)
 
     def all(self) -> list[LocalAgent]:
-        return list(self._stored.value.by_id.values())
+        return list(self._by_id.values())
 
     def get(self, id: str | None) -> LocalAgent | None:
-        return self._stored.value.by_id.get(id or "")
+        return self._by_id.get(id or "")
 
     def holder(self, credential: str) -> LocalAgent:
         for record in self.all():
@@ -77,19 +78,18 @@ class AgentStore:
         raise HiveError("this agent has been closed, or is not this workspace's", "a person can unset HIVE_AGENT")
 
     def folder(self, record: LocalAgent) -> Path:
-        folder = self._device.folder.path / "agents" / record.id
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        return folder
+        return self._folders / record.id
 
-    def put(self, *records: LocalAgent) -> None:
-        with self._stored.edit() as stored:
-            stored.by_id |= {record.id: record for record in records}
+    async def put(self, *records: LocalAgent) -> None:
+        await self._by_id.put({record.id: record for record in records})
 
-    def forget(self, *records: LocalAgent) -> None:
-        with self._stored.edit() as stored:
-            for record in records:
-                stored.by_id.pop(record.id, None)
-                shutil.rmtree(self.folder(record))
+    async def set_thread(self, record: LocalAgent, thread: str) -> None:
+        await self._by_id.update(record.id, lambda stored: replace(stored, thread=thread))
+
+    async def forget(self, *records: LocalAgent) -> None:
+        await self._by_id.put(dict.fromkeys(record.id for record in records))
+        for record in records:
+            await trio.to_thread.run_sync(shutil.rmtree, self.folder(record), True)
 
     def announce(self, draft: Draft, records: Sequence[LocalAgent]) -> None:
         for record in records:
@@ -99,18 +99,21 @@ class AgentStore:
     async def close(self, records: Sequence[LocalAgent]) -> None:
         if not records:
             return
-        self.put(*(replace(self.get(record.id) or record, is_closed=True) for record in records))
-        self.forget(*[record for record in self.all() if record.is_closed][:-CLOSED_KEPT])
+        async with self._private.transaction():
+            await self.put(*(replace(self.get(record.id) or record, is_closed=True) for record in records))
+        await self.forget(*[record for record in self.all() if record.is_closed][:-CLOSED_KEPT])
         await self._writer.append(lambda draft: [draft.append(AgentClosed(record.shared)) for record in records])
 
     async def repair(self) -> list[LocalAgent]:
         """Make the log and this store agree after a crash. Returns those that were never announced, now forgotten."""
-        own, state = self._device.identity.key, self._writer.replica.state
+        own, state = self._writer.key, self._replica.state
         unannounced = [record for record in self.all() if not state.live(AgentSpawned.table, (record.id, own))]
-        if unannounced:
-            self.forget(*unannounced)
-        here = {record.id for record in self.all() if not record.is_closed}
-        gone = [w.event.agent for w in agents.open_agents(state) if w.author == own and w.event.agent.id not in here]
-        if gone and not self._writer.refusal():
-            await self._writer.append(lambda draft: [draft.append(AgentClosed(agent)) for agent in gone])
+        await self.forget(*unannounced)
+
+        def gone(view: View) -> list[Agent]:
+            here = {record.id for record in self.all() if not record.is_closed}
+            return [w.event.agent for w in agents.open_agents(view) if w.author == own and w.event.agent.id not in here]
+
+        if gone(state) and not self._writer.refusal():
+            await self._writer.append(lambda draft: [draft.append(AgentClosed(agent)) for agent in gone(draft)])
         return unannounced

@@ -11,61 +11,70 @@ from hived.api.errors import HiveError
 from hived.core.device.device import Device
 from hived.core.log.writer import Writer
 from hived.core.wording import as_message
-from hived.features.agents.fleet import Fleet
 from hived.features.agents.harnesses.harness import Reply
 from hived.features.agents.harnesses.known import HARNESSES
+from hived.features.agents.launching import Launcher
+from hived.features.agents.monitor import AgentMonitor
 from hived.features.agents.programs import require_installed
-from hived.features.agents.store import LocalAgent
+from hived.features.agents.store import AgentStore, LocalAgent
 
 
 class HeadlessTurns:
-    def __init__(self, writer: Writer, device: Device, fleet: Fleet) -> None:
+    def __init__(
+        self, writer: Writer, device: Device, store: AgentStore, monitor: AgentMonitor, launcher: Launcher
+    ) -> None:
         self._writer = writer
-        self._device = device
-        self._fleet = fleet
+        self._processes = device.processes
+        self._secrets = device.secrets
+        self.running: set[str] = set()
+        """The conversations that are in the middle of a turn."""
+        self._agent_store = store
+        self._launcher = launcher
+        self._monitor = monitor
 
     async def take(self, record: LocalAgent, message: str, timeout_s: float) -> str:
         """A record that is new is announced first. Cancelling this ends the process."""
-        fleet = self._fleet
         require_installed(record.program)
         self._writer.rehearse(lambda draft: None)
-        if fleet.monitor.of(record).state == "working":
+        if record.id in self.running:
             raise HiveError(f"the conversation {record.id} is in the middle of a turn", "wait for its reply")
-        fleet.monitor.become(record, "working")
+        self.running.add(record.id)
+        self._monitor.become(record, "working")
         try:
-            if (known := fleet.agent_store.get(record.id)) is None or known.is_closed:
-                fleet.agent_store.put(replace(record, is_closed=False))
-                await self._writer.append(lambda draft: fleet.agent_store.announce(draft, [record]))
+            if (known := self._agent_store.get(record.id)) is None or known.is_closed:
+                await self._agent_store.put(replace(record, is_closed=False))
+                await self._writer.append(lambda draft: self._agent_store.announce(draft, [record]))
             with trio.move_on_after(timeout_s):
-                return await self._converse(fleet.agent_store.get(record.id) or record, message)
+                return await self._converse(self._agent_store.get(record.id) or record, message)
             raise HiveError(
                 f"{record.name} did not reply in {timeout_s:.0f} s, and was stopped", "raise spawn.timeout_s"
             )
         finally:
-            fleet.monitor.become(record, "ready")
+            self.running.remove(record.id)
+            self._monitor.become(record, "ready")
 
     async def _converse(self, record: LocalAgent, message: str) -> str:
-        harness, agent_store = HARNESSES.get(record.program.harness or ""), self._fleet.agent_store
+        harness, agent_store = HARNESSES.get(record.program.harness or ""), self._agent_store
         # Any other program has no memory that hive knows of, so it is given the turns so far.
         transcript = agent_store.folder(record) / "transcript.txt"
         said = (
             as_message(message) if harness else (transcript.read_text("utf-8") if transcript.exists() else "") + message
         )
-        words, env = self._fleet.launcher.invocation(record)
+        words, env = await self._launcher.invocation(record)
         with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stderr:
             stdin.write(said.encode(errors="replace"))
             stdin.seek(0)
-            code, output = await self._device.processes.run(words, Path(record.cwd), os.environ | env, stdin, stderr)
+            code, output = await self._processes.run(words, Path(record.cwd), os.environ | env, stdin, stderr)
             stderr.seek(max(0, stderr.tell() - 500))
             complaint = stderr.read().decode(errors="replace").strip()
         try:
-            reply = harness.reply(output) if harness else Reply(output.removesuffix("\n"), None, False)
+            reply = harness.read_reply(output) if harness else Reply(output.removesuffix("\n"), None, False)
         except (ValueError, LookupError, AttributeError):
             reply = Reply(complaint or output[-500:], None, True)
         if reply.thread and reply.thread != record.thread:
-            agent_store.put(replace(agent_store.get(record.id) or record, thread=reply.thread))
+            await agent_store.set_thread(record, reply.thread)
         if reply.failed or code:
-            cause = self._device.secrets.mask((reply.text if reply.failed else complaint) or f"status {code}")
+            cause = self._secrets.mask((reply.text if reply.failed else complaint) or f"status {code}")
             raise HiveError(f"{record.name} failed: {cause}", f"check that `{record.program.title}` works by itself")
         if not harness:
             transcript.write_text(f"{said}\n\nYour reply was:\n{reply.text}\n\nThe next message:\n", "utf-8")

@@ -4,9 +4,10 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from hived import reports
+from hived.api.caller import Caller
+from hived.api.clients import Discovered, DiscoverServers, Discovery, ImportServers
 from hived.api.errors import ConfirmationError, HiveError, nearest
-from hived.commands import Caller, command
+from hived.api.servers import Installation
 from hived.core.device.secrets import Secrets
 from hived.core.wording import bulleted, counted
 from hived.features.clients.known import read_client_files
@@ -25,25 +26,24 @@ class ServerImport:
         self._servers = servers
         self._secrets = secrets
 
-    @command("mcp.discover")
-    async def discover(self, caller: Caller, *, home: str) -> reports.Discovery:
-        found, problems = await self._find(caller, Path(home))
-        return reports.Discovery(servers=[report for _, report in found.values()], warnings=problems)
+    @DiscoverServers.handler
+    async def discover(self, caller: Caller, request: DiscoverServers) -> Discovery:
+        found, problems = await self._find(caller, Path(request.home))
+        return Discovery(servers=[report for _, report in found.values()], warnings=problems)
 
-    @command("mcp.import")
-    async def import_servers(
-        self, caller: Caller, *, home: str, ids: tuple[str, ...] = (), local: bool = False, yes: bool = False
-    ) -> reports.Installation:
-        found, problems = await self._find(caller, Path(home))
-        if unknown := set(ids) - found.keys():
+    @ImportServers.handler
+    async def import_servers(self, caller: Caller, request: ImportServers) -> Installation:
+        local = request.local
+        found, problems = await self._find(caller, Path(request.home))
+        if unknown := set(request.ids) - found.keys():
             raise HiveError(
                 f"no client here has a server {min(unknown)}",
                 nearest(min(unknown), found, "see `hive mcp import --list`"),
             )
-        chosen = [found[id] for id in dict.fromkeys(ids)] or [
+        chosen = [found[id] for id in dict.fromkeys(request.ids)] or [
             pair for pair in found.values() if not pair[1]["installed"]
         ]
-        if chosen and not yes:
+        if chosen and not request.yes:
             lines = [f"{r['id']} from {r['path']}: {r['target']}" for _, r in chosen] + _warnings(chosen, local)
             whom = "on this device" if local else "for the team"
             preview = f"These would be installed {whom}, disabled:\n{bulleted(lines, len(lines))}"
@@ -52,11 +52,9 @@ class ServerImport:
         installation["warnings"] += problems + _warnings(chosen, local)
         return installation
 
-    async def _find(
-        self, caller: Caller, home: Path
-    ) -> tuple[dict[str, tuple[Candidate, reports.Discovered]], list[str]]:
+    async def _find(self, caller: Caller, home: Path) -> tuple[dict[str, tuple[Candidate, Discovered]], list[str]]:
         files = await read_client_files(caller.project, home)
-        found: dict[str, tuple[Candidate, reports.Discovered]] = {}
+        found: dict[str, tuple[Candidate, Discovered]] = {}
         for file in files:
             for candidate in file.candidates:
                 shared = Redaction(candidate.definition, (), self._secrets.known()).definition
@@ -66,7 +64,7 @@ class ServerImport:
                         break
                     if id not in found and (not existing or existing.definition == shared):
                         paths = [path for text in texts_in(shared) for path in _LOCAL_PATH.findall(text)]
-                        report = reports.Discovered(
+                        report = Discovered(
                             id=id,
                             client=file.client,
                             path=str(file.path),
@@ -79,7 +77,7 @@ class ServerImport:
         return found, [problem for file in files for problem in file.problems]
 
 
-def _warnings(chosen: list[tuple[Candidate, reports.Discovered]], local: bool) -> list[str]:
+def _warnings(chosen: list[tuple[Candidate, Discovered]], local: bool) -> list[str]:
     return [
         f"{report['id']} names {', '.join(report['local_paths'])}, which may exist only on this machine: "
         "teammates can run `hive mcp override`, or you can import it with --local"

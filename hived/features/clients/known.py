@@ -7,52 +7,47 @@ from typing import NamedTuple
 import trio
 
 from hived.api.errors import HiveError
+from hived.core.client_files import ClientFormat
 from hived.core.device.texts import read_small
+from hived.features.agents.harnesses.known import HARNESSES
 from hived.features.servers.manifests import Candidate, read_config
 
 GATEWAY = "hive"
 FILE_BYTES = 8 << 20
 
 
-class Connectable(NamedTuple):
-    file: str
-    table: str
-    runtime: str
+def _application_data(*files: str) -> tuple[str, ...]:
+    return tuple(f"{base}/{file}" for base in (".config", "Library/Application Support") for file in files)
 
 
-CONNECTABLE = {
-    "claude": Connectable(".mcp.json", "mcpServers", "anthropic"),
-    "codex": Connectable(".codex/config.toml", "mcp_servers", "openai"),
-    "cursor": Connectable(".cursor/mcp.json", "mcpServers", "cursor"),
-    "vscode": Connectable(".vscode/mcp.json", "servers", "vscode"),
-    "gemini": Connectable(".gemini/settings.json", "mcpServers", "google"),
-}
-_IN_PROJECT = {
-    **{client.file: name for name, client in CONNECTABLE.items()},
-    ".vscode/settings.json": "vscode",
-    ".zed/settings.json": "zed",
-    "opencode.json": "opencode",
-    "opencode.jsonc": "opencode",
-}
-_IN_HOME = {
-    ".claude.json": "claude",
-    ".codex/config.toml": "codex",
-    ".cursor/mcp.json": "cursor",
-    ".gemini/settings.json": "gemini",
-    ".codeium/windsurf/mcp_config.json": "windsurf",
-    ".config/zed/settings.json": "zed",
-    ".config/opencode/opencode.json": "opencode",
-    ".config/opencode/opencode.jsonc": "opencode",
-    **{
-        f"{base}/{file}": client
-        for base in (".config", "Library/Application Support")
-        for file, client in (
-            ("Claude/claude_desktop_config.json", "claude-desktop"),
-            ("Code/User/mcp.json", "vscode"),
-            ("Code/User/settings.json", "vscode"),
-        )
-    },
-}
+FORMATS = (
+    *(harness.client for harness in HARNESSES.values()),
+    ClientFormat("cursor", (".cursor/mcp.json",), (".cursor/mcp.json",), "mcpServers", "cursor", "cursor"),
+    ClientFormat(
+        "vscode",
+        (".vscode/mcp.json", ".vscode/settings.json"),
+        _application_data("Code/User/mcp.json", "Code/User/settings.json"),
+        "servers",
+        "vscode",
+        "visual studio code",
+    ),
+    ClientFormat("gemini", (".gemini/settings.json",), (".gemini/settings.json",), "mcpServers", "google", "gemini"),
+    ClientFormat("windsurf", in_home=(".codeium/windsurf/mcp_config.json",)),
+    ClientFormat("zed", (".zed/settings.json",), (".config/zed/settings.json",)),
+    ClientFormat(
+        "opencode",
+        ("opencode.json", "opencode.jsonc"),
+        (".config/opencode/opencode.json", ".config/opencode/opencode.jsonc"),
+    ),
+    ClientFormat("claude-desktop", in_home=_application_data("Claude/claude_desktop_config.json")),
+)
+CONNECTABLE = {client.name: client for client in FORMATS if client.table}
+
+
+def runtime_of(name: str) -> str:
+    """A runtime by its own name, or by that of its client."""
+    name = name.lower()
+    return next((c.runtime for c in FORMATS if c.introduces_as and name.startswith(c.introduces_as)), name)
 
 
 class ClientFile(NamedTuple):
@@ -65,18 +60,18 @@ class ClientFile(NamedTuple):
 
 async def read_client_files(project: Path | None, home: Path) -> list[ClientFile]:
     """Every client's file that exists, the project's first."""
-    return await trio.to_thread.run_sync(list, _read_all(project, home))
+    return await trio.to_thread.run_sync(list, _read_all(project, home), abandon_on_cancel=True)
 
 
 def _read_all(project: Path | None, home: Path) -> Iterator[ClientFile]:
-    files = {project / file: client for file, client in _IN_PROJECT.items()} if project else {}
-    for path, client in (files | {home / file: client for file, client in _IN_HOME.items()}).items():
+    files = {project / file: client.name for client in FORMATS for file in client.in_project} if project else {}
+    for path, name in (files | {home / file: client.name for client in FORMATS for file in client.in_home}).items():
         try:
             if content := read_small(path, FILE_BYTES):
                 candidates, problems = read_config(content, str(path), project)
-                yield ClientFile(client, path, [c for c in candidates if not is_gateway(c)], problems)
+                yield ClientFile(name, path, [c for c in candidates if not is_gateway(c)], problems)
         except HiveError as error:
-            yield ClientFile(client, path, [], [error.message])
+            yield ClientFile(name, path, [], [error.message])
 
 
 def is_gateway(candidate: Candidate) -> bool:

@@ -4,16 +4,28 @@ import time
 import typing
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
 
 import msgspec
-from msgspec import Meta
 
 from hive_protocol.projections import runs
-from hive_protocol.projections.runs import Contract, Finding, Handoff, Preset, Role, Run, Step, Text, Verdict
-from hived import reports
+from hive_protocol.projections.runs import Contract, Handoff, Role, Run
+from hived.api.caller import Caller
+from hived.api.council import (
+    BeginOwnRun,
+    CancelRun,
+    CheckOutput,
+    CouncilTurn,
+    GetTurn,
+    HandOff,
+    ListRuns,
+    RunCheck,
+    RunChecks,
+    RunReport,
+    RunStep,
+    ShowRun,
+    StartRun,
+)
 from hived.api.errors import HiveError
-from hived.commands import Caller, Who, command
 from hived.core.config.projects import Configs
 from hived.core.device.ids import new_id
 from hived.core.git import attempt
@@ -27,9 +39,6 @@ TEXT_BYTES = 24 << 10
 """Of a contract, and of a handoff."""
 OUTPUT_CHARACTERS = 4000
 RUN_S = 3600
-
-Criteria = Annotated[tuple[Text, ...], Meta(min_length=1, max_length=30)]
-Evidence = Annotated[tuple[Finding, ...], Meta(description="evidence: check:N or PATH:FIRST-LAST.")]
 
 
 async def opening(arguments: Mapping[str, str]) -> str:
@@ -51,131 +60,103 @@ class CouncilCommands:
         self, writer: Writer, configs: Configs, run_store: RunStore, driver: RunDriver, sessions: SessionStarter
     ) -> None:
         self._writer = writer
+        self._replica = writer.replica
         self._configs = configs
         self._run_store = run_store
         self._driver = driver
         self._sessions = sessions
 
-    @command("council.start")
-    async def start(
-        self,
-        caller: Caller,
-        *,
-        goal: Text,
-        criteria: Criteria,
-        checks: tuple[Text, ...] = (),
-        constraints: tuple[str, ...] = (),
-        preset: Preset | None = None,
-        allow: tuple[Step, ...] = (),
-        timeout_s: Annotated[int, Meta(ge=1)] | None = None,
-        with_agents: bool = False,
-    ) -> reports.RunReport:
+    @StartRun.handler
+    async def start(self, caller: Caller, request: StartRun) -> RunReport:
+        checks = request.checks
         project, id = caller.require_project(), new_id()
-        checks = tuple(dict.fromkeys(checks or self._configs.of(project).council.checks))
-        _require_small(contract := Contract(goal, criteria, checks, constraints, preset, allow))
+        checks = tuple(dict.fromkeys(checks or (await self._configs.of(project)).council.checks))
+        _require_small(
+            contract := Contract(
+                request.goal, request.criteria, checks, request.constraints, request.preset, request.allow
+            )
+        )
         folder, session, deadline_s, notes = (
             caller.folder or project,
             caller.session,
             None,
-            self._configs.caveat(project),
+            await self._configs.caveat(project),
         )
-        if with_agents:
+        if request.with_agents:
             for role in typing.get_args(Role):
-                self._driver.program(project, role, read_only=role not in ("forger", "scribe"))
+                await self._driver.program(project, role, read_only=role not in ("forger", "scribe"))
             if await attempt(project, "status", "--porcelain", "--untracked-files=no"):
                 notes.append("it starts from your last commit, without your uncommitted changes")
             made = await self._sessions.create_bare(project, f"council-{id}")
             within = await attempt(project, "rev-parse", "--show-prefix") or ""
             folder, session = Path(made["path"] or "", within), made["id"]
-            deadline_s = time.time() + (timeout_s or RUN_S)
+            deadline_s = time.time() + (request.timeout_s or RUN_S)
         run = await self._run_store.open(id, contract, project, folder, session, deadline_s)
-        self._driver.resume()
+        await self._driver.resume()
         notes += ["it has no checks, so its evidence can only be inspected"] * (not checks)
         return self._report(run) | {"notes": notes}
 
-    @command("council.begin", Who.WRITERS, tool="council_start")
-    async def begin(
-        self,
-        caller: Caller,
-        *,
-        goal: Text,
-        criteria: Criteria,
-        constraints: tuple[str, ...] = (),
-        preset: Preset | None = None,
-    ) -> dict[str, Any]:
-        """Start a council run, in which you play each role in turn. Returns the first brief."""
-        started = await self.start(caller, goal=goal, criteria=criteria, constraints=constraints, preset=preset)
-        return await self.turn(caller, run_id=started["run_id"])
+    @BeginOwnRun.handler
+    async def begin(self, caller: Caller, request: BeginOwnRun) -> CouncilTurn:
+        start = StartRun(
+            goal=request.goal, criteria=request.criteria, constraints=request.constraints, preset=request.preset
+        )
+        return await self._turn((await self.start(caller, start))["run_id"])
 
-    @command("council.turn", Who.ANYONE, tool="council_status")
-    async def turn(self, caller: Caller, *, run_id: str) -> dict[str, Any]:
-        """The current role's brief, or the review of a run that has ended."""
-        run = self._run_store.run(run_id)
-        shown = {key: value for key, value in self._report(run).items() if key in _SHOWN_TO_AGENTS}
+    @GetTurn.handler
+    async def turn(self, caller: Caller, request: GetTurn) -> CouncilTurn:
+        return await self._turn(request.run_id)
+
+    async def _turn(self, id: str) -> CouncilTurn:
+        run = self._run_store.run(id)
+        turn = CouncilTurn(
+            run_id=run.id, preset=run.preset, role=run.role, status=run.status, fix_cycles=run.fix_cycles
+        )
         if run.end:
-            return shown | {"review": run.end.review}
+            return turn | {"review": run.end.review}
         assert run.role
-        return shown | {"brief": brief(run, run.role, await self._run_store.tree(run_id))}
+        return turn | {"brief": brief(run, run.role, await self._run_store.tree(id))}
 
-    @command("council.check", Who.ANYONE, tool="council_check")
-    async def check(self, caller: Caller, *, run_id: str) -> list[dict[str, Any]]:
-        """Have hive run the contract's checks. Cite their ids as evidence."""
-        self._require_role(caller, run_id, None)
+    @RunChecks.handler
+    async def check(self, caller: Caller, request: RunChecks) -> list[CheckOutput]:
+        self._require_role(caller, request.run_id, None)
         return [
-            {
+            CheckOutput(
                 **_check(check),
-                "output": self._run_store.output(run_id, check.number).read_text("utf-8")[-OUTPUT_CHARACTERS:],
-            }
-            for check in await self._run_store.check(run_id)
+                output=self._run_store.output(request.run_id, check.number).read_text("utf-8")[-OUTPUT_CHARACTERS:],
+            )
+            for check in await self._run_store.check(request.run_id)
         ]
 
-    @command("council.handoff", Who.ANYONE, tool="council_handoff")
-    async def hand_off(
-        self,
-        caller: Caller,
-        *,
-        run_id: str,
-        role: Role,
-        summary: Text,
-        next_action: Text,
-        findings: Evidence = (),
-        files: tuple[str, ...] = (),
-        risks: tuple[str, ...] = (),
-        blocker: Annotated[str, Meta(description="Stops the run.")] = "",
-        preset: Preset | None = None,
-        skip: tuple[Role, ...] = (),
-        scope: tuple[str, ...] = (),
-        verdict: Verdict | None = None,
-        limitations: tuple[str, ...] = (),
-        scenarios: tuple[str, ...] = (),
-    ) -> dict[str, Any]:
-        """End your role's turn. Its brief says which parts to give."""
-        self._require_role(caller, run_id, role)
-        parts = (findings, files, risks, blocker, preset, skip, scope, verdict, limitations, scenarios)
-        _require_small(handoff := Handoff(role, summary, next_action, *parts))
+    @HandOff.handler
+    async def hand_off(self, caller: Caller, request: HandOff) -> CouncilTurn:
+        id = request.run_id
+        self._require_role(caller, id, request.role)
+        _require_small(handoff := msgspec.convert(request, Handoff, from_attributes=True))
         try:
-            run = await self._run_store.hand_off(run_id, handoff)
+            run = await self._run_store.hand_off(id, handoff)
         except HiveError as error:
-            self._run_store.update(run_id, refusal=error.message)
+            await self._run_store.update(id, refusal=error.message)
             raise
-        if self._run_store.local_runs[run_id].deadline_s:
-            return {"run_id": run.id, "status": run.status, "note": "Accepted. Your turn is over: stop now."}
-        return await self.turn(caller, run_id=run_id)
+        if self._run_store.local_runs[id].deadline_s:
+            return CouncilTurn(run_id=run.id, status=run.status, note="Accepted. Your turn is over: stop now.")
+        return await self._turn(id)
 
-    @command("council.list", Who.ANYONE)
-    async def list_runs(self, caller: Caller) -> list[reports.RunReport]:
-        return [self._report(run) for run in runs.everyones(self._writer.replica.state)]
+    @ListRuns.handler
+    async def list_runs(self, caller: Caller, request: ListRuns) -> list[RunReport]:
+        return [self._report(run) for run in runs.everyones(self._replica.state)]
 
-    @command("council.status", Who.ANYONE)
-    async def status(self, caller: Caller, *, run_id: str) -> reports.RunReport:
-        state = self._writer.replica.state
-        for device in (self._writer.key, *self._writer.replica.membership.members):
-            if run := runs.read(state, run_id.lower(), device):
+    @ShowRun.handler
+    async def status(self, caller: Caller, request: ShowRun) -> RunReport:
+        state = self._replica.state
+        for device in (self._writer.key, *self._replica.membership.members):
+            if run := runs.read(state, request.run_id.lower(), device):
                 return self._report(run)
-        raise HiveError(f"there is no run {run_id}", "see `hive council list`")
+        raise HiveError(f"there is no run {request.run_id}", "see `hive council list`")
 
-    @command("council.cancel")
-    async def cancel(self, caller: Caller, *, run_id: str) -> reports.RunReport:
+    @CancelRun.handler
+    async def cancel(self, caller: Caller, request: CancelRun) -> RunReport:
+        run_id = request.run_id
         if (run := self._run_store.run(run_id)).end:
             raise HiveError(f"the run {run_id} has ended: {run.status}", f"see `hive council review {run_id}`")
         await self._driver.halt(run_id)
@@ -188,8 +169,8 @@ class CouncilCommands:
         if (local.deadline_s and not has_role) or str(caller.project) != local.project:
             raise HiveError(f"that turn of the run {id} is not yours", "stop here")
 
-    def _report(self, run: Run) -> reports.RunReport:
-        return reports.RunReport(
+    def _report(self, run: Run) -> RunReport:
+        return RunReport(
             run_id=run.id,
             preset=run.preset,
             role=run.role,
@@ -199,10 +180,10 @@ class CouncilCommands:
             criteria=list(run.contract.criteria),
             constraints=list(run.contract.constraints),
             checks=list(run.contract.checks),
-            owner=self._writer.replica.membership.name_of(run.author),
+            owner=self._replica.membership.name_of(run.author),
             session=run.start.session,
             steps=[
-                reports.RunStep(
+                RunStep(
                     role=step.handoff.role,
                     summary=step.handoff.summary,
                     verdict=step.handoff.verdict,
@@ -217,11 +198,8 @@ class CouncilCommands:
         )
 
 
-_SHOWN_TO_AGENTS = ("run_id", "preset", "role", "status", "fix_cycles")
-
-
-def _check(check: runs.RunChecked) -> reports.RunCheck:
-    return reports.RunCheck(id=f"check:{check.number}", command=check.command, exit=check.exit, tree=check.tree)
+def _check(check: runs.RunChecked) -> RunCheck:
+    return RunCheck(id=f"check:{check.number}", command=check.command, exit=check.exit, tree=check.tree)
 
 
 def _require_small(value: Contract | Handoff) -> None:

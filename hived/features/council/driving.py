@@ -1,6 +1,6 @@
 """`hive council run`: the daemon gives each turn to an agent of its own."""
 
-import logging
+import functools
 import time
 from pathlib import Path
 
@@ -12,36 +12,32 @@ from hive_protocol.projections.runs import Role, Run
 from hived.api.errors import HiveError, sole_error
 from hived.core.config.projects import Configs
 from hived.core.device.ids import new_id
+from hived.core.runtime.tasks import Tasks
 from hived.features.agents import programs
-from hived.features.agents.fleet import Fleet
+from hived.features.agents.feature import AgentsFeature
 from hived.features.agents.programs import Program
 from hived.features.agents.store import LocalAgent
-from hived.features.agents.turns import HeadlessTurns
 from hived.features.council.briefs import brief
 from hived.features.council.scope import may_write
 from hived.features.council.store import RunStore
-
-logger = logging.getLogger(__name__)
 
 ATTEMPTS = 3
 
 
 class RunDriver:
-    def __init__(
-        self, run_store: RunStore, configs: Configs, fleet: Fleet, turns: HeadlessTurns, nursery: trio.Nursery
-    ) -> None:
+    def __init__(self, run_store: RunStore, configs: Configs, agents: AgentsFeature, tasks: Tasks) -> None:
         self._run_store = run_store
         self._configs = configs
-        self._fleet = fleet
-        self._turns = turns
-        self._nursery = nursery
+        self._agent_store = agents.store
+        self._turns = agents.turns
+        self._tasks = tasks
         self._driving: dict[str, tuple[trio.CancelScope, trio.Event]] = {}
 
-    def resume(self) -> None:
+    async def resume(self) -> None:
         for id, local in self._run_store.local_runs.items():
             if local.deadline_s and id not in self._driving and (run := self._run_store.find(id)) and not run.end:
                 self._driving[id] = trio.CancelScope(), trio.Event()
-                self._nursery.start_soon(self._drive, id, local.deadline_s)
+                self._tasks.start_job(f"drive the run {id}", functools.partial(self._drive, id, local.deadline_s))
 
     async def halt(self, id: str) -> None:
         if id in self._driving:
@@ -49,8 +45,8 @@ class RunDriver:
             scope.cancel()
             await over.wait()
 
-    def program(self, project: Path, role: Role, *, read_only: bool) -> Program:
-        config = self._configs.of(project)
+    async def program(self, project: Path, role: Role, *, read_only: bool) -> Program:
+        config = await self._configs.of(project)
         name = config.council.roles.get(role, config.agents.default)
         profile = programs.named(config.agents, name)
         program = programs.resolve(config.agents, profile, name, project)
@@ -78,14 +74,13 @@ class RunDriver:
             await self._close_agents(id)
             if stop:
                 await self._run_store.stop(id, *stop)
-        except HiveError as error:
-            logger.warning("could not end the run %s: %s", id, error)
-        del self._driving[id]
-        over.set()
+        finally:
+            del self._driving[id]
+            over.set()
 
     async def _play(self, run: Run, role: Role) -> None:
         run_store, local, read_only = self._run_store, self._run_store.local_runs[run.id], not may_write(run, role)
-        program = self.program(Path(local.project), role, read_only=read_only)
+        program = await self.program(Path(local.project), role, read_only=read_only)
         shared = Agent(
             new_id(),
             f"{role}-{run.id}",
@@ -96,7 +91,7 @@ class RunDriver:
             session=run.start.session,
         )
         record = LocalAgent(shared, program, local.project, local.folder, program.brief, owner=run.id)
-        run_store.update(run.id, agent=record.id, refusal="")
+        await run_store.update(run.id, agent=record.id, refusal="")
         message = brief(run, role, await run_store.tree(run.id))
         for _ in range(ATTEMPTS):
             await self._turns.take(record, message, float("inf"))
@@ -107,6 +102,4 @@ class RunDriver:
         raise HiveError(f"after {ATTEMPTS} turns, {cause}", f"see the work: hive session attach {run.start.session}")
 
     async def _close_agents(self, id: str) -> None:
-        await self._fleet.agent_store.close(
-            [r for r in self._fleet.agent_store.all() if r.owner == id and not r.is_closed]
-        )
+        await self._agent_store.close([r for r in self._agent_store.all() if r.owner == id and not r.is_closed])

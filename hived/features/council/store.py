@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 import trio
 from msgspec import Struct
+from msgspec.structs import replace
 
 from hive_protocol.projections import runs
 from hive_protocol.projections.runs import Contract, Handoff, Run, RunChecked, RunEnded, RunEvent, RunStarted
@@ -44,29 +45,23 @@ class LocalRun(Struct):
     refusal: str = ""
 
 
-class _Stored(Struct):
-    by_id: dict[str, LocalRun] = {}
-
-
 class RunStore:
     def __init__(self, writer: Writer, device: Device, configs: Configs) -> None:
         self._writer = writer
-        self._device = device
+        self._replica = writer.replica
+        self._secrets = device.secrets
+        self._processes = device.processes
+        self._folders = device.folder.path / "council"
         self._configs = configs
-        self._stored = device.document("council", _Stored)
+        self.local_runs = device.private.table("runs", LocalRun)
         self._locks: dict[str, trio.Lock] = defaultdict(trio.Lock)
         self._measuring: dict[str, trio.CancelScope] = {}
 
-    @property
-    def local_runs(self) -> dict[str, LocalRun]:
-        return self._stored.value.by_id
-
-    def update(self, id: str, **changes: Any) -> None:
-        with self._stored.edit() as stored:
-            stored.by_id[id] = msgspec.structs.replace(stored.by_id[id], **changes)
+    async def update(self, id: str, **changes: Any) -> None:
+        await self.local_runs.update(id, lambda local: replace(local, **changes))
 
     def find(self, id: str) -> Run | None:
-        return runs.read(self._writer.replica.state, id, self._writer.key)
+        return runs.read(self._replica.state, id, self._writer.key)
 
     def run(self, id: str) -> Run:
         if (run := self.find(id)) is None or id not in self.local_runs:
@@ -81,8 +76,7 @@ class RunStore:
     ) -> Run:
         local = LocalRun(str(project), str(folder), contract.checks, await baseline(folder), deadline_s)
         tree = await Worktree(local.start, self._store(id)).hash()
-        with self._stored.edit() as stored:
-            stored.by_id[id] = local
+        await self.local_runs.put({id: local})
         await self._append(RunStarted(id, 0, self.masked(contract), tree, session))
         return self.run(id)
 
@@ -136,7 +130,7 @@ class RunStore:
                 return {key: mask(inner) for key, inner in item.items()}
             if isinstance(item, list | tuple):
                 return [mask(inner) for inner in item]
-            return self._device.secrets.mask(printable(item)) if isinstance(item, str) else item
+            return self._secrets.mask(printable(item)) if isinstance(item, str) else item
 
         return msgspec.convert(mask(msgspec.to_builtins(value)), type(value))
 
@@ -153,20 +147,20 @@ class RunStore:
 
     async def _check(self, id: str, index: int) -> RunChecked:
         local, before, started_s = self.local_runs[id], await self._hash(id), time.monotonic()
-        limit_s = self._configs.of(Path(local.project)).council.check_timeout_s
+        limit_s = (await self._configs.of(Path(local.project))).council.check_timeout_s
         code, output = TIMED_OUT, f"hive: stopped after {limit_s} s"
         with self._measuring.setdefault(id, trio.CancelScope()) as measuring:
             try:
                 with trio.move_on_after(limit_s):
                     words = ["sh", "-c", local.checks[index]]
-                    code, output = await self._device.processes.run(words, Path(local.folder), os.environ)
+                    code, output = await self._processes.run(words, Path(local.folder), os.environ)
             finally:
                 del self._measuring[id]
         if measuring.cancelled_caught:
             raise HiveError(f"the run {id} was cancelled", f"see `hive council review {id}`")
         took_ms, after = round((time.monotonic() - started_s) * 1000), await self._hash(id)
         if leftovers := await self._worktree(id).changed(before, after, only_added=True):
-            self.update(id, leftovers=local.leftovers + [printable(name) for name in leftovers])
+            await self.update(id, leftovers=local.leftovers + [printable(name) for name in leftovers])
         run = self.run(id)
         self.output(id, run.length).write_text(output, "utf-8")
         await self._append(checked := RunChecked(id, run.length, run.contract.checks[index], code, before, took_ms))
@@ -197,4 +191,4 @@ class RunStore:
         return Worktree(self.local_runs[id].start, self._store(id))
 
     def _store(self, id: str) -> Path:
-        return self._device.folder.path / "council" / id
+        return self._folders / id

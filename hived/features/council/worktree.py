@@ -5,7 +5,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from hive_protocol.projections.runs import Step
+from hive_protocol.projections.runs import GuardedStep
 from hived.api.errors import HiveError
 from hived.core.git import attempt, git
 
@@ -70,9 +70,9 @@ class Worktree:
         except (OSError, ValueError):
             return None
 
-    async def steps_taken(self) -> dict[Step, str]:
+    async def steps_taken(self) -> dict[GuardedStep, str]:
         """What has been done to the repository that needs a person's say."""
-        was, now, taken = self._start, await baseline(self._top), dict[Step, str]()
+        was, now, taken = self._start, await baseline(self._top), dict[GuardedStep, str]()
         moved = [name for name, id in now.refs.items() if was.refs.get(name) != id]
         known = "".join(f"^{id}\n" for id in {*was.refs.values(), was.head} if id)
         tips = [

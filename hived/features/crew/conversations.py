@@ -1,23 +1,20 @@
 """`spawn`: a conversation of many turns with a named profile, which the policy must allow."""
 
-from typing import Annotated
-
-from msgspec import Meta
 from msgspec.structs import replace
 
 from hive_protocol.projections.agents import Agent
-from hived import reports
+from hived.api.caller import Caller
+from hived.api.crew import Converse, SpawnPolicy, SpawnTarget, Turn
 from hived.api.errors import HiveError, nearest
-from hived.commands import Caller, Who, command
 from hived.core.config.grants import default_depth
+from hived.core.config.projects import Configs
 from hived.core.config.schema import SELF, Config
 from hived.core.device.ids import new_id
 from hived.features.agents import programs
-from hived.features.agents.fleet import Fleet
+from hived.features.agents.feature import AgentsFeature
 from hived.features.agents.harnesses.known import HARNESSES
 from hived.features.agents.programs import RefusedError
 from hived.features.agents.store import LocalAgent
-from hived.features.agents.turns import HeadlessTurns
 from hived.features.crew import rules as rules
 from hived.features.crew.rules import SpawnRules
 
@@ -27,36 +24,33 @@ _CONFIGURE = "the user can add it under [spawn] in .hive/config.toml"
 
 
 class Conversations:
-    def __init__(self, rules: SpawnRules, fleet: Fleet, turns: HeadlessTurns) -> None:
+    def __init__(self, rules: SpawnRules, configs: Configs, agents: AgentsFeature) -> None:
         self._rules = rules
-        self._fleet = fleet
-        self._turns = turns
+        self._agent_store = agents.store
+        self._turns = agents.turns
+        self._configs = configs
 
-    @command("spawn", Who.ANYONE, tool="spawn")
-    async def spawn(
-        self,
-        caller: Caller,
-        *,
-        target: str | None = None,
-        message: str = "",
-        session: Annotated[str, Meta(description="The key from an earlier reply, to go on.")] | None = None,
-        info: Annotated[bool, Meta(description="Only list your targets and depth.")] = False,
-    ) -> reports.Turn | reports.SpawnPolicy:
-        """Ask another agent profile something, and get its whole reply."""
-        config = self._rules.configs.of(caller.require_project())
-        if info:
+    @Converse.handler
+    async def spawn(self, caller: Caller, request: Converse) -> Turn | SpawnPolicy:
+        target = request.target
+        config = await self._configs.of(caller.require_project())
+        if request.info:
             return _info(config, caller)
         async with self._rules.recording(caller, "spawn"):
             target = _admit(config, caller, target)
-            record = self._earlier(caller, session, target) if session else self._begin(config, caller, target)
-            if not message.strip():
+            record = (
+                self._earlier(caller, request.session, target)
+                if request.session
+                else self._begin(config, caller, target)
+            )
+            if not request.message.strip():
                 raise RefusedError("no message", "no message was given", "give its text, or a file that holds it")
-            if len(message.encode(errors="replace")) > MESSAGE_BYTES:
+            if len(request.message.encode(errors="replace")) > MESSAGE_BYTES:
                 raise HiveError("a message may be at most 1 MiB", "put it in a file, and send the path")
             self._rules.require_room(config)
             timeout_s = rules.spawn_settings(config, caller).timeout_s or TURN_S
-            return reports.Turn(
-                target=target, session=record.id, reply=await self._turns.take(record, message, timeout_s)
+            return Turn(
+                target=target, session=record.id, reply=await self._turns.take(record, request.message, timeout_s)
             )
 
     def _begin(self, config: Config, caller: Caller, target: str) -> LocalAgent:
@@ -78,7 +72,7 @@ class Conversations:
         return LocalAgent(shared, program, str(project), str(folder), program.brief, owner=_owner(caller))
 
     def _earlier(self, caller: Caller, key: str, target: str) -> LocalAgent:
-        record = self._fleet.agent_store.get(key)
+        record = self._agent_store.get(key)
         if record is None or record.is_closed or record.shared.role != "conversation":
             raise RefusedError("unknown conversation", f"the conversation {key} was not found", "leave out the key")
         if (record.owner, record.project) != (_owner(caller), str(caller.project)):
@@ -109,14 +103,14 @@ def _admit(config: Config, caller: Caller, target: str | None) -> str:
     return target
 
 
-def _info(config: Config, caller: Caller) -> reports.SpawnPolicy:
+def _info(config: Config, caller: Caller) -> SpawnPolicy:
     depth = rules.depth_of(caller)
-    return reports.SpawnPolicy(
+    return SpawnPolicy(
         agent=rules.own_profile(config, caller),
         depth=depth,
         max_depth=default_depth(rules.spawn_settings(config, caller)),
         targets=[
-            reports.SpawnTarget(name=name, max_depth=limit, allowed=depth < limit)
+            SpawnTarget(name=name, max_depth=limit, allowed=depth < limit)
             for name, limit in rules.depth_limits(config, caller).items()
         ],
     )

@@ -1,15 +1,17 @@
 """Typing into an agent's pane, where a wrong Enter can approve a dialog or send a person's half-written draft."""
 
+import functools
 import logging
 from collections import defaultdict, deque
 from collections.abc import Callable
 
 import trio
 
-from hived import reports
+from hived.api.crew import Delivery
 from hived.api.errors import HiveError
+from hived.core.runtime.tasks import Tasks
 from hived.core.wording import as_message
-from hived.features.agents.fleet import Fleet
+from hived.features.agents.feature import AgentsFeature
 from hived.features.agents.monitor import GLANCE_S, LOOK_S, Observation
 from hived.features.agents.programs import RefusedError
 from hived.features.agents.store import LocalAgent
@@ -23,9 +25,11 @@ QUEUED_MESSAGES = 32
 
 
 class PaneInput:
-    def __init__(self, fleet: Fleet, nursery: trio.Nursery) -> None:
-        self._fleet = fleet
-        self._nursery = nursery
+    def __init__(self, agents: AgentsFeature, tasks: Tasks) -> None:
+        self._agent_store = agents.store
+        self._monitor = agents.monitor
+        self._tmux = agents.tmux
+        self._tasks = tasks
         self._locks: dict[str, trio.Lock] = defaultdict(trio.Lock)
         self._queues: dict[str, deque[str]] = {}
 
@@ -40,28 +44,33 @@ class PaneInput:
                 "a person can attach and type",
             )
 
-    async def send(self, record: LocalAgent, text: str) -> reports.Delivery:
+    async def send(self, record: LocalAgent, text: str) -> Delivery:
         """A working agent may open a dialog at any moment, so its message waits until it is ready."""
         self.require_typable(record)
         async with self._locks[record.id]:
             seen = await self._look(record)
             if seen.state in ("working", "starting") or (seen.screen_state == "empty" and record.id in self._queues):
                 self.queue(record, text)
-                return reports.Delivery(delivered=False, queued=True)
+                return Delivery(delivered=False, queued=True)
             await self._type(record, seen, text)
-        return reports.Delivery(delivered=True, queued=False)
+        return Delivery(delivered=True, queued=False)
 
     def queue(self, record: LocalAgent, text: str) -> None:
         if record.id not in self._queues:
             self._queues[record.id] = deque()
-            self._nursery.start_soon(self._deliver, record)
+            self._tasks.start_job(f"deliver messages to {record.name}", functools.partial(self._deliver, record))
         if len(self._queues[record.id]) >= QUEUED_MESSAGES:
             raise RefusedError("queue full", f"{record.name} has too many messages waiting", "wait for it")
         self._queues[record.id].append(text)
 
     async def _deliver(self, record: LocalAgent) -> None:
-        queue = self._queues[record.id]
-        while queue and (current := self._fleet.agent_store.get(record.id)) and current.has_pane:
+        try:
+            await self._type_queued(record, self._queues[record.id])
+        finally:
+            del self._queues[record.id]
+
+    async def _type_queued(self, record: LocalAgent, queue: deque[str]) -> None:
+        while queue and (current := self._agent_store.get(record.id)) and current.has_pane:
             try:
                 async with self._locks[record.id]:
                     seen = await self._look(current)
@@ -72,16 +81,15 @@ class PaneInput:
             except HiveError as error:
                 logger.warning("a message for %s was not delivered: %s", record.id, error)
             await trio.sleep(LOOK_S / 2 if queue else 0)
-        del self._queues[record.id]
 
     async def _look(self, record: LocalAgent) -> Observation:
         if record.is_closed:
             raise RefusedError("not running", f"{record.name} is closed", "resume it first")
-        await self._fleet.monitor.look([record])
-        return self._fleet.monitor.of(record)
+        await self._monitor.look([record])
+        return self._monitor.of(record)
 
     async def _type(self, record: LocalAgent, seen: Observation, text: str) -> None:
-        tmux, name, pane = self._fleet.tmux, record.name, seen.pane
+        tmux, name, pane = self._tmux, record.name, seen.pane
         if pane is None or pane.is_dead:
             raise RefusedError("not running", f"{name} is {seen.state}", "resume it first")
         if seen.screen_state != "empty" or pane.is_scrolled:
@@ -102,13 +110,13 @@ class PaneInput:
             ):
                 raise HiveError(f"{name} did not take the message, which is in its input box", "read its output")
             if seen.prompts == prompts:
-                self._fleet.monitor.hear(record, "working")
+                self._monitor.hear(record, "working")
 
     async def _until(self, record: LocalAgent, holds: Callable[[], bool]) -> bool:
         with trio.move_on_after(CONFIRM_S):
             while True:
-                await self._fleet.monitor.look([record])
-                if holds() or self._fleet.monitor.of(record).state in ("exited", "not-found"):
+                await self._monitor.look([record])
+                if holds() or self._monitor.of(record).state in ("exited", "not-found"):
                     return holds()
                 await trio.sleep(GLANCE_S)
         return False

@@ -4,13 +4,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
 from hive_protocol.projections.agents import AgentRefused
+from hived.api.caller import Caller
 from hived.api.errors import HiveError, nearest
-from hived.commands import Caller
 from hived.core.config.grants import default_depth, target_depth
 from hived.core.config.projects import Configs
 from hived.core.config.schema import SELF, Config, Spawn, Target
 from hived.core.log.writer import Writer
-from hived.features.agents.fleet import Fleet
+from hived.features.agents.feature import AgentsFeature
 from hived.features.agents.programs import RefusedError
 from hived.features.agents.store import LocalAgent
 
@@ -65,10 +65,13 @@ def require_depth(config: Config, caller: Caller, target: str) -> None:
 
 
 class SpawnRules:
-    def __init__(self, writer: Writer, configs: Configs, fleet: Fleet) -> None:
-        self.configs = configs
+    def __init__(self, writer: Writer, configs: Configs, agents: AgentsFeature) -> None:
+        self._configs = configs
+        self._turns = agents.turns
         self._writer = writer
-        self._fleet = fleet
+        self._agent_store = agents.store
+        self._monitor = agents.monitor
+        self._agent_reports = agents.reports
 
     @asynccontextmanager
     async def recording(self, caller: Caller, action: str) -> AsyncIterator[None]:
@@ -78,11 +81,11 @@ class SpawnRules:
         except RefusedError as refusal:
             self._writer.note(AgentRefused(caller.agent.name if caller.agent else "a person", action, refusal.reason))
             await self._writer.flush_activity()
-            refusal.hint = "; ".join([refusal.hint, *self.configs.caveat(caller.project)])
+            refusal.hint = "; ".join([refusal.hint, *await self._configs.caveat(caller.project)])
             raise
 
     def require_room(self, config: Config) -> None:
-        live = [record for record in self._fleet.agent_store.all() if self._is_live(record)]
+        live = [*filter(self._is_live_worker, self._agent_store.all()), *self._turns.running]
         if len(live) >= config.agents.max_live:
             raise RefusedError(
                 "too many agents",
@@ -90,15 +93,13 @@ class SpawnRules:
                 "close one, or wait for one to finish",
             )
 
-    def _is_live(self, record: LocalAgent) -> bool:
-        state = self._fleet.monitor.of(record).state
-        if record.shared.role == "conversation":
-            return state == "working"
+    def _is_live_worker(self, record: LocalAgent) -> bool:
+        state = self._monitor.of(record).state
         return record.shared.role == "worker" and not record.is_closed and state not in ("exited", "not-found")
 
     def visible(self, caller: Caller) -> list[LocalAgent]:
         is_locked = caller.agent and caller.agent.is_locked
-        return [r for r in self._fleet.agent_store.all() if not is_locked or r.project == str(caller.project)]
+        return [r for r in self._agent_store.all() if not is_locked or r.project == str(caller.project)]
 
     def find(self, caller: Caller, wanted: str) -> LocalAgent:
         """An agent on this device. Of those that share a name: an open one, in the caller's session and project."""
@@ -112,7 +113,7 @@ class SpawnRules:
             raise HiveError(f"more than one agent is called {wanted}", f"use its id: {', '.join(r.id for r in best)}")
         if best:
             return best[-1]
-        for other in self._fleet.agent_reports.everyones():
+        for other in self._agent_reports.everyones():
             if not other["mine"] and wanted in (other["agent_id"], other["name"]):
                 raise RefusedError(
                     "other device", f"{wanted} runs on {other['owner']}", "only that device can act on it"
@@ -133,6 +134,6 @@ class SpawnRules:
         self.require_no_wider(caller, record)
         above = record.shared.parent
         while above and above != id_of(caller):
-            above = parent.shared.parent if (parent := self._fleet.agent_store.get(above)) else None
+            above = parent.shared.parent if (parent := self._agent_store.get(above)) else None
         if caller.agent and not above and (caller.agent.is_locked or record.shared.role in ("lead", "window")):
             raise RefusedError("not its spawner", f"you did not spawn {record.name}", "ask whoever did")

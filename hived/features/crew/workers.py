@@ -5,23 +5,24 @@ import os
 import re
 from dataclasses import replace as changed
 from pathlib import Path
-from typing import Annotated, cast
 
 import trio
-from msgspec import Meta
 from msgspec.structs import replace
 
 from hive_protocol.projections.agents import Agent
-from hived import reports
+from hived.api.agents import AgentReport, Attachment
+from hived.api.caller import Caller
+from hived.api.crew import CloseAgent, Layout, OpenLead, Placement, Receipt, ReceiptDetails, ResumeAgent, SpawnWorker
 from hived.api.errors import HiveError
-from hived.commands import Caller, Who, command
-from hived.core.config.schema import Agents, Layout, Placement, Profile
+from hived.core.config.projects import Configs
+from hived.core.config.schema import Agents, Profile
 from hived.core.device.device import Device
 from hived.core.device.ids import new_id
 from hived.core.git import attempt
 from hived.core.log.writer import Writer
 from hived.features.agents import programs
-from hived.features.agents.fleet import Fleet
+from hived.features.agents.feature import AgentsFeature
+from hived.features.agents.harnesses.known import HARNESSES
 from hived.features.agents.launching import require_short
 from hived.features.agents.monitor import GLANCE_S
 from hived.features.agents.programs import Program, RefusedError
@@ -43,8 +44,9 @@ class Workers:
         self,
         writer: Writer,
         device: Device,
+        configs: Configs,
         rules: SpawnRules,
-        fleet: Fleet,
+        agents: AgentsFeature,
         session_store: SessionStore,
         windows: SessionWindows,
         todos: Todos,
@@ -52,55 +54,43 @@ class Workers:
         self._writer = writer
         self._device = device
         self._rules = rules
-        self._fleet = fleet
+        self._configs = configs
+        self._agent_store = agents.store
+        self._launcher = agents.launcher
+        self._monitor = agents.monitor
+        self._agent_reports = agents.reports
+        self._panes = agents.panes
+        self._tmux = agents.tmux
         self._session_store = session_store
         self._windows = windows
         self._todos = todos
-        self._placement = PanePlacement(writer, fleet)
+        self._placement = PanePlacement(writer, agents)
         self._one_at_a_time = trio.Lock()
 
-    @command("agent.spawn", Who.ANYONE, tool="agent_spawn")
-    async def spawn(
-        self,
-        caller: Caller,
-        *,
-        name: Annotated[str, Meta(description="Default: worker-N.")] | None = None,
-        prompt: Annotated[str, Meta(description="Its first assignment.")] = "",
-        harness: Annotated[str, Meta(description="claude, codex or a profile.")] | None = None,
-        command: Annotated[str, Meta(description="A raw command. Overrides harness.")] | None = None,
-        model: str | None = None,
-        extra_args: tuple[str, ...] = (),
-        read_only: Annotated[bool, Meta(description="No writes. Needs a bare harness.")] = False,
-        cwd: str | None = None,
-        placement: Placement | None = None,
-        layout: Layout | None = None,
-        todo_id: str | None = None,
-        session: Annotated[str, Meta(description="A hive session to work in.")] | None = None,
-        project_id: Annotated[str, Meta(description="Another project, only if the user names it.")] | None = None,
-    ) -> reports.Receipt:
-        """Start a briefed worker in a tmux pane. Talk to it with agent_send, and wait for it with agent_wait."""
+    @SpawnWorker.handler
+    async def spawn(self, caller: Caller, request: SpawnWorker) -> Receipt:
         async with self._rules.recording(caller, "agent_spawn"), self._one_at_a_time:
-            require_short(prompt)
-            there = self._destination(caller, project_id, session)
-            project, folder = there.require_project(), await _folder(there, cwd)
-            config = self._rules.configs.of(project)
-            chosen = harness or config.agents.default
-            profile = Profile(command=command) if command else _profile(config.agents, harness)
+            require_short(request.prompt)
+            there = self._destination(caller, request.project_id, request.session)
+            project, folder = there.require_project(), await _folder(there, request.cwd)
+            config = await self._configs.of(project)
+            chosen = request.harness or config.agents.default
+            profile = Profile(command=request.command) if request.command else _profile(config.agents, request.harness)
             profile = replace(
                 profile,
-                model=model or profile.model,
-                extra_args=profile.extra_args + extra_args,
-                read_only=read_only or profile.read_only or is_read_only(caller),
+                model=request.model or profile.model,
+                extra_args=profile.extra_args + request.extra_args,
+                read_only=request.read_only or profile.read_only or is_read_only(caller),
             )
-            program = programs.resolve(config.agents, profile, None if command else chosen, folder)
+            program = programs.resolve(config.agents, profile, None if request.command else chosen, folder)
             programs.require_allowed(config.agents, program)
-            for binding in (config, self._rules.configs.of(caller.project or project)):
+            for binding in (config, await self._configs.of(caller.project or project)):
                 require_depth(binding, caller, program.profile or program.title)
             self._rules.require_room(config)
-            todo = await self._todos.linkable(project, todo_id) if todo_id else None
+            todo = await self._todos.linkable(project, request.todo_id) if request.todo_id else None
             shared = Agent(
                 id=new_id(),
-                name=self._free_name(project, name),
+                name=self._free_name(project, request.name),
                 role="worker",
                 program=program.title,
                 read_only=program.read_only,
@@ -111,121 +101,120 @@ class Workers:
             )
             brief = worker_brief(shared, project, caller.agent.name if caller.agent else "the user", program.brief)
             record = LocalAgent(shared, program, str(project), str(folder), brief, self._env(there.session))
-            arranged = await self._start(record, prompt, placement, layout)
+            arranged = await self._start(record, request.prompt, request.placement, request.layout)
         receipt = await self._receipt(record, arranged)
         if project != caller.project:
             receipt["landed_in_project"] = str(project)
         return receipt
 
-    @command("lead")
-    async def lead(self, caller: Caller, *, harness: str | None = None, prompt: str = "") -> reports.Attachment:
-        """The project's lead, started if it is not running."""
-        require_short(prompt)
-        project, fleet = caller.require_project(), self._fleet
-        agents = self._rules.configs.of(project).agents
-        program = programs.resolve(agents, _profile(agents, harness), harness or agents.default, project)
+    @OpenLead.handler
+    async def lead(self, caller: Caller, request: OpenLead) -> Attachment:
+        require_short(request.prompt)
+        project = caller.require_project()
+        agents = (await self._configs.of(project)).agents
+        program = programs.resolve(
+            agents, _profile(agents, request.harness), request.harness or agents.default, project
+        )
         async with self._one_at_a_time:
             leads = [
                 r
-                for r in fleet.agent_store.all()
+                for r in self._agent_store.all()
                 if r.has_pane and r.shared.role == "lead" and r.project == str(project)
             ]
-            await fleet.monitor.look()
+            await self._monitor.look()
             if leads and self._is_running(leads[0]):
-                if prompt or (harness and leads[0].program != program):
+                if request.prompt or (request.harness and leads[0].program != program):
                     raise HiveError("the lead is running already", "use `hive agent send lead`, or close it first")
                 record = leads[0]
             else:
-                await fleet.end_panes(leads)
+                await self._panes.end_agents(leads)
                 record = leads[0] if leads and leads[0].program == program else self._new_lead(project, program)
-                await fleet.agent_store.close([old for old in leads if old is not record])
-                await self._start(record, prompt, "window", None)
-                await fleet.monitor.look()
-        if (pane := fleet.monitor.of(record).pane) is None:
+                await self._agent_store.close([old for old in leads if old is not record])
+                await self._start(record, request.prompt, "window", None)
+                await self._monitor.look()
+        if (pane := self._monitor.of(record).pane) is None:
             raise HiveError("the lead's pane has gone", "try again")
-        return reports.Attachment(tmux=fleet.tmux.words(), target=pane.id, name=pane.tmux_name)
+        return Attachment(tmux=self._tmux.words(), target=pane.id, name=pane.tmux_name)
 
-    @command("agent.resume", Who.ANYONE, tool="agent_resume")
-    async def resume(self, caller: Caller, *, agent: str) -> reports.Receipt:
-        """Start an exited or closed worker again, with its conversation and its limits."""
+    @ResumeAgent.handler
+    async def resume(self, caller: Caller, request: ResumeAgent) -> Receipt:
         async with self._rules.recording(caller, "agent_resume"), self._one_at_a_time:
-            record = self._rules.find(caller, agent)
+            record = self._rules.find(caller, request.agent)
             self._rules.require_command_of(caller, record)
             if record.shared.role == "conversation":
-                raise HiveError(f"{agent} is a conversation", f"continue it with spawn and the key {record.id}")
-            await self._fleet.monitor.look()
+                raise HiveError(f"{request.agent} is a conversation", f"continue it with spawn and the key {record.id}")
+            await self._monitor.look()
             if self._is_running(record):
                 raise HiveError(f"{record.name} is still running", "send it a message instead")
             if not Path(record.cwd).is_dir() or record.shared.session not in (None, *self._session_store.active_ids()):
                 raise HiveError(f"the folder or session of {record.name} has gone", "spawn another")
             if record.shared.role == "worker":
-                config = self._rules.configs.of(Path(record.project))
+                config = await self._configs.of(Path(record.project))
                 programs.require_allowed(config.agents, record.program)
                 self._rules.require_room(config)
-            await self._fleet.end_panes([record])
+            await self._panes.end_agents([record])
             record = replace(record, is_closed=False)
             arranged = await self._start(record, "", None if record.shared.role == "worker" else "window", None)
         return await self._receipt(record, arranged)
 
-    @command("agent.close", Who.ANYONE, tool="agent_close")
-    async def close(self, caller: Caller, *, agent: str) -> reports.AgentReport:
-        """Stop an agent and remove its pane."""
+    @CloseAgent.handler
+    async def close(self, caller: Caller, request: CloseAgent) -> AgentReport:
         async with self._rules.recording(caller, "agent_close"):
-            record = self._rules.find(caller, agent)
+            record = self._rules.find(caller, request.agent)
             self._rules.require_command_of(caller, record)
         if not record.is_closed:
             with trio.CancelScope(shield=True):
-                await self._fleet.end_panes([record])
-                await self._fleet.agent_store.close([record])
-        return self._fleet.agent_reports.own(replace(record, is_closed=True))
+                await self._panes.end_agents([record])
+                await self._agent_store.close([record])
+        return self._agent_reports.own(replace(record, is_closed=True))
 
     async def _start(self, record: LocalAgent, prompt: str, placement: Placement | None, layout: Layout | None) -> str:
         """Returns the layout that it got."""
-        fleet, project, configs = self._fleet, Path(record.project), self._rules.configs
-        agents, earlier = configs.of(project).agents, fleet.agent_store.get(record.id)
-        fleet.tmux.require()
+        agents, earlier = (await self._configs.of(Path(record.project))).agents, self._agent_store.get(record.id)
+        self._tmux.require()
         programs.require_installed(record.program)
         self._writer.rehearse(lambda draft: None)
-        fleet.monitor.expect(record, has_prompt=bool(prompt))
+        self._monitor.expect(record, has_prompt=bool(prompt))
         with trio.CancelScope(shield=True):
             try:
-                fleet.agent_store.put(record)
-                launch = fleet.launcher.in_pane(record, prompt)
+                await self._agent_store.put(record)
+                launch = await self._launcher.in_pane(record, prompt)
                 arranged = await self._placement.place(
                     record, launch, placement or agents.placement, layout or agents.layout
                 )
-                await self._writer.append(lambda draft: fleet.agent_store.announce(draft, [record]))
+                await self._writer.append(lambda draft: self._agent_store.announce(draft, [record]))
             except Exception:
-                fleet.agent_store.put(earlier) if earlier else fleet.agent_store.forget(record)
-                await fleet.end_panes([record])
+                await self._panes.end_agents([record])
+                await (self._agent_store.put(earlier) if earlier else self._agent_store.forget(record))
                 raise
         return arranged
 
-    async def _receipt(self, record: LocalAgent, layout: str) -> reports.Receipt:
+    async def _receipt(self, record: LocalAgent, layout: str) -> Receipt:
         """Once it can take a message, or has shown why not."""
-        fleet, harness, configs = self._fleet, record.program.harness, self._rules.configs
-        seen, project = fleet.monitor.of(record), Path(record.project)
+        harness = record.program.harness
+        seen, project = self._monitor.of(record), Path(record.project)
         with trio.move_on_after(START_S if harness else PLAIN_START_S):
             while seen.state not in ("exited", "not-found") and (seen.screen_state == "unknown" or not harness):
-                await fleet.monitor.look([record])
+                await self._monitor.look([record])
                 await trio.sleep(GLANCE_S)
-        await fleet.monitor.look([record])
-        receipt = cast(reports.Receipt, fleet.agent_reports.own(record))
-        receipt["layout"] = layout
-        if warnings := configs.reading(project).warnings + configs.caveat(project):
+        await self._monitor.look([record])
+        details: ReceiptDetails = {"layout": layout}
+        receipt: Receipt = {**self._agent_reports.own(record), **details}
+        reading = await self._configs.reading(project)
+        if warnings := reading.warnings + reading.caveat():
             receipt["config_warnings"] = warnings
         receipt["ready"] = bool(harness) and seen.state == "ready"
         receipt["exited"] = seen.state in ("exited", "not-found")
         if seen.pane:
-            receipt["instructions"] = f"To watch: {' '.join(fleet.tmux.words())} attach -t {seen.pane.tmux_name}"
+            receipt["instructions"] = f"To watch: {' '.join(self._tmux.words())} attach -t {seen.pane.tmux_name}"
             if seen.state not in ("ready", "working"):
-                receipt["tail"] = await fleet.tmux.tail(seen.pane.id, TAIL_LINES)
+                receipt["tail"] = await self._tmux.tail(seen.pane.id, TAIL_LINES)
         if harness is None:
             receipt["note"] = "hive cannot classify this program's screen, so never types into it; see brief_path"
         elif seen.state == "needs-approval":
             receipt["note"] = "it shows a dialog, which a person must answer"
-        if harness == "codex":
-            receipt["codex_home"] = str(fleet.agent_store.folder(record) / "codex")
+        if harness:
+            HARNESSES[harness].complete_receipt(receipt, self._agent_store.folder(record))
         return receipt
 
     def _destination(self, caller: Caller, project_id: str | None, session: str | None) -> Caller:
@@ -253,7 +242,7 @@ class Workers:
         return changed(there, session=caller.session) if caller.agent and caller.session else there
 
     def _free_name(self, project: Path, name: str | None) -> str:
-        here = [record for record in self._fleet.agent_store.all() if record.project == str(project)]
+        here = [record for record in self._agent_store.all() if record.project == str(project)]
         if name is None:
             numbered = (f"worker-{number}" for number in itertools.count(1))
             return next(name for name in numbered if all(record.name != name for record in here))
@@ -275,7 +264,7 @@ class Workers:
         )
 
     def _is_running(self, record: LocalAgent) -> bool:
-        pane = self._fleet.monitor.of(record).pane
+        pane = self._monitor.of(record).pane
         return not record.is_closed and pane is not None and not pane.is_dead
 
 

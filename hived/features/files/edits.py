@@ -1,7 +1,7 @@
 """The parts of a save that wait for approval, because an agent can write these files too."""
 
 import functools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -14,9 +14,8 @@ from hive_protocol.registers import View
 from hived.core.approvals.request import ApprovalRequest
 from hived.core.device.device import Device
 from hived.core.log.writer import Writer
-from hived.features.servers.approvals import ServerApprovals
-from hived.features.servers.servers import Servers
-from hived.features.servers.upstream.supervisor import Supervisor
+from hived.core.runtime.changes import Topic
+from hived.features.servers.feature import ServersFeature
 
 HELD_EDITS = 256
 
@@ -70,7 +69,7 @@ class Widen(Struct, tag=True):
         return f"change {where} from {self.was or 'unset'} to {self.level or 'unset'}"
 
 
-Change = Enable | Remove | Widen
+HeldChange = Enable | Remove | Widen
 
 
 def _is_installed(view: View, server: str, definition: Definition) -> bool:
@@ -80,7 +79,7 @@ def _is_installed(view: View, server: str, definition: Definition) -> bool:
 
 class _Edit(Struct):
     file: str
-    changes: list[Change]
+    changes: list[HeldChange]
 
 
 class _Stored(Struct):
@@ -89,59 +88,65 @@ class _Stored(Struct):
 
 
 class HeldEdits:
-    def __init__(
-        self,
-        writer: Writer,
-        device: Device,
-        servers: Servers,
-        server_approvals: ServerApprovals,
-        supervisor: Supervisor,
-    ) -> None:
+    def __init__(self, writer: Writer, device: Device, servers: ServersFeature) -> None:
         self._writer = writer
-        self._stored = device.document("edits", _Stored)
-        self._servers = servers
-        self._server_approvals = server_approvals
-        self._supervisor = supervisor
+        self._replica = writer.replica
+        self._stored = device.private.document("edits", _Stored(), Topic.APPROVALS)
+        self._servers = servers.servers
+        self._server_approvals = servers.server_approvals
+        self._supervisor = servers.supervisor
 
-    def hold(self, file: str, changes: Sequence[Change]) -> None:
-        known = [change for edit in self._stored.value.held.values() for change in edit.changes]
-        if fresh := [change for change in changes if change not in known]:
-            with self._stored.edit() as stored:
+    async def hold(self, file: str, changes: Sequence[HeldChange]) -> None:
+        if not changes:
+            return
+        async with self._stored.edit() as stored:
+            known = {repr(change) for edit in stored.held.values() for change in edit.changes}
+            if fresh := [change for change in changes if repr(change) not in known]:
                 stored.last += 1
                 stored.held = dict([*stored.held.items(), (stored.last, _Edit(file, fresh))][-HELD_EDITS:])
 
-    def waiting(self) -> Iterator[ApprovalRequest]:
-        for number, edit in list(self._stored.value.held.items()):
-            if due := [change for change in edit.changes if change.is_due(self._writer.replica.state)]:
-                previews = [
-                    self._server_approvals.preview(self._servers.get(c.server)) for c in due if isinstance(c, Enable)
-                ]
-                yield ApprovalRequest(
-                    f"edit:{number}",
-                    f"an edit of {edit.file} would {', '.join(map(str, due))}",
-                    "\n".join([f"An edit of {edit.file} would:", *(f"  {change}" for change in due), *previews]),
-                    functools.partial(self._grant, number, due),
-                    functools.partial(self._drop, number),
-                )
-            else:
-                self._drop(number)  # overtaken by a later change
+    async def waiting(self) -> list[ApprovalRequest]:
+        return [
+            self._request(number, edit.file, due) for number, edit in self._held().items() if (due := self._due(edit))
+        ]
 
-    async def _grant(self, number: int, changes: list[Change], folder: Path | None) -> list[str]:
-        def append(draft: Draft) -> list[Change]:
+    async def drop_overtaken(self) -> None:
+        """An edit that a later change has overtaken must not come back if that change is undone."""
+        for number in [number for number, edit in self._held().items() if not self._due(edit)]:
+            await self._drop(number)
+
+    def _held(self) -> dict[int, _Edit]:
+        return self._stored.value.held
+
+    def _due(self, edit: _Edit) -> list[HeldChange]:
+        return [change for change in edit.changes if change.is_due(self._replica.state)]
+
+    def _request(self, number: int, file: str, due: list[HeldChange]) -> ApprovalRequest:
+        previews = [self._server_approvals.preview(self._servers.get(c.server)) for c in due if isinstance(c, Enable)]
+        return ApprovalRequest(
+            f"edit:{number}",
+            f"an edit of {file} would {', '.join(map(str, due))}",
+            "\n".join([f"An edit of {file} would:", *(f"  {change}" for change in due), *previews]),
+            functools.partial(self._grant, number, due),
+            functools.partial(self._drop, number),
+        )
+
+    async def _grant(self, number: int, changes: list[HeldChange], folder: Path | None) -> list[str]:
+        def append(draft: Draft) -> list[HeldChange]:
             due = [change for change in changes if change.is_due(draft)]
             for change in due:
                 draft.append(change.event(draft))
             return due
 
         done, notes = await self._writer.append(append), []
-        self._drop(number)
+        await self._drop(number)
         for change in done:
             server = self._servers.find(change.server)
             if isinstance(change, Enable) and server and server.definition == change.definition:
-                self._servers.approve(server)
+                await self._servers.approve(server)
                 notes += await self._supervisor.start(server, folder)
         return notes
 
-    def _drop(self, number: int) -> None:
-        with self._stored.edit() as stored:
+    async def _drop(self, number: int) -> None:
+        async with self._stored.edit() as stored:
             stored.held.pop(number, None)

@@ -1,101 +1,105 @@
 """What a project's `config.toml` asks for, as the item `config`: its servers, and its guarded settings."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 import tomli_w
+import trio
 
 from hive_protocol.commit import Class
 from hive_protocol.projections import SETTINGS
 from hive_protocol.projections.catalog import Definition, McpInstalled
+from hived.api.caller import Caller
 from hived.api.errors import HiveError
-from hived.commands import Caller
+from hived.api.servers import EnableServer
 from hived.core.approvals.request import ApprovalRequest
-from hived.core.config.projects import FILE, Configs
+from hived.core.config.projects import FILE, ConfigReading
+from hived.core.config.reading import WARNINGS
 from hived.core.config.schema import Config
-from hived.core.device.device import Device
-from hived.core.log.writer import Writer, paced
+from hived.core.core import Core
+from hived.core.runtime.changes import Topic
+from hived.core.runtime.pacing import paced
 from hived.features.servers import launches
-from hived.features.servers.catalog import Catalog
 from hived.features.servers.definitions import diff, difference, lines
+from hived.features.servers.feature import ServersFeature
 from hived.features.servers.manifests.entry import Candidate, read_entry
+from hived.features.servers.manifests.shapes import SERVERS
 from hived.features.servers.redaction import Redaction
-from hived.features.servers.servers import Servers
-from hived.features.servers.switches import ServerSwitches
+
+
+class _Proposal(NamedTuple):
+    candidate: Candidate
+    shared: Definition
+    """Without its secrets."""
+    fingerprint: str
+
+
+class _Wishes(NamedTuple):
+    """What one reading of a file asks for."""
+
+    reading: ConfigReading
+    secrets_version: int
+    servers: list[_Proposal]
+    settings: str
+    """The difference from what is in force."""
+    problems: list[str]
 
 
 class ConfigProposals:
-    def __init__(
-        self,
-        writer: Writer,
-        device: Device,
-        configs: Configs,
-        servers: Servers,
-        catalog: Catalog,
-        switches: ServerSwitches,
-    ) -> None:
-        self._log = writer.log
-        self._device = device
-        self._configs = configs
-        self._servers = servers
-        self._catalog = catalog
-        self._switches = switches
+    def __init__(self, core: Core, servers: ServersFeature) -> None:
+        self._log = core.writer.log
+        self._device = core.device
+        self._secrets = core.device.secrets
+        self._changes = core.changes
+        self._configs = core.configs
+        self._servers = servers.servers
+        self._catalog = servers.catalog
+        self._switches = servers.switches
+        self._wishes: dict[Path, _Wishes] = {}
         self._seen: set[tuple[str, str]] = set()
         """Every definition that was ever installed. State has only the latest, so this comes from the log."""
         self._seen_to = 0
+        self._scanning = trio.Lock()
 
-    async def catch_up(self) -> None:
-        if any(self._configs.reading(project).wanted.mcp_servers for project in self._device.projects()):
-            await paced(self._scan())
+    async def waiting(self) -> list[ApprovalRequest]:
+        return [request for project in self._device.projects() if (request := await self._request(project))]
 
-    def waiting(self) -> Iterator[ApprovalRequest]:
-        for project in self._device.projects():
-            reading, proposed = self._configs.reading(project), self._proposed(project)
-            shown = [self._preview(candidate) for candidate in proposed]
-            if reading.wanted != reading.active:
-                shown.append(
-                    f"These settings would take effect:\n{diff(_lines(reading.active), _lines(reading.wanted))}"
-                )
-            if shown:
-                wishes = [f"the server {c.id}" for c in proposed] + ["new settings"] * (
-                    reading.wanted != reading.active
-                )
-                grant = functools.partial(self._grant, project, reading.wanted, proposed)
-                yield ApprovalRequest(
-                    "config", f"{project / FILE} proposes {', '.join(wishes)}", "\n".join(shown), grant, project=project
-                )
+    async def problems(self, project: Path) -> list[str]:
+        return [f"{project / FILE}: {problem}" for problem in (await self._wishes_of(project)).problems]
 
-    def problems(self, project: Path) -> list[str]:
-        return self._read(project)[1]
+    async def _request(self, project: Path) -> ApprovalRequest | None:
+        wishes = await self._wishes_of(project)
+        if wishes.servers:
+            async with self._scanning:
+                await paced(self._scan())
+        proposed = [one for one in wishes.servers if (one.candidate.id, one.fingerprint) not in self._seen]
+        shown = await paced(map(self._preview, proposed))
+        named = [f"the server {one.candidate.id}" for one in proposed]
+        if wishes.settings:
+            shown.append(f"These settings would take effect:\n{wishes.settings}")
+            named.append("new settings")
+        grant = functools.partial(self._grant, project, wishes.reading.wanted, [one.candidate for one in proposed])
+        summary = f"{project / FILE} proposes {', '.join(named)}"
+        return ApprovalRequest("config", summary, "\n".join(shown), grant, project=project) if shown else None
 
-    def _read(self, project: Path) -> tuple[list[Candidate], list[str]]:
-        candidates, problems = dict[str, Candidate](), list[str]()
-        for entry in self._configs.reading(project).wanted.mcp_servers:
-            try:
-                if not (name := {key.lower(): value for key, value in entry.items()}.get("id")):
-                    raise HiveError("one of mcp_servers has no id")
-                candidate = read_entry(str(name), entry)
-                if candidates.setdefault(candidate.id, candidate) is not candidate:
-                    raise HiveError(f"server {name} is given twice, and the first counts")
-                problems += candidate.warnings
-            except HiveError as error:
-                problems.append(error.message)
-        return list(candidates.values()), [f"{project / FILE}: {problem}" for problem in problems]
-
-    def _proposed(self, project: Path) -> list[Candidate]:
-        if candidates := self._read(project)[0]:
-            for _ in self._scan():
-                pass
-        return [c for c in candidates if (c.id, self._shared(c).fingerprint()) not in self._seen]
+    async def _wishes_of(self, project: Path) -> _Wishes:
+        reading, version = await self._configs.reading(project), self._changes.version([Topic.SECRETS])
+        wishes = self._wishes.get(project)
+        if wishes is None or wishes.reading is not reading or wishes.secrets_version != version:
+            wishes = await trio.to_thread.run_sync(
+                _read, reading, version, self._secrets.known(), abandon_on_cancel=True
+            )
+            self._wishes[project] = wishes
+        return wishes
 
     def _scan(self) -> Iterator[None]:
         for row in self._log.store.rows(self._seen_to + 1, classes=[Class.STATE]):
             if row.end > self._log.position:
                 return
-            commit = row.stored.commit
+            commit = row.commit
             if b"mcp.installed" in (commit.packed.body or b""):
                 installs = (event for event in SETTINGS.read(commit.records) if isinstance(event, McpInstalled))
                 self._seen.update((event.server, event.definition.fingerprint()) for event in installs)
@@ -103,28 +107,44 @@ class ConfigProposals:
             yield
         self._seen_to = self._log.position
 
-    def _shared(self, candidate: Candidate) -> Definition:
-        return Redaction(candidate.definition, (), self._device.secrets.known()).definition
-
-    def _preview(self, candidate: Candidate) -> str:
-        new, old = self._shared(candidate), self._servers.find(candidate.id)
-        fate = "replaced" if old else "installed"
-        shown = [f"{candidate.id} would be {fate} for the team{', and run here' * new.autoload}:"]
+    def _preview(self, proposal: _Proposal) -> str:
+        id, new = proposal.candidate.id, proposal.shared
+        old = self._servers.find(id)
+        shown = [f"{id} would be {'replaced' if old else 'installed'} for the team{', and run here' * new.autoload}:"]
         shown += [difference(old.definition, new)] if old else [f"  {line}" for line in lines(new)]
-        names = launches.sources(candidate.id, new, self._device.secrets)
-        return "\n".join(shown + [f"It would receive {name}." for name in names])
+        return "\n".join(shown + [f"It would receive {name}." for name in launches.sources(id, new, self._secrets)])
 
     async def _grant(self, project: Path, wanted: Config, proposed: list[Candidate], folder: Path | None) -> list[str]:
         caller, notes = Caller(project), []
         if proposed:
             await self._catalog.add_all(caller, proposed, (), local=False, yes=True)
-        self._configs.approve(project, wanted)
+        await self._configs.approve(project, wanted)
         for candidate in proposed:
             if candidate.definition.autoload:
-                notes += (await self._switches.enable(caller, id=candidate.id))["notes"]
+                notes += (await self._switches.enable(caller, EnableServer(id=candidate.id)))["notes"]
             else:
                 notes.append(f"`hive mcp enable {candidate.id}` turns it on")
         return notes
+
+
+def _read(reading: ConfigReading, secrets_version: int, known: Mapping[str, str]) -> _Wishes:
+    proposals, entries = dict[str, _Proposal](), reading.wanted.mcp_servers
+    problems = [f"only the first {SERVERS} of mcp_servers count"] if len(entries) > SERVERS else []
+    for entry in entries[:SERVERS]:
+        try:
+            if not (name := {key.lower(): value for key, value in entry.items()}.get("id")):
+                raise HiveError("one of mcp_servers has no id")
+            if (candidate := read_entry(str(name), entry)).id in proposals:
+                raise HiveError(f"server {name} is given twice, and the first counts")
+            shared = Redaction(candidate.definition, (), known).definition
+            proposals[candidate.id] = _Proposal(candidate, shared, shared.fingerprint())
+            problems += candidate.warnings
+        except HiveError as error:
+            problems.append(error.message)
+        except (RecursionError, OverflowError) as error:
+            problems.append(f"one of mcp_servers cannot be read: {error}")
+    settings = diff(_lines(reading.active), _lines(reading.wanted)) if reading.wanted != reading.active else ""
+    return _Wishes(reading, secrets_version, list(proposals.values()), settings, problems[:WARNINGS])
 
 
 def _lines(config: Config) -> list[str]:

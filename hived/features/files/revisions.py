@@ -4,7 +4,7 @@ import re
 import secrets
 from pathlib import Path
 
-from hived.core.device.documents import write_atomically
+from hived.core.device.atomic import write_atomically
 
 KEPT = 1000
 

@@ -1,9 +1,9 @@
 """`mcp-servers.json`."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -11,12 +11,14 @@ from hive_protocol.draft import Draft
 from hive_protocol.projections import catalog
 from hive_protocol.projections.catalog import Definition, McpDisabled, McpInstalled, McpRemoved
 from hived.api.errors import HiveError, nearest
-from hived.core.device.secrets import Secrets
-from hived.core.device.texts import ParseError, folded, line_of, parse_json
+from hived.core.device.device import Device
+from hived.core.device.texts import ParseError, folded, line_of, parse_json, parsed_in_thread
 from hived.core.log.writer import Writer
-from hived.features.files.edits import Change, Enable, HeldEdits, Remove
-from hived.features.files.live import Applied, Differences, Parsed
+from hived.core.runtime.changes import Topic
+from hived.features.files.edits import Enable, HeldChange, HeldEdits, Remove
+from hived.features.files.live import AppliedSave, Differences, ParsedFile
 from hived.features.servers.manifests.entry import is_comment, read_entry
+from hived.features.servers.manifests.shapes import SERVERS
 from hived.features.servers.redaction import Redaction
 from hived.features.servers.servers import Servers
 
@@ -28,25 +30,40 @@ class _OvertakenError(Exception):
     """A teammate has changed the same thing since the revision."""
 
 
+class _ServerEdit(NamedTuple):
+    name: str
+    id: str
+    was: dict[str, Any] | None
+    now: dict[str, Any] | None
+    """Without its secrets. None if the server was taken out."""
+    secrets: dict[str, str]
+    warnings: list[str]
+
+
 class ServersFile:
     name = "mcp-servers.json"
+    topics: Collection[Topic] = (Topic.SERVERS,)
 
-    def __init__(self, writer: Writer, edits: HeldEdits, servers: Servers, secrets: Secrets) -> None:
+    def __init__(self, writer: Writer, device: Device, edits: HeldEdits, servers: Servers) -> None:
         self._writer = writer
+        self._replica = writer.replica
+        self._private = device.private
+        self._secrets = device.secrets
         self._edits = edits
-        self._servers = servers
-        self._secrets = secrets
+        self._personal = servers.personal
 
-    def render(self, revision: str) -> str:
-        state = self._writer.replica.state
+    def document(self, revision: str) -> dict[str, Any]:
+        state = self._replica.state
         servers = {
             event.server: _entry(event.definition) | {"enabled": catalog.is_enabled(state, event.server)}
             for event in (write.event for write in catalog.installations(state))
         }
-        document = dict(zip(_KEYS, ("./schemas/mcp-servers.json", revision, servers), strict=True))
+        return dict(zip(_KEYS, ("./schemas/mcp-servers.json", revision, servers), strict=True))
+
+    def dump(self, document: dict[str, Any]) -> str:
         return json.dumps(document, indent=2, ensure_ascii=False) + "\n"
 
-    def parse(self, text: str, path: Path) -> Parsed:
+    def parse(self, text: str, path: Path) -> ParsedFile:
         document = parse_json(text, path)
         if not isinstance(document, dict):
             raise ParseError(path, 1, "it must be an object with mcpServers")
@@ -57,7 +74,7 @@ class ServersFile:
                     path, line_of(text, key), f"{key} is unknown; {nearest(key, _KEYS, 'servers go under mcpServers')}"
                 )
         if (servers := fields.get("mcpservers")) is None:
-            return Parsed(fields.get("revision"), None)
+            return ParsedFile(fields.get("revision"), None)
         if not isinstance(servers, dict):
             raise ParseError(path, line_of(text, "mcpServers"), "mcpServers must be an object")
         settings: dict[tuple[str, str], object] = {}
@@ -71,87 +88,95 @@ class ServersFile:
                 )
             settings[id, "entry"] = entry
             settings[id, "enabled"] = (switches.get("enabled", False) and not switches.get("disabled")) or None
-        return Parsed(fields.get("revision"), settings)
+        return ParsedFile(fields.get("revision"), settings)
 
-    async def apply(self, differences: Differences, fault: Callable[..., ParseError]) -> Applied:
-        plan = _Plan(self._writer, self._secrets)
-        for (name, part), (was, now) in differences.items():
-            try:
-                if part == "entry":
-                    plan.redefine(name, was, now)
-                else:
-                    plan.switches[name] = bool(now)
-            except _OvertakenError:
-                plan.overtaken.add(name)
-                plan.notes.append(f"your edit of {name} was left out, because it has changed since your editor read it")
-            except HiveError as error:
-                raise fault(error.message, "mcpServers", name) from error
-        if differences:
-            self._writer.rehearse(plan.append)
-            for id, values in plan.secrets.items():
-                self._keep(id, values)
-            self._edits.hold(self.name, await self._writer.append(plan.append))
-        return Applied(plan.notes, had_secrets=bool(plan.secrets))
+    async def apply(self, differences: Differences, fault: Callable[..., ParseError]) -> AppliedSave:
+        if not differences:
+            return AppliedSave([])
+        known = self._secrets.known()
+        edits = await parsed_in_thread(self.name, lambda: _read_edits(differences, known, fault))
+        switches = {name: bool(now) for (name, part), (_, now) in differences.items() if part == "enabled"}
 
-    def _keep(self, id: str, values: dict[str, str]) -> None:
+        def save(draft: Draft) -> tuple[list[HeldChange], set[str]]:
+            return _append(draft, edits, switches)
+
+        _, overtaken = self._writer.rehearse(save)
+        with_secrets = [edit for edit in edits if edit.secrets and edit.name not in overtaken]
+        async with self._private.transaction():
+            for edit in with_secrets:
+                await self._keep(edit.id, edit.secrets)
+        held, overtaken = await self._writer.append(save)
+        await self._edits.hold(self.name, held)
+        notes = [warning for edit in edits if edit.name not in overtaken for warning in edit.warnings]
+        notes += [
+            f"your edit of {name} was left out, because it has changed since your editor read it" for name in overtaken
+        ]
+        return AppliedSave(notes, had_secrets=any(edit.secrets for edit in edits))
+
+    async def _keep(self, id: str, values: dict[str, str]) -> None:
         """A new value changes what an approved definition does, so it needs approval again."""
         if any(self._secrets.get(name, id) != value for name, value in values.items()):
-            with self._servers.personal.edit() as personal:
+            async with self._personal.edit() as personal:
                 personal.approved.pop(id, None)
                 personal.typed.pop(id, None)
-        self._secrets.put(values, id)
+        await self._secrets.put(values, id)
 
 
-class _Plan:
-    def __init__(self, writer: Writer, secrets: Secrets) -> None:
-        self.notes: list[str] = []
-        self.secrets: dict[str, dict[str, str]] = {}
-        self.switches: dict[str, bool] = {}
-        self.overtaken: set[str] = set()
-        self._state = writer.replica.state
-        self._known = secrets.known()
-        self._ids: dict[str, str] = {}
-        self._installs: dict[str, Definition] = {}
-        self._removals: list[Remove] = []
+def _read_edits(
+    differences: Differences, known: Mapping[str, str], fault: Callable[..., ParseError]
+) -> list[_ServerEdit]:
+    entries, edits = {name: pair for (name, part), pair in differences.items() if part == "entry"}, []
+    if sum(now is not None for _, now in entries.values()) > SERVERS:
+        raise fault(f"one save may add or change at most {SERVERS} servers")
+    for name, (was, now) in entries.items():
+        if now is None:
+            edits.append(_ServerEdit(name, name, was, None, {}, []))
+            continue
+        try:
+            candidate = read_entry(name, now)
+        except HiveError as error:
+            raise fault(error.message, "mcpServers", name) from error
+        redaction = Redaction(candidate.definition, (), known)
+        edits.append(
+            _ServerEdit(name, candidate.id, was, _entry(redaction.definition), redaction.values(), candidate.warnings)
+        )
+    return edits
 
-    def redefine(self, name: str, was: dict[str, Any] | None, now: dict[str, Any] | None) -> None:
-        candidate = None if now is None else read_entry(name, now)
-        id = self._ids[name] = candidate.id if candidate else name
-        install = catalog.installation(self._state, id)
+
+def _append(draft: Draft, edits: list[_ServerEdit], switches: Mapping[str, bool]) -> tuple[list[HeldChange], set[str]]:
+    """Appends what installs or narrows. Returns the rest, and the names whose edits a teammate's has overtaken."""
+    installs, removals, overtaken = dict[str, Definition](), list[Remove](), set[str]()
+    for edit in edits:
+        install = catalog.installation(draft, edit.id)
         current = _entry(install.event.definition) if install else None
-        if candidate is None:
-            if install and current != was:
-                raise _OvertakenError
-            self._removals += [Remove(id, install.event.definition)] if install else []
-            return
-        redaction = Redaction(candidate.definition, (), self._known)
-        merged = _merge(was, _entry(redaction.definition), current)
-        self.notes += candidate.warnings
-        if merged != current:
-            self._installs[id] = msgspec.convert(merged, Definition)
-        if values := redaction.values():
-            self.secrets[id] = values
+        try:
+            merged = _merge(edit.was, edit.now, current)
+        except _OvertakenError:
+            overtaken.add(edit.name)
+            continue
+        if merged is None and install:
+            removals.append(Remove(edit.id, install.event.definition))
+        elif merged != current:
+            installs[edit.id] = msgspec.convert(merged, Definition)
 
-    def append(self, draft: Draft) -> list[Change]:
-        """Appends what installs or narrows, and returns the rest."""
-        held: list[Change] = []
-        switches = {self._ids.get(name, name): on for name, on in self.switches.items() if name not in self.overtaken}
-        if len(self._removals) == len(catalog.installations(draft)) > 1:
-            held += self._removals  # more likely a slip than meant
-        for removal in self._removals:
-            switches.pop(removal.server, None)
-            if removal not in held:
-                draft.append(McpRemoved(removal.server))
-        for id, definition in self._installs.items():
-            if catalog.is_enabled(draft, id):
-                switches.setdefault(id, True)
-            draft.append(McpInstalled(id, definition))
-        for id, on in switches.items():
-            if (install := catalog.installation(draft, id)) and on:
-                held.append(Enable(id, install.event.definition))
-            elif install:
-                draft.append(McpDisabled(id, None))
-        return held
+    ids = {edit.name: edit.id for edit in edits}
+    wanted = {ids.get(name, name): on for name, on in switches.items() if name not in overtaken}
+    is_slip = len(removals) == len(catalog.installations(draft)) > 1  # more likely than meant
+    held: list[HeldChange] = [*removals] if is_slip else []
+    for removal in removals:
+        wanted.pop(removal.server, None)
+        if not is_slip:
+            draft.append(McpRemoved(removal.server))
+    for id, definition in installs.items():
+        if catalog.is_enabled(draft, id):
+            wanted.setdefault(id, True)
+        draft.append(McpInstalled(id, definition))
+    for id, on in wanted.items():
+        if (install := catalog.installation(draft, id)) and on:
+            held.append(Enable(id, install.event.definition))
+        elif install:
+            draft.append(McpDisabled(id, None))
+    return held, overtaken
 
 
 def _entry(definition: Definition) -> dict[str, Any]:

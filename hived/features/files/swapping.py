@@ -10,8 +10,8 @@ import os
 import sys
 from pathlib import Path
 
-from hived.core.device.documents import write_atomically
-from hived.core.device.texts import read_small
+from hived.core.device.atomic import write_atomically
+from hived.core.device.texts import read_small, stamp_of
 
 FILE_BYTES = 8 << 20
 _HERE, _EXCHANGE = -100, 2
@@ -24,7 +24,11 @@ class SwappedFile:
         self._previous = path.parent / ".previous" / path.name
         self._displaced: bytes | None = None
 
+    def stamp(self) -> object:
+        return stamp_of(self.path), stamp_of(self._previous)
+
     def read(self) -> bytes | None:
+        self._recover_late_save()
         return read_small(self.path, FILE_BYTES)
 
     def replace(self, expected: bytes | None, content: bytes) -> bool:
@@ -46,7 +50,7 @@ class SwappedFile:
         self._displaced = expected
         return True
 
-    def recover_late_save(self) -> None:
+    def _recover_late_save(self) -> None:
         """Bring back the replaced file if someone has written to it since."""
         if self._displaced is not None and read_small(self._previous, FILE_BYTES) not in (None, self._displaced):
             self._displaced = None

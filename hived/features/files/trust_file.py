@@ -1,6 +1,7 @@
 """`trust.toml`."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Collection
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +14,10 @@ from hive_protocol.registers import View
 from hived.api.errors import HiveError, nearest
 from hived.core.device.texts import ParseError, line_of, parse_toml
 from hived.core.log.writer import Writer
+from hived.core.runtime.changes import Topic
 from hived.core.wording import plain
 from hived.features.files.edits import HeldEdits, Widen
-from hived.features.files.live import Applied, Differences, Parsed
+from hived.features.files.live import AppliedSave, Differences, ParsedFile
 from hived.features.policy.trust import require_tool_name
 
 _HEADER = """\
@@ -29,28 +31,15 @@ _KEYS = ("revision", "servers", "sessions")
 
 class TrustFile:
     name = "trust.toml"
+    topics: Collection[Topic] = (Topic.TRUST,)
 
     def __init__(self, writer: Writer, edits: HeldEdits, scope: Callable[[str | None], str | None]) -> None:
         self._writer = writer
+        self._replica = writer.replica
         self._edits = edits
         self._scope = scope
 
-    def render(self, revision: str) -> str:
-        document: dict[str, Any] = {"revision": revision}
-        locks = ""
-        for event in (write.event for write in trust.settings(self._writer.replica.state)):
-            if event.admin_only:
-                locks += f"# An admin has {plain(event.describe())}.\n"
-                continue
-            scope = (
-                document.setdefault("sessions", {}).setdefault(event.session, {})
-                if event.session
-                else document.setdefault("servers", {})
-            )
-            scope.setdefault(event.server, {})[event.tool] = event.level
-        return _HEADER + locks + tomli_w.dumps({key: document[key] for key in _KEYS if key in document})
-
-    def parse(self, text: str, path: Path) -> Parsed:
+    def parse(self, text: str, path: Path) -> ParsedFile:
         def table(value: object, *keys: str) -> dict[str, Any]:
             if not isinstance(value, dict):
                 raise ParseError(path, line_of(text, *keys), f"{'.'.join(keys)} must be a table")
@@ -78,36 +67,57 @@ class TrustFile:
                                 path, line_of(text, key, session, server, tool), f"{server} {tool}: {cause}"
                             )
                         settings[server, tool, session or None] = level.strip().lower()
-        return Parsed(revision, settings)
+        return ParsedFile(revision, settings)
 
-    async def apply(self, differences: Differences, fault: Callable[..., ParseError]) -> Applied:
-        state, changes = self._writer.replica.state, []
-        ids = {write.event.server.lower(): write.event.server for write in catalog.installations(state)}
+    async def apply(self, differences: Differences, fault: Callable[..., ParseError]) -> AppliedSave:
+        ids = {write.event.server: write.event.server for write in catalog.installations(self._replica.state)}
+        ids = {id.lower(): id for id in ids} | ids
+        scope, wanted = functools.cache(self._scope), {}
         for (server, tool, session), (was, level) in differences.items():
             try:
                 if not was:
                     require_tool_name(tool)
-                    session = self._scope(session)
-                    if not catalog.installation(state, server) and server.lower() not in ids:
+                    if (id := ids.get(server) or ids.get(server.lower())) is None:
                         raise HiveError(
                             f"the team has no server {server}", nearest(server, ids.values(), "install it first")
                         )
-                    server = server if catalog.installation(state, server) else ids[server.lower()]
+                    server, session = id, scope(session)
             except HiveError as error:
                 raise fault(error.sentence(), session or "", server, tool) from error
-            if (now := _level(state, server, tool, session)) != level:
-                changes.append(Widen(server, tool, session, now, level))
-        wider = [change for change in changes if _widens(state, change)]
+            wanted[server, tool, session] = level
 
-        def narrow(draft: Draft) -> None:
-            for change in changes:
-                if change not in wider and change.is_due(draft):
-                    draft.append(change.event(draft))
+        def narrow(draft: Draft) -> list[Widen]:
+            """Returns what would widen."""
+            changes = [
+                Widen(*key, now, level) for key, level in wanted.items() if (now := _level(draft, *key)) != level
+            ]
+            wider = [change for change in changes if _widens(draft, change)]
+            for change in [change for change in changes if not _widens(draft, change)]:
+                draft.append(change.event(draft))
+            return wider
 
-        if changes:
-            await self._writer.append(narrow)
-        self._edits.hold(self.name, wider)
-        return Applied([])
+        if wanted:
+            await self._edits.hold(self.name, await self._writer.append(narrow))
+        return AppliedSave([])
+
+    def document(self, revision: str) -> tuple[str, dict[str, Any]]:
+        """The locks as comments, and the settings."""
+        document: dict[str, Any] = {"revision": revision}
+        locks = ""
+        for event in (write.event for write in trust.settings(self._replica.state)):
+            if event.admin_only:
+                locks += f"# An admin has {plain(event.describe())}.\n"
+                continue
+            scope = (
+                document.setdefault("sessions", {}).setdefault(event.session, {})
+                if event.session
+                else document.setdefault("servers", {})
+            )
+            scope.setdefault(event.server, {})[event.tool] = event.level
+        return locks, {key: document[key] for key in _KEYS if key in document}
+
+    def dump(self, document: tuple[str, dict[str, Any]]) -> str:
+        return _HEADER + document[0] + tomli_w.dumps(document[1])
 
 
 def _level(view: View, server: str, tool: str, session: str | None) -> Level | None:

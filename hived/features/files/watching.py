@@ -1,4 +1,4 @@
-"""Turning any change in a project's `.hive/` into a pulse. It is only a cue to read the files again."""
+"""Turning any save in a project's `.hive/` into a topic. It is only a cue to read the files again."""
 
 import logging
 import threading
@@ -7,6 +7,7 @@ from pathlib import Path
 import trio
 
 from hived.core.device.device import Device
+from hived.core.runtime.changes import Topic
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +24,7 @@ async def watch(device: Device) -> None:
                 nursery.start_soon(_watch, list(folders), device)
             while _folders(device) == folders:
                 with trio.move_on_after(RECHECK_S):
-                    await device.pulse.after(device.pulse.version)
+                    await device.changes.after(device.changes.version([Topic.SETTINGS]), [Topic.SETTINGS])
                 await trio.sleep(0.05)
             nursery.cancel_scope.cancel()
 
@@ -51,7 +52,7 @@ async def _watch(folders: list[Path], device: Device) -> None:
             stop_event=stop,
             recursive=False,
         ):
-            token.run_sync_soon(device.pulse.fire)
+            token.run_sync_soon(device.changes.fire, Topic.SAVES)
 
     async def stop_when_cancelled() -> None:
         try:

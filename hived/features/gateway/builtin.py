@@ -1,16 +1,17 @@
 """The tools and prompts that hive offers itself. The daemon hands them in: the gateway knows no other feature."""
 
 import functools
-import inspect
 import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple, Self
 
 import msgspec
 
-from hived.commands import Command
+from hived.api.command import Command
 from hived.core import rpc
 from hived.core.rpc import Json, RpcError
+from hived.core.runtime.feature import FeaturePrompt
+from hived.core.runtime.registry import Registry, arguments_of
 from hived.features.gateway.context import ClientContext
 
 
@@ -18,14 +19,18 @@ class BuiltinPrompt(NamedTuple):
     name: str
     description: str
     arguments: Mapping[str, str]
-    """Each one's description. All are optional."""
     write: Callable[[ClientContext, Mapping[str, str]], Awaitable[str]]
     is_offered: Callable[[ClientContext], bool] = lambda context: True
 
+    @classmethod
+    def of(cls, prompt: FeaturePrompt) -> Self:
+        return cls(prompt.name, prompt.description, prompt.arguments, lambda _, given: prompt.write(given))
+
 
 class BuiltinTools:
-    def __init__(self, commands: Mapping[str, Command], prompts: Sequence[BuiltinPrompt]) -> None:
-        self._commands = commands
+    def __init__(self, registry: Registry, prompts: Sequence[BuiltinPrompt]) -> None:
+        self._registry = registry
+        self._commands = {command.TOOL: command for command in registry.commands() if command.TOOL}
         self._prompts = prompts
 
     @functools.cached_property
@@ -40,7 +45,7 @@ class BuiltinTools:
         return name in self._commands and not context.only
 
     async def call(self, context: ClientContext, name: str, arguments: Json) -> Json:
-        result = await self._commands[name](context.caller, arguments)
+        result = await self._registry.call(self._commands[name].NAME, context.caller, arguments)
         if isinstance(result, str):
             return {"content": [{"type": "text", "text": result}]}
         structured = result if isinstance(result, dict) else {"result": result}
@@ -70,11 +75,11 @@ class BuiltinTools:
         return None
 
 
-def _describe(name: str, command: Command) -> Json:
-    _, components = msgspec.json.schema_components([command.shape])
+def _describe(name: str, command: type[Command[Any]]) -> Json:
+    _, components = msgspec.json.schema_components([arguments_of(command.NAME)])
     return {
         "name": name,
-        "description": " ".join((inspect.getdoc(command.handler) or "").split()),
+        "description": " ".join((command.__doc__ or "").split()),
         "inputSchema": _brief(components["Arguments"], components),
     }
 

@@ -2,19 +2,19 @@
 
 import shlex
 import time
-from typing import Any
 
 from hive_protocol.projections.calls import Decision, ToolCalled
-from hived import reports
+from hived.api.caller import Caller
 from hived.api.errors import HiveError, nearest
-from hived.commands import Caller, Who, command
-from hived.core.config.projects import Configs
-from hived.core.log.writer import Writer
+from hived.api.gateway import CallTool, ListTools, ToolReport
+from hived.core.core import Core
 from hived.core.rpc import Json, RpcError
+from hived.core.runtime.changes import Topic
 from hived.core.wording import printable
 from hived.features.gateway.context import ClientContext
 from hived.features.gateway.pending import HOLD_S, PendingCalls
 from hived.features.gateway.router import ToolRouter, is_read_only
+from hived.features.servers.feature import ServersFeature
 from hived.features.servers.servers import Server
 from hived.features.servers.upstream.connection import Requester
 from hived.features.servers.upstream.instance import ServerInstance
@@ -33,19 +33,22 @@ class _RefusedError(HiveError):
 
 
 class ToolCalls:
-    def __init__(self, writer: Writer, router: ToolRouter, held: PendingCalls, configs: Configs) -> None:
-        self._writer = writer
+    def __init__(self, core: Core, servers: ServersFeature, router: ToolRouter, pending: PendingCalls) -> None:
+        self._writer = core.writer
+        self._configs = core.configs
+        self._secrets = core.device.secrets
+        self._servers = servers.servers
+        self._pins = servers.pins
         self._router = router
-        self._servers = router.servers
-        self._held = held
-        self._configs = configs
-        self._must_understand = (-1, set[str]())
+        self._pending = pending
+        self._unreadable = core.changes.cached([Topic.TRUST], lambda: core.writer.replica.unreadable()[1])
 
     async def call(
         self, context: ClientContext, server: Server, tool: str, params: Json, requester: Requester | None = None
     ) -> Json:
         """Raises HiveError if the call was not made, or not answered."""
         decision: Decision | None = "unavailable"
+        wanted = (await self._configs.of(context.caller.project)).audit.calls
         failed, started_s = False, time.monotonic()
         try:
             instance, must_ask = await self._admit(context, server.id, tool)
@@ -64,7 +67,8 @@ class ToolCalls:
             decision = None
             raise
         finally:
-            if decision and server.author:
+            is_wanted = wanted == "all" or (wanted == "refused" and decision not in ("allowed", "approved"))
+            if decision and server.author and is_wanted:
                 self._audit(context, server, tool, decision, time.monotonic() - started_s, failed)
 
     async def _admit(self, context: ClientContext, id: str, tool: str) -> tuple[ServerInstance, bool]:
@@ -80,6 +84,11 @@ class ToolCalls:
                 raise HiveError(
                     f"this hive cannot read the team's {min(unreadable)} events", "the user must upgrade hive"
                 )
+            if failure := self._writer.failure:
+                raise HiveError(
+                    f"hive cannot store the team's rules or its audit ({failure}), so it refuses tool calls",
+                    "the user can free some disk space, and hive resumes by itself",
+                )
             instance = self._router.instance(context, server)
             if instance.connection:
                 break
@@ -88,7 +97,7 @@ class ToolCalls:
             raise UnknownToolError(
                 f"{id} has no tool {tool}", nearest(tool, instance.tools, f"see `hive mcp tools {id}`")
             )
-        if self._router.supervisor.pins.holds(id, definition):
+        if self._pins.holds(id, definition):
             hint = f"the user can run `hive approve tools:{id}`"
             raise _RefusedError("denied", f"{id} {tool} is new or has changed since it was approved", hint)
         if context.is_read_only and not is_read_only(definition):
@@ -97,15 +106,10 @@ class ToolCalls:
             )
         return instance, level == "ask"
 
-    def _unreadable(self) -> set[str]:
-        if self._must_understand[0] != (version := self._router.supervisor.device.pulse.version):
-            self._must_understand = version, self._writer.replica.unreadable()[1]
-        return self._must_understand[1]
-
     async def _ask(self, context: ClientContext, server: Server, tool: str, params: Json) -> None:
         agent = context.caller.agent
         who = agent.name if agent and agent.id else context.client or "a client"
-        answer, item = await self._held.hold(f"{who} wants to call {server.id} {tool}", params.get("arguments", {}))
+        answer, item = await self._pending.hold(f"{who} wants to call {server.id} {tool}", params.get("arguments", {}))
         if answer == "rejected":
             raise _RefusedError(
                 answer, f"the user rejected this call to {server.id} {tool}", "ask them what to do instead"
@@ -118,41 +122,40 @@ class ToolCalls:
     def _audit(
         self, context: ClientContext, server: Server, tool: str, decision: Decision, took_s: float, failed: bool
     ) -> None:
-        wanted = self._configs.of(context.caller.project).audit.calls
-        if wanted == "all" or (wanted == "refused" and decision not in ("allowed", "approved")):
-            # A name that no server has offered is an agent's free text.
-            is_known = tool in (self._router.supervisor.pins.of(server.id) or ())
-            name = printable(tool if is_known else self._router.supervisor.device.secrets.mask(tool))[:_NAME_CHARACTERS]
-            client, session = context.client, context.caller.session
-            self._writer.note(
-                ToolCalled(server.id, name or "?", decision, round(took_s * 1000), client, session, failed)
-            )
+        # A name that no server has offered is an agent's free text.
+        is_known = tool in (self._pins.of(server.id) or ())
+        name = printable(tool if is_known else self._secrets.mask(tool))[:_NAME_CHARACTERS]
+        client, session = context.client, context.caller.session
+        self._writer.note(ToolCalled(server.id, name or "?", decision, round(took_s * 1000), client, session, failed))
 
-    @command("mcp.call", Who.ANYONE)
-    async def call_tool(self, caller: Caller, *, id: str, tool: str, arguments: dict[str, Any] = {}) -> Json:
+    @CallTool.handler
+    async def call_tool(self, caller: Caller, request: CallTool) -> Json:
         try:
             return await self.call(
-                ClientContext(caller, client="hive"), self._servers.get(id), tool, {"arguments": arguments}
+                ClientContext(caller, client="hive"),
+                self._servers.get(request.id),
+                request.tool,
+                {"arguments": request.arguments},
             )
         except RpcError as error:
-            raise HiveError(f"{id} refused the call: {error}", f"see `hive mcp tools {id}`") from error
+            raise HiveError(f"{request.id} refused the call: {error}", f"see `hive mcp tools {request.id}`") from error
 
-    @command("mcp.tools", Who.ANYONE)
-    async def list_tools(self, caller: Caller, *, id: str | None = None) -> list[reports.ToolReport]:
+    @ListTools.handler
+    async def list_tools(self, caller: Caller, request: ListTools) -> list[ToolReport]:
         context = ClientContext(caller)
-        if id is None:
+        if request.id is None:
             instances = await self._router.started(context)
         else:
-            instances = [self._router.instance(context, self._servers.get(id))]
+            instances = [self._router.instance(context, self._servers.get(request.id))]
             await instances[0].ready()
         return [
-            reports.ToolReport(
+            ToolReport(
                 server=instance.id,
                 tool=name,
                 name=context.name_for(instance.id, name),
                 description=str(tool.get("description") or ""),
                 level=self._servers.level(server, name, caller.session),
-                held=self._router.supervisor.pins.holds(instance.id, tool),
+                held=self._pins.holds(instance.id, tool),
             )
             for instance in instances
             if (server := self._servers.find(instance.id))

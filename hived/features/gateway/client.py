@@ -60,24 +60,22 @@ class ClientConnection:
 
     async def serve(self, lines: AsyncIterator[bytes], earlier: list[Json]) -> None:
         """`earlier` is what the client set up with a daemon that has since gone."""
-        supervisor = self._services.router.supervisor
-        supervisor.listeners.append(self._notices.relay)
         try:
-            async with trio.open_nursery() as self._nursery:
-                self._nursery.start_soon(self._notices.run, supervisor.device.pulse)
-                await self._resume(earlier)
-                async for line in lines:
-                    if line.strip():
-                        self._receive(line)
-                self._nursery.cancel_scope.cancel()
+            with self._services.notices.listening(self._notices.relay):
+                async with trio.open_nursery() as nursery:
+                    nursery.start_soon(self._notices.run, self._services.changes)
+                    await self._resume(nursery, earlier)
+                    async for line in lines:
+                        if line.strip():
+                            self._receive(nursery, line)
+                    nursery.cancel_scope.cancel()
         finally:
-            supervisor.listeners.remove(self._notices.relay)
             self._requests.close("the client has gone")
 
-    async def _resume(self, earlier: list[Json]) -> None:
+    async def _resume(self, nursery: trio.Nursery, earlier: list[Json]) -> None:
         for message in earlier:
             if message["method"] == "subscriptions/listen":
-                self._receive(rpc.as_line(message))
+                self._receive(nursery, rpc.as_line(message))
             else:
                 await rpc.answer(None, self._serve_handshake(message["method"], as_object(message.get("params"))))
         if earlier:
@@ -85,7 +83,7 @@ class ClientConnection:
             for kind in KINDS:
                 self._notices.list_changed(kind)
 
-    def _receive(self, line: bytes) -> None:
+    def _receive(self, nursery: trio.Nursery, line: bytes) -> None:
         try:
             message = json.loads(line)
         except (ValueError, RecursionError):
@@ -100,10 +98,12 @@ class ClientConnection:
             if method == "notifications/cancelled" and isinstance(id, int | str) and id in self._running:
                 self._running[id].cancel()
         elif len(self._running) >= OPEN_REQUESTS:
-            self._post(rpc.failure(message["id"], RpcError(rpc.INTERNAL_ERROR, "too many requests are open")))
+            self._post(
+                rpc.failure(message["id"], RpcError(rpc.INTERNAL_ERROR, f"{OPEN_REQUESTS:,} requests are open already"))
+            )
         else:
             scope = self._running[message["id"]] = trio.CancelScope()
-            self._nursery.start_soon(self._answer, scope, message["id"], str(method), params)
+            nursery.start_soon(self._answer, scope, message["id"], str(method), params)
         return None
 
     async def _answer(self, scope: trio.CancelScope, id: object, method: str, params: Json) -> None:

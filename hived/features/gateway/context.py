@@ -2,16 +2,9 @@
 
 from dataclasses import dataclass
 
-from hived.commands import Caller
+from hived.api.caller import Caller
+from hived.features.clients.known import runtime_of
 from hived.features.gateway import names
-
-_RUNTIMES = {
-    "claude": "anthropic",
-    "codex": "openai",
-    "gemini": "google",
-    "cursor": "cursor",
-    "visual studio code": "vscode",
-}
 
 
 @dataclass
@@ -29,13 +22,8 @@ class ClientContext:
         """A person at the command line is in no runtime, and so is not held to one."""
         if not runtimes or self.caller.agent is None:
             return True
-        return _runtime(self.caller.agent.harness or self.runtime or self.client) in map(_runtime, runtimes)
+        return runtime_of(self.caller.agent.harness or self.runtime or self.client) in map(runtime_of, runtimes)
 
     @property
     def is_read_only(self) -> bool:
         return bool(self.caller.agent and self.caller.agent.read_only)
-
-
-def _runtime(name: str) -> str:
-    """A runtime by its own name, or by that of its client."""
-    return next((runtime for client, runtime in _RUNTIMES.items() if name.lower().startswith(client)), name.lower())

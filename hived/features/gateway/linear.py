@@ -8,14 +8,12 @@ from hived.features.gateway.builtin import BuiltinPrompt
 from hived.features.gateway.calls import ToolCalls
 from hived.features.gateway.context import ClientContext
 from hived.features.gateway.router import ToolRouter
-from hived.features.servers.servers import Server
+from hived.features.servers.servers import Server, Servers
 
 
-def linear_prompt(router: ToolRouter, calls: ToolCalls) -> BuiltinPrompt:
+def linear_prompt(servers: Servers, router: ToolRouter, calls: ToolCalls) -> BuiltinPrompt:
     def find(context: ClientContext) -> Server | None:
-        linear = (
-            s for s in router.servers.all() if s.id == "linear" or "//mcp.linear.app/" in (s.definition.url or "")
-        )
+        linear = (s for s in servers.all() if s.id == "linear" or "//mcp.linear.app/" in (s.definition.url or ""))
         return next((server for server in linear if not router.obstacle(context, server)), None)
 
     async def write(context: ClientContext, arguments: Mapping[str, str]) -> str:

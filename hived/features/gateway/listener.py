@@ -1,8 +1,8 @@
 """The gateway's socket. A shim sends one line that says who it is, and then relays its client's lines."""
 
+import functools
 import json
-import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -10,14 +10,16 @@ from pathlib import Path
 import msgspec
 import trio
 
+from hived.api.caller import CallingAgent
 from hived.api.errors import HiveError
-from hived.commands import Caller, CallingAgent, Origin
 from hived.core import rpc
+from hived.core.core import Core
+from hived.core.device.paths import SOCKET_RECHECK_S, inode_of
+from hived.core.runtime.registry import Identify, Origin
+from hived.core.runtime.tasks import Service
 from hived.features.gateway.client import ClientConnection
 from hived.features.gateway.context import ClientContext
 from hived.features.gateway.methods import GatewayServices
-
-logger = logging.getLogger(__name__)
 
 
 class _Hello(Origin):
@@ -27,22 +29,37 @@ class _Hello(Origin):
 
 
 class GatewayListener:
-    def __init__(self, path: Path, services: GatewayServices, identify: Callable[[Origin], Caller]) -> None:
-        self._path = path
+    def __init__(self, core: Core, services: GatewayServices, identify: Identify) -> None:
+        self._folder = core.device.folder
+        self._tasks = core.tasks
         self._services = services
         self._identify = identify
+        self._bound: tuple[trio.SocketListener, Path, object] | None = None
+        core.cleanup.callback(self._close)
 
-    async def run(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
-        self._path.unlink(missing_ok=True)
-        with trio.socket.socket(trio.socket.AF_UNIX) as listener:
-            await listener.bind(str(self._path))
-            self._path.chmod(0o600)
-            listener.listen(128)
-            task_status.started()
-            try:
-                await trio.serve_listeners(self._serve, [trio.SocketListener(listener)])
-            finally:
-                self._path.unlink(missing_ok=True)
+    async def stay_bound(self) -> float:
+        """Make the socket, and again if its file is deleted. Clients that are connected stay so."""
+        if self._bound is None or self._bound[2] != inode_of(self._bound[1]):
+            self._close()
+            path, socket = self._folder.socket("mcp"), trio.socket.socket(trio.socket.AF_UNIX)
+            path.unlink(missing_ok=True)
+            await socket.bind(str(path))
+            path.chmod(0o600)
+            socket.listen(128)
+            self._bound = (listener := trio.SocketListener(socket)), path, inode_of(path)
+            self._tasks.start_service(Service("gateway socket", functools.partial(self._accept, listener)))
+        return SOCKET_RECHECK_S
+
+    async def _accept(self, listener: trio.SocketListener) -> None:
+        with suppress(trio.ClosedResourceError):
+            while True:
+                self._tasks.start_job("serve a gateway client", functools.partial(self._serve, await listener.accept()))
+
+    def _close(self) -> None:
+        if self._bound:
+            (listener, path, _), self._bound = self._bound, None
+            listener.socket.close()
+            path.unlink(missing_ok=True)
 
     async def _serve(self, stream: trio.SocketStream) -> None:
         outbox = rpc.Outbox(stream.socket.fileno())
@@ -53,17 +70,16 @@ class GatewayListener:
                 nursery.cancel_scope.cancel()
         except* (trio.BrokenResourceError, rpc.ClosedError, rpc.OversizedError, StopAsyncIteration):
             pass
-        except* Exception:
-            logger.exception("a gateway client was dropped")
         finally:
             outbox.close()
+            stream.socket.close()
 
     async def _converse(self, lines: AsyncIterator[bytes], outbox: rpc.Outbox) -> None:
         hello = msgspec.convert(json.loads(await anext(lines)), _Hello)
         try:
-            caller = self._identify(hello)
+            caller = await self._identify(hello)
             if hello.only:
-                self._services.router.servers.get(hello.only)
+                self._services.servers.get(hello.only)
         except HiveError as error:
             async for line in lines:
                 with suppress(ValueError, KeyError, TypeError):

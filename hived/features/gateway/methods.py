@@ -6,13 +6,17 @@ from typing import NamedTuple
 from hived.api.errors import HiveError
 from hived.core import rpc
 from hived.core.rpc import Json, RpcError, as_object
+from hived.core.runtime.broadcast import Broadcast
+from hived.core.runtime.changes import Changes
 from hived.features.gateway.builtin import BuiltinTools
 from hived.features.gateway.calls import ToolCalls, UnknownToolError
 from hived.features.gateway.context import ClientContext
 from hived.features.gateway.paused import PausedCalls
 from hived.features.gateway.resources import ResourceRouter
 from hived.features.gateway.router import ToolRouter
+from hived.features.servers.servers import Servers
 from hived.features.servers.upstream.connection import Requester
+from hived.features.servers.upstream.instance import ServerInstance
 
 logger = logging.getLogger(__name__)
 
@@ -24,6 +28,9 @@ class GatewayServices(NamedTuple):
     calls: ToolCalls
     builtin: BuiltinTools
     paused_calls: PausedCalls
+    servers: Servers
+    changes: Changes
+    notices: Broadcast[[ServerInstance, str, Json]]
 
 
 class McpMethods:
@@ -53,10 +60,13 @@ class McpMethods:
     def outline(self, kind: str) -> object:
         """Changes when a list may have."""
         if kind == "tools":
-            return self._router.tools(self._context) + self._builtin.tools(self._context)
+            return self._tools()
         connections = (instance.connection for instance in self._router.instances(self._context))
         serving = [connection for connection in connections if connection and kind in connection.capabilities]
         return serving, kind == "prompts" and self._builtin.prompts(self._context)
+
+    def _tools(self) -> list[list[Json]]:
+        return [*self._router.tools(self._context), self._builtin.tools(self._context)]
 
     async def _serve(self, method: str, params: Json, requester: Requester) -> Json:
         match method:
@@ -64,8 +74,8 @@ class McpMethods:
                 return await self._call(text(params, "name"), params, requester)
             case "tools/list":
                 await self._router.started(self._context, pins_will_do=True)
-                self.listed["tools"] = self.outline("tools")
-                return {"tools": self.listed["tools"]}
+                self.listed["tools"] = listings = self._tools()
+                return {"tools": [tool for listing in listings for tool in listing]}
             case "prompts/list":
                 prompts = await self.resource_router.prompts() + self._builtin.prompts(self._context)
                 self.listed["prompts"] = self.outline("prompts")

@@ -3,10 +3,13 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
+import trio
+
 from hived.core import rpc
-from hived.core.device.pulse import Pulse
 from hived.core.rpc import Json
+from hived.core.runtime.changes import Changes
 from hived.features.gateway.methods import McpMethods
+from hived.features.gateway.router import LISTED
 from hived.features.servers.upstream.instance import ServerInstance
 
 KINDS = ("tools", "prompts", "resources")
@@ -27,12 +30,15 @@ class ChangeNotifier:
         self._post = post
         self._methods = methods
 
-    async def run(self, pulse: Pulse) -> None:
-        async for _ in pulse.beats(SETTLE_S):
+    async def run(self, changes: Changes) -> None:
+        while True:
+            version = changes.version(LISTED)
             for kind, listed in self._methods.listed.items():
-                if (outline := self._methods.outline(kind)) != listed:
-                    self._methods.listed[kind] = outline
+                self._methods.listed[kind] = outline = self._methods.outline(kind)
+                if outline != listed:
                     self.list_changed(kind)
+            await changes.after(version, LISTED)
+            await trio.sleep(SETTLE_S)
 
     def follow(self, kinds: Iterable[str]) -> None:
         """For a client that listed on another connection."""

@@ -4,6 +4,7 @@ Its call runs in a task of its own. A question ends the client's request with `i
 the client's retry brings the answer and takes up the wait again.
 """
 
+import functools
 import secrets
 from collections.abc import Awaitable, Callable
 
@@ -11,6 +12,7 @@ import trio
 
 from hived.core import rpc
 from hived.core.rpc import Json, RpcError, as_object
+from hived.core.runtime.tasks import Tasks
 from hived.features.servers.upstream.connection import Requester
 
 ANSWER_S = 600
@@ -47,8 +49,8 @@ class _Call:
 
 
 class PausedCalls:
-    def __init__(self, nursery: trio.Nursery) -> None:
-        self._nursery = nursery
+    def __init__(self, tasks: Tasks) -> None:
+        self._tasks = tasks
         self._paused: dict[str, _Call] = {}
 
     async def serve(self, params: Json, requester: Requester, work: Work) -> Json:
@@ -56,7 +58,7 @@ class PausedCalls:
             call = self._resume(params, requester)
         elif len(self._paused) < PAUSED_CALLS and requester.capabilities.keys() & {"elicitation", "sampling"}:
             call = _Call(requester)
-            self._nursery.start_soon(call.run, work)
+            self._tasks.start_job("serve a call that may ask", functools.partial(call.run, work))
         else:
             return await work(requester)
         try:

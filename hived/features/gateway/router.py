@@ -1,33 +1,40 @@
 """Which servers and tools a client gets, and which server a name belongs to."""
 
 from collections.abc import Iterable, Mapping
+from weakref import WeakKeyDictionary
 
 import trio
 
 from hived.api.errors import HiveError
 from hived.core.rpc import Json, as_object
+from hived.core.runtime.changes import Changes, Topic
 from hived.features.gateway import names
 from hived.features.gateway.context import ClientContext
-from hived.features.servers.servers import Server, Servers
+from hived.features.servers.feature import ServersFeature
+from hived.features.servers.servers import Server
 from hived.features.servers.upstream.instance import ServerInstance
-from hived.features.servers.upstream.supervisor import Supervisor
 
 PATIENCE_S = 8.0
 """How long after a server's start a listing waits for it. Its arrival is announced as a list change."""
 PINNED_PATIENCE_S = 1.0
+LISTED = (Topic.SERVERS, Topic.TRUST, Topic.TOOLS)
+"""What a client's lists depend on."""
 
 
 class ToolRouter:
-    def __init__(self, servers: Servers, supervisor: Supervisor) -> None:
-        self.servers = servers
-        self.supervisor = supervisor
+    def __init__(self, servers: ServersFeature, changes: Changes) -> None:
+        self._servers = servers.servers
+        self._supervisor = servers.supervisor
+        self._pins = servers.pins
+        self._changes = changes
+        self._listings: WeakKeyDictionary[ServerInstance, dict[object, tuple[int, list[Json]]]] = WeakKeyDictionary()
 
     def obstacle(self, context: ClientContext, server: Server) -> HiveError | None:
         id, session = server.id, context.caller.session
-        if not self.servers.is_on(server, session):
-            scope = f" --session {session}" if session and self.servers.is_on(server) else ""
+        if not self._servers.is_on(server, session):
+            scope = f" --session {session}" if session and self._servers.is_on(server) else ""
             return HiveError(f"{id} is disabled", f"to turn it on, the user can run `hive mcp enable {id}{scope}`")
-        if not self.servers.is_approved(server):
+        if not self._servers.is_approved(server):
             return HiveError(f"{id} is not approved on this device", f"the user can run `hive approve server:{id}`")
         if not context.may_use(runtimes := server.definition.allowed_in_runtimes):
             hint = "if this is one of them, the user can run `hive connect CLIENT` to say so"
@@ -37,53 +44,67 @@ class ToolRouter:
     def instance(self, context: ClientContext, server: Server) -> ServerInstance:
         if obstacle := self.obstacle(context, server):
             raise obstacle
-        return self.supervisor.use(server, context.caller.folder, context.caller.session)
+        return self._supervisor.use(server, context.caller.folder, context.caller.session)
 
     def instances(self, context: ClientContext) -> list[ServerInstance]:
-        usable = (s for s in self.servers.all() if context.only in (None, s.id) and not self.obstacle(context, s))
+        usable = (s for s in self._servers.all() if context.only in (None, s.id) and not self.obstacle(context, s))
         return [self.instance(context, server) for server in usable]
 
     async def started(self, context: ClientContext, *, pins_will_do: bool = False) -> list[ServerInstance]:
         """Deadlines count from each server's start, so a stuck one costs its wait only once."""
         instances = self.instances(context)
         for instance in instances:
-            is_known = pins_will_do and self.supervisor.pins.of(instance.id) is not None
+            is_known = pins_will_do and self._pins.of(instance.id) is not None
             with trio.move_on_at(instance.created_s + (PINNED_PATIENCE_S if is_known else PATIENCE_S)):
                 await instance.settled()
         return instances
 
     def known_tools(self, instance: ServerInstance) -> Mapping[str, Json]:
-        pinned = self.supervisor.pins.of(instance.id) if instance.status == "starting" else None
+        pinned = self._pins.of(instance.id) if instance.status == "starting" else None
         return instance.tools or pinned or {}
 
-    def tools(self, context: ClientContext) -> list[Json]:
+    def tools(self, context: ClientContext) -> list[list[Json]]:
+        """One list for each server. It stays the same object until it changes, and clients that are alike share it."""
+        return [listing for instance in self.instances(context) if (listing := self._listing(context, instance))]
+
+    def _listing(self, context: ClientContext, instance: ServerInstance) -> list[Json]:
+        by_kind, kind = (
+            self._listings.setdefault(instance, {}),
+            (context.caller.session, context.is_read_only, context.only),
+        )
+        version, (known_version, known) = self._changes.version_of(instance.id, LISTED), by_kind.get(kind, (-1, []))
+        if version != known_version:
+            fresh = self._offered(context, instance)
+            by_kind[kind] = version, known if fresh == known else fresh
+        return by_kind[kind][1]
+
+    def _offered(self, context: ClientContext, instance: ServerInstance) -> list[Json]:
+        server = self._servers.get(instance.id)
         return [
             # One tool without a proper schema would make a strict client drop the whole list.
             tool
             | {
-                "name": context.name_for(instance.id, name),
+                "name": context.name_for(server.id, name),
                 "inputSchema": {"type": "object"} | as_object(tool.get("inputSchema")),
             }
-            for instance in self.instances(context)
-            for server in [self.servers.get(instance.id)]
             for name, tool in self.known_tools(instance).items()
-            if self.servers.level(server, name, context.caller.session) != "deny"
-            and not self.supervisor.pins.holds(server.id, tool)
+            if self._servers.level(server, name, context.caller.session) != "deny"
+            and not self._pins.holds(server.id, tool)
             and (is_read_only(tool) or not context.is_read_only)
         ]
 
     def owners(self, context: ClientContext, name: str) -> Iterable[tuple[Server, str | None]]:
         """The servers that a name may belong to, each with its own name for it if that is plain to see."""
         if parts := (context.only, name) if context.only else names.split(name):
-            server = self.servers.find(parts[0])
+            server = self._servers.find(parts[0])
             return [(server, parts[1])] if server else []
-        return [(server, None) for server in self.servers.all() if name.startswith(names.stem(server.id))]
+        return [(server, None) for server in self._servers.all() if name.startswith(names.stem(server.id))]
 
     async def find_tool(self, context: ClientContext, name: str) -> tuple[Server, str] | None:
         for server, own in self.owners(context, name):
             if own is not None:
                 return server, own
-            known = set(self.supervisor.pins.of(server.id) or ())
+            known = set(self._pins.of(server.id) or ())
             if not self.obstacle(context, server):
                 await (instance := self.instance(context, server)).settled()
                 known |= instance.tools.keys()

@@ -1,25 +1,23 @@
 """Backups, and merging commits in from a file: a backup, or the salvage of a damaged database."""
 
 import itertools
-import logging
 from collections.abc import Iterator
-from contextlib import closing
 from pathlib import Path
 
 import trio
 
 from hive_protocol.commit import Commit
 from hive_protocol.errors import MalformedError
-from hived import reports
+from hived.api.caller import Caller
 from hived.api.errors import ConfirmationError, HiveError
-from hived.commands import Caller, command
+from hived.api.history import Backup, RestoreBackup, Restored, WriteBackup
+from hived.core.device import private_file
+from hived.core.device.atomic import remove_scratch
 from hived.core.device.paths import Folder
 from hived.core.log import bundles
-from hived.core.log.store import Store
+from hived.core.log.store import Store, read_in_thread
 from hived.core.log.writer import Writer
 from hived.core.wording import counted
-
-logger = logging.getLogger(__name__)
 
 _RETRY_S = 1.0
 
@@ -27,56 +25,40 @@ _RETRY_S = 1.0
 class Backups:
     def __init__(self, writer: Writer, folder: Folder) -> None:
         self._writer = writer
+        self._replica = writer.replica
         self._folder = folder
         self._waiting = 0
+        self._tried_at = -1
 
-    @command("backup")
-    async def backup(self, caller: Caller, *, path: str, yes: bool = False) -> reports.Backup:
-        target, replica = Path(path), self._writer.replica
+    @WriteBackup.handler
+    async def backup(self, caller: Caller, request: WriteBackup) -> Backup:
+        target, replica = Path(request.path), self._replica
         if target.exists() and not target.is_file():
             raise HiveError(f"{target} is not a file", "name a file, such as hive.backup")
         if not target.parent.is_dir():
             raise HiveError(f"there is no folder {target.parent}", "create it first")
-        if target.exists() and not yes:
+        if target.exists() and not request.yes:
             raise ConfirmationError(f"{target} exists", preview=f"{target} exists, and will be replaced.")
         await self._writer.flush_activity()
 
-        def write(commits: int) -> int:
-            with closing(Store(self._folder.database, writable=False)) as store:
-                rows = itertools.islice(store.rows(), commits)
-                return bundles.write(target, replica.workspace, (row.stored.commit.packed for row in rows))
+        commits = replica.graph.commits
 
-        return reports.Backup(path=path, commits=await trio.to_thread.run_sync(write, replica.graph.commits))
+        def write(store: Store) -> int:
+            remove_scratch(target.parent, target.name)
+            rows = itertools.islice(store.rows(), commits)
+            return bundles.write(target, replica.workspace, (row.commit.packed for row in rows))
 
-    @command("restore")
-    async def restore(self, caller: Caller, *, path: str) -> reports.Restored:
-        commits, added, lacking, problems = await self._merge(Path(path))
+        return Backup(path=request.path, commits=await read_in_thread(self._folder.database, write))
+
+    @RestoreBackup.handler
+    async def restore(self, caller: Caller, request: RestoreBackup) -> Restored:
+        commits, added, lacking, problems = await self._merge(Path(request.path))
         if lacking:
             problems.append(f"{counted(lacking, 'commit')} could not be stored without their parents")
-        warnings = [f"{path} is damaged: {problem}" for problem in problems]
-        return reports.Restored(commits=commits, added=added, warnings=warnings)
+        warnings = [f"{request.path} is damaged: {problem}" for problem in problems]
+        return Restored(commits=commits, added=added, warnings=warnings)
 
-    async def merge_salvage(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
-        """Merge it now, and again whenever peers may have brought the parents that it lacks."""
-        salvaged = self._folder.salvaged
-        await self._try_salvage(salvaged)
-        task_status.started()
-        while self._waiting:
-            await self._writer.changed(self._writer.log.position)
-            await trio.sleep(_RETRY_S)
-            await self._try_salvage(salvaged)
-
-    async def _try_salvage(self, salvaged: Path) -> None:
-        if salvaged.exists():
-            try:
-                _, _, self._waiting, _ = await self._merge(salvaged)
-            except HiveError as error:
-                logger.error("could not merge %s: %s", salvaged, error)
-                return
-            if not self._waiting:
-                salvaged.unlink()
-
-    def warnings(self) -> list[str]:
+    async def warnings(self, caller: Caller) -> list[str]:
         warnings = [
             "the log's database was damaged; what verified was salvaged, and peers supply the rest. "
             f"The damaged file is {aside}: delete it to clear this warning"
@@ -88,7 +70,7 @@ class Backups:
 
     async def _merge(self, path: Path) -> tuple[int, int, int, list[str]]:
         """How many commits the file holds, how many were new, how many were left out, and what is wrong."""
-        replica = self._writer.replica
+        replica = self._replica
         commits = added = lacking = 0
         with path.open("rb") as file:
             reader = bundles.Reader(file)
@@ -103,3 +85,24 @@ class Backups:
                 commits += len(page)
                 lacking += sum(replica.place_of(commit.id) is None for commit in page)
         return commits, added, lacking, reader.problems
+
+    async def merge_salvage(self) -> float | None:
+        """Merge it now, and again whenever peers may have brought the parents that it lacks."""
+        salvaged, position = self._folder.salvaged, self._writer.log.position
+        if not salvaged.exists():
+            return None
+        if position != self._tried_at:
+            try:
+                _, _, self._waiting, _ = await self._merge(salvaged)
+            except HiveError:
+                if self._writer.failure:
+                    raise
+                self._waiting = 0
+                await trio.to_thread.run_sync(
+                    lambda: private_file.set_aside(self._folder, salvaged.name, salvaged.read_bytes())
+                )
+            self._tried_at = position
+        if self._waiting:
+            return _RETRY_S
+        salvaged.unlink()
+        return None

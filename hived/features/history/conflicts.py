@@ -6,12 +6,12 @@ from hive_protocol.events import spell
 from hive_protocol.membership import Membership
 from hive_protocol.registers import Write
 from hive_protocol.replica import Replica
-from hived import reports
+from hived.api.history import Change, Conflict
 from hived.core.log.feed import iso_time
 
 
-def change(write: Write[Any], membership: Membership) -> reports.Change:
-    return reports.Change(
+def change(write: Write[Any], membership: Membership) -> Change:
+    return Change(
         id=spell(write.id),
         author=membership.name_of(write.author),
         time=iso_time(write.time_ms),
@@ -19,9 +19,9 @@ def change(write: Write[Any], membership: Membership) -> reports.Change:
     )
 
 
-def conflicts(replica: Replica) -> list[reports.Conflict]:
+def conflicts(replica: Replica) -> list[Conflict]:
     found = (
-        reports.Conflict(
+        Conflict(
             subject=winner.event.subject(),
             winner=change(winner, replica.membership),
             losers=[

@@ -1,51 +1,37 @@
 """Event streams. Subscribers pull pages, so the daemon keeps nothing for one that is slow or gone."""
 
 from collections.abc import Iterator
-from typing import Annotated
 
 import trio
-from msgspec import Meta
 
 from hive_protocol.limits import MIB
 from hive_protocol.membership import RECOVERY_NAME
+from hived.api.caller import Caller
 from hived.api.errors import HiveError, nearest
-from hived.commands import Caller, Who, command
+from hived.api.history import Entry, EntryPage, ReadEvents
 from hived.core.log.feed import Feed, Filter
-from hived.core.log.writer import Writer, paced
-from hived.reports import Entry, EntryPage
+from hived.core.log.writer import Writer
+from hived.core.runtime.pacing import paced
 
-PAGE_EVENTS = 1000
 PAGE_BYTES = 1 * MIB
-LONGEST_WAIT_S = 60
 
 
-class Stream:
+class EventStream:
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
+        self._replica = writer.replica
         self._feed = Feed(writer.log)
 
-    @command("events", Who.ANYONE)
-    async def events(
-        self,
-        caller: Caller,
-        *,
-        since: str | None = None,
-        last: Annotated[int, Meta(ge=0)] | None = None,
-        kinds: tuple[str, ...] = (),
-        author: str | None = None,
-        activity: bool = False,
-        wait: Annotated[float, Meta(ge=0, le=LONGEST_WAIT_S)] = 0,
-        limit: Annotated[int, Meta(ge=1, le=PAGE_EVENTS)] = PAGE_EVENTS,
-    ) -> EntryPage:
-        """The next events after a cursor, waiting up to `wait` seconds for the first."""
-        log, wanted = self._writer.log, Filter(kinds, self._keys_of(author), activity)
-        position = self._feed.position(since) if since else 0
-        if last is not None:
-            (position,) = await paced(self._before_last(last, position, wanted))
-        deadline, events = trio.current_time() + wait, list[Entry]()
+    @ReadEvents.handler
+    async def events(self, caller: Caller, request: ReadEvents) -> EntryPage:
+        log, wanted = self._writer.log, Filter(request.kinds, self._keys_of(request.author), request.activity)
+        position = self._feed.position(request.since) if request.since else 0
+        if request.last is not None:
+            (position,) = await paced(self._before_last(request.last, position, wanted))
+        deadline, events = trio.current_time() + request.wait, list[Entry]()
         while True:
             until = log.position
-            (position,) = await paced(self._fill(events, position, until, wanted, limit))
+            (position,) = await paced(self._fill(events, position, until, wanted, request.limit))
             if events or trio.current_time() >= deadline:
                 return EntryPage(events=events, cursor=self._feed.cursor(position), more=position < until)
             with trio.move_on_at(deadline):
@@ -77,7 +63,7 @@ class Stream:
     def _keys_of(self, author: str | None) -> set[bytes] | None:
         if author is None:
             return None
-        membership = self._writer.replica.membership
+        membership = self._replica.membership
         names = {key: membership.name_of(key) for key in membership.storable}
         found = {key for key, name in names.items() if author.lower() in (name.lower(), key.hex())}
         if not found:

@@ -9,9 +9,10 @@ from hive_protocol.events import Setting, event_id, spell
 from hive_protocol.projections import VOCABULARIES, catalog
 from hive_protocol.registers import Write
 from hive_protocol.replica import counts
-from hived import reports
+from hived.api.caller import Caller
+from hived.api.command import Outcome
 from hived.api.errors import HiveError
-from hived.commands import Caller, command
+from hived.api.history import UndoEvent
 from hived.core.log.feed import Feed
 from hived.core.log.writer import Writer
 
@@ -21,23 +22,25 @@ _UNDOABLE = ("mcp.", "trust.")
 class Undo:
     def __init__(self, writer: Writer) -> None:
         self._writer = writer
+        self._replica = writer.replica
         self._feed = Feed(writer.log)
 
-    @command("undo")
-    async def undo(self, caller: Caller, *, event: str) -> reports.Outcome:
-        write, counted = self._read(event)
-        undone = write.event
-        if not isinstance(undone, Setting) or not undone.kind.startswith(_UNDOABLE):
-            raise HiveError(
-                f"a {undone.kind} event cannot be undone",
-                "undo covers servers and trust; for members, see `hive members --help`",
-            )
-        if not counted:
-            raise HiveError(f"{event} is void, so there is nothing to undo", "see `hive members list`")
-        if undone.admin_only:
-            self._writer.require_admin("undo a lock")
+    @UndoEvent.handler
+    async def undo(self, caller: Caller, request: UndoEvent) -> Outcome:
+        event = request.event
 
         def put_back(draft: Draft) -> str:
+            write, counted = self._read(event)
+            undone = write.event
+            if not isinstance(undone, Setting) or not undone.kind.startswith(_UNDOABLE):
+                raise HiveError(
+                    f"a {undone.kind} event cannot be undone",
+                    "undo covers servers and trust; for members, see `hive members --help`",
+                )
+            if not counted:
+                raise HiveError(f"{event} is void, so there is nothing to undo", "see `hive members list`")
+            if undone.admin_only:
+                self._writer.require_admin("undo a lock")
             live = draft.live(undone.table, undone.key(write.author))
             others = [other for other in live if other.id != write.id]
             if len(others) == len(live):
@@ -52,14 +55,14 @@ class Undo:
             draft.append(restored)
             return restored.describe()
 
-        return reports.Outcome(changed=True, notes=[await self._writer.append(put_back)])
+        return Outcome(changed=True, notes=[await self._writer.append(put_back)])
 
     def _read(self, spelled: str) -> tuple[Write[Any], bool]:
         (_, stored), index = self._feed.find(spelled)
         commit, header = stored.commit, stored.commit.header
         event: Any = VOCABULARIES[header.class_].read([commit.records[index]])[0]
         write = Write(event_id(commit.id, index), stored.place.depth, header.author, header.time_ms, event)
-        return write, counts(self._writer.replica.membership, stored, index, event)
+        return write, counts(self._replica.membership, stored, index, event)
 
     def _replaced(self, write: Write[Any]) -> Write[Any] | None:
         """The write that would have won without this one. Void writes are looked through."""

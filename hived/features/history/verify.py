@@ -1,70 +1,108 @@
 """`hive verify`: every hash and signature, and both caches of the state against a replay."""
 
-from collections.abc import Callable
-from contextlib import closing
-
-import trio
+import itertools
+import time
+from collections.abc import Callable, Iterable, Iterator
 
 from hive_protocol.commit import unpack
 from hive_protocol.errors import MalformedError
 from hive_protocol.graph import Graph
 from hive_protocol.replica import Replica
-from hived import reports
-from hived.commands import Caller, command
+from hived.api.caller import Caller
+from hived.api.history import GetVerifyProgress, Verification, VerifyLog
+from hived.api.status import FindingReport, flagged, passed
 from hived.core.device.paths import Folder
 from hived.core.log import snapshots
-from hived.core.log.store import DamagedError, Store
+from hived.core.log.store import CommitRow, DamagedError, Store, read_in_thread
 from hived.core.log.writer import Writer
+
+RECENT_COMMITS = 2000
+RECENT_S = 1.5
 
 
 class Verify:
     def __init__(self, writer: Writer, folder: Folder, repair: Callable[[DamagedError], None]) -> None:
         self._writer = writer
+        self._replica = writer.replica
         self._folder = folder
         self._repair = repair
+        self._percent: dict[object, int] = {}
 
-    @command("verify")
-    async def verify(self, caller: Caller, *, repair: bool = False) -> reports.Verification:
+    @VerifyLog.handler
+    async def verify(self, caller: Caller, request: VerifyLog) -> Verification:
         await self._writer.settled()
-        replica = self._writer.replica
-        graph = replica.graph
-        problems = await trio.to_thread.run_sync(self._problems, replica.workspace, graph, replica.digest())
-        if problems and repair:
-            self._repair(DamagedError(problems[0]))
-        return reports.Verification(ok=not problems, commits=graph.commits, events=graph.events, problems=problems)
+        graph, digest, run = self._replica.graph, self._replica.digest(), object()
 
-    def _problems(self, workspace: bytes, graph: Graph, digest: bytes) -> list[str]:
+        def counting(store: Store) -> Iterator[CommitRow]:
+            for number, row in enumerate(itertools.islice(store.rows(), graph.commits)):
+                self._percent[run] = 100 * number // graph.commits
+                yield row
+
+        def check(store: Store) -> list[str]:
+            return (
+                store.check_file()
+                or self._commit_problems(store, graph, counting(store), graph.commits)
+                or self._cache_problems(store, graph, digest)
+            )
+
+        self._percent[run] = 0
         try:
-            with closing(Store(self._folder.database, writable=False)) as store:
-                if problems := store.check_file() or _commit_problems(workspace, store, graph):
-                    return problems
-                if Replica(workspace, store, graph).digest() != digest:
-                    problems.append("the state in use differs from a replay of the log")
-                if cached := snapshots.load(self._folder.snapshot, store):
-                    _, then, state = cached
-                    if Replica(workspace, store, then, state).digest() != Replica(workspace, store, then).digest():
-                        problems.append("the snapshot differs from a replay of the log")
-                return problems
+            problems = await self._run(check)
+        finally:
+            del self._percent[run]
+        if problems and request.repair:
+            self._repair(DamagedError(problems[0]))
+        return Verification(ok=not problems, commits=graph.commits, events=graph.events, problems=problems)
+
+    @GetVerifyProgress.handler
+    async def progress(self, caller: Caller, request: GetVerifyProgress) -> int | None:
+        return max(self._percent.values(), default=None)
+
+    async def check(self, caller: Caller) -> list[FindingReport]:
+        """For the doctor, which must not take longer as the log grows."""
+        await self._writer.settled()
+        graph, position = self._replica.graph, self._writer.log.position
+
+        def check(store: Store) -> list[str]:
+            deadline_s = time.monotonic() + RECENT_S
+            rows = itertools.takewhile(lambda _: time.monotonic() < deadline_s, store.rows(position, descending=True))
+            return self._commit_problems(store, graph, itertools.islice(rows, RECENT_COMMITS), 0)
+
+        found = [flagged("log", problem, "run `hive verify --repair`", "problem") for problem in await self._run(check)]
+        return found or [passed("log", "its latest commits verify, and `hive verify` checks all")]
+
+    async def _run(self, check: Callable[[Store], list[str]]) -> list[str]:
+        try:
+            return await read_in_thread(self._folder.database, check)
         except DamagedError as error:
             return [error.cause]
 
+    def _cache_problems(self, store: Store, graph: Graph, digest: bytes) -> list[str]:
+        workspace, problems = self._replica.workspace, []
+        if Replica(workspace, store, graph).digest() != digest:
+            problems.append("the state in use differs from a replay of the log")
+        if cached := snapshots.load(self._folder.snapshot, store):
+            _, then, state = cached
+            if Replica(workspace, store, then, state).digest() != Replica(workspace, store, then).digest():
+                problems.append("the snapshot differs from a replay of the log")
+        return problems
 
-def _commit_problems(workspace: bytes, store: Store, graph: Graph) -> list[str]:
-    problems, seen = [], 0
-    for position, stored in store.rows():
-        if seen == graph.commits:
-            break
-        seen += 1
-        try:
-            commit = unpack(stored.commit.packed)
-        except MalformedError as error:
-            problems.append(f"at position {position}: {error}")
-            continue
-        parents = [store.place_of(parent) for parent in commit.header.parents]
-        if (commit.header.workspace or commit.id) != workspace or store.place_of(commit.id) != stored.place:
-            problems.append(f"at position {position}: a commit is not the one that was stored")
-        elif not all(parents):
-            problems.append(f"at position {position}: a commit's parent is missing")
-    if seen < graph.commits or any(store.place_of(lane.tip) != lane.top for lane in graph.lanes):
-        problems.append("commits are missing from the database")
-    return problems[:20]
+    def _commit_problems(self, store: Store, graph: Graph, rows: Iterable[CommitRow], at_least: int) -> list[str]:
+        problems, seen = [], 0
+        for position, stored in rows:
+            seen += 1
+            try:
+                commit = unpack(stored.commit.packed)
+            except MalformedError as error:
+                problems.append(f"at position {position}: {error}")
+                continue
+            parents = [store.place_of(parent) for parent in commit.header.parents]
+            if (commit.header.workspace or commit.id) != self._replica.workspace or store.place_of(
+                commit.id
+            ) != stored.place:
+                problems.append(f"at position {position}: a commit is not the one that was stored")
+            elif not all(parents):
+                problems.append(f"at position {position}: a commit's parent is missing")
+        if seen < at_least or any(store.place_of(lane.tip) != lane.top for lane in graph.lanes):
+            problems.append("commits are missing from the database")
+        return problems[:20]

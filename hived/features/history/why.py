@@ -8,10 +8,11 @@ from hive_protocol.events import Setting, event_id, spell
 from hive_protocol.projections import SETTINGS, catalog, trust
 from hive_protocol.registers import Write
 from hive_protocol.replica import counts
-from hived import reports
+from hived.api.caller import Caller
 from hived.api.errors import HiveError, nearest
-from hived.commands import Caller, Who, command
-from hived.core.log.writer import Writer, paced
+from hived.api.history import Conflict, Explain, Explanation, ListConflicts, Step
+from hived.core.log.writer import Writer
+from hived.core.runtime.pacing import paced
 from hived.features.history.conflicts import change, conflicts
 
 
@@ -19,28 +20,30 @@ class Why:
     def __init__(self, writer: Writer) -> None:
         self._replica = writer.replica
 
-    @command("conflicts", Who.ANYONE)
-    async def conflicts(self, caller: Caller) -> list[reports.Conflict]:
+    @ListConflicts.handler
+    async def conflicts(self, caller: Caller, request: ListConflicts) -> list[Conflict]:
         return conflicts(self._replica)
 
-    @command("why", Who.ANYONE)
-    async def why(
-        self, caller: Caller, *, server: str, tool: str | None = None, session: str | None = None
-    ) -> reports.Explanation:
+    @Explain.handler
+    async def why(self, caller: Caller, request: Explain) -> Explanation:
+        server, tool = request.server, request.tool
         known = [key[0] for key in self._replica.state.registers(catalog.McpInstalled.table)]
         if server not in known:
             raise HiveError(f"there is no server {server}", nearest(server, known, "see `hive mcp list`"))
 
         def bears(event: Any) -> bool:
-            if getattr(event, "server", None) != server or getattr(event, "session", None) not in (None, session):
+            if getattr(event, "server", None) != server or getattr(event, "session", None) not in (
+                None,
+                request.session,
+            ):
                 return False
             is_trust = isinstance(event, trust.TrustSetting)
             return is_trust and event.tool in (tool, trust.EVERY_TOOL) if tool else not is_trust
 
         history = await paced(self._history(bears))
         history.sort(key=lambda pair: (pair[0].depth, pair[0].id))
-        answer, deciding = self._tool(server, tool, session) if tool else self._server(server, session)
-        return reports.Explanation(
+        answer, deciding = self._tool(server, tool, request.session) if tool else self._server(server, request.session)
+        return Explanation(
             answer=answer,
             decided_by=spell(deciding.id) if deciding else None,
             history=[self._step(write, counted) for write, counted in history],
@@ -75,10 +78,10 @@ class Why:
                     yield write, counts(self._replica.membership, stored, index, event)
             yield None
 
-    def _step(self, write: Write[Any], counted: bool) -> reports.Step:
+    def _step(self, write: Write[Any], counted: bool) -> Step:
         live = [other.id for other in self._replica.state.live(write.event.table, write.event.key(write.author))]
         state: Literal["current", "lost", "replaced", "void"] = "replaced" if counted else "void"
         if write.id in live:
             state = "current" if write.id == live[0] else "lost"
         replaces = [spell(write.resolve(ref)) for ref in write.event.replaces]
-        return reports.Step(**change(write, self._replica.membership), state=state, replaces=replaces)
+        return Step(**change(write, self._replica.membership), state=state, replaces=replaces)

@@ -7,9 +7,10 @@ from hive_protocol.membership import Membership
 from hive_protocol.projections import trust
 from hive_protocol.projections.trust import EVERY_TOOL, STRICTNESS, Level, TrustChanged, TrustLocked
 from hive_protocol.registers import View
-from hived import reports
+from hived.api.caller import Caller
+from hived.api.command import Outcome
 from hived.api.errors import HiveError, nearest
-from hived.commands import Caller, Who, command
+from hived.api.policy import GetTrust, ListTrust, SetTrust, TrustReport
 from hived.core.log.writer import Writer
 from hived.features.servers.catalog import installed
 from hived.features.servers.pins import Pins
@@ -19,41 +20,49 @@ from hived.features.servers.servers import Servers
 class TrustCommands:
     def __init__(self, writer: Writer, servers: Servers, pins: Pins, scope: Callable[[str | None], str | None]) -> None:
         self._servers = servers
+        self._personal = servers.personal
         self._pins = pins
         self._scope = scope
         self._writer = writer
         self._replica = writer.replica
 
-    @command("trust.set", Who.WRITERS)
-    async def set_trust(
-        self,
-        caller: Caller,
-        *,
-        server: str,
-        tool: str,
-        level: Level | None,
-        session: str | None = None,
-        lock: bool = False,
-    ) -> reports.Outcome:
-        if lock:
-            self._writer.require_admin("set or lift a lock")
+    @SetTrust.handler
+    async def set_trust(self, caller: Caller, request: SetTrust) -> Outcome:
+        server, tool, level, lock = request.server, request.tool, request.level, request.lock
         require_tool_name(tool)
-        session, doubts = self._scope(session), self._doubts(server, tool) if level else []
-        if caller.agent and (lock or level in ("allow", None) or self._is_wider(server, tool, session, level)):
-            raise HiveError("an agent can only narrow trust", "ask your user to do it in their own terminal")
-        if server in self._servers.personal.value.servers:
-            outcome = self._set_here(server, tool, level, is_shared=lock or bool(session))
-            return outcome | {"notes": doubts + outcome["notes"]}
-        event = (TrustLocked if lock else TrustChanged)(server, tool, session, level)
+        session, doubts = self._scope(request.session), self._doubts(server, tool) if level else []
 
-        def set_trust(draft: Draft) -> reports.Outcome:
+        def require_permitted(view: View) -> None:
+            if lock:
+                self._writer.require_admin("set or lift a lock")
+            if caller.agent and (
+                lock or level in ("allow", None) or self._is_wider(view, server, tool, session, level)
+            ):
+                raise HiveError("an agent can only narrow trust", "ask your user to do it in their own terminal")
+
+        if server in self._servers.own.servers:
+            if lock or session:
+                raise HiveError(
+                    f"{server} is a personal server", "leave out --session and --lock, which the team would see"
+                )
+            async with self._personal.edit() as personal:
+                require_permitted(self._replica.state)
+                levels = personal.trust.setdefault(server, {})
+                changed = levels.pop(tool, None) != level
+                if level:
+                    levels[tool] = level
+            return Outcome(changed=changed, notes=[*doubts, f"{server} is personal, so this stays on this device"])
+
+        def set_trust(draft: Draft) -> Outcome:
+            require_permitted(draft)
+            event = (TrustLocked if lock else TrustChanged)(server, tool, session, level)
             before = trust.setting(draft, event.table, server, tool, session)
             if level or not before:
                 installed(draft, server)
             # Written even if nothing changes here: it may settle a conflict, or win a later merge.
             draft.append(event)
             changed = (before.event.level if before else None) != level
-            return reports.Outcome(changed=changed, notes=doubts + self._notes(draft, event))
+            return Outcome(changed=changed, notes=doubts + self._notes(draft, event))
 
         return await self._writer.append(set_trust)
 
@@ -67,21 +76,9 @@ class TrustCommands:
         hint = nearest(tool, known, f"see `hive mcp tools {server}`")
         return [f"{server} offers no tool {tool}, so this has no effect yet: {hint}"] if known else []
 
-    def _is_wider(self, server: str, tool: str, session: str | None, level: Level | None) -> bool:
-        now = self._servers.level(self._servers.get(server), tool, session)
+    def _is_wider(self, view: View, server: str, tool: str, session: str | None, level: Level | None) -> bool:
+        now = self._servers.level(self._servers.get(server), tool, session, view)
         return STRICTNESS.index(level) < STRICTNESS.index(now)
-
-    def _set_here(self, server: str, tool: str, level: Level | None, *, is_shared: bool) -> reports.Outcome:
-        if is_shared:
-            raise HiveError(
-                f"{server} is a personal server", "leave out --session and --lock, which the team would see"
-            )
-        with self._servers.personal.edit() as personal:
-            levels = personal.trust.setdefault(server, {})
-            changed = levels.pop(tool, None) != level
-            if level:
-                levels[tool] = level
-        return reports.Outcome(changed=changed, notes=[f"{server} is personal, so this stays on this device"])
 
     def _notes(self, view: View, event: trust.TrustSetting) -> list[str]:
         """Say where the level that applies differs from the one that was just set."""
@@ -102,20 +99,22 @@ class TrustCommands:
                 notes.append(f"these exceptions remain: {', '.join(looser)}")
         return notes
 
-    @command("trust.get", Who.ANYONE)
-    async def level(self, caller: Caller, *, server: str, tool: str, session: str | None = None) -> Level:
-        found, session = self._servers.find(server), self._scope(session)
+    @GetTrust.handler
+    async def level(self, caller: Caller, request: GetTrust) -> Level:
+        session = request.session
+        found, session = self._servers.find(request.server), self._scope(session)
         return (
-            self._servers.level(found, tool, session)
+            self._servers.level(found, request.tool, session)
             if found
-            else trust.level(self._replica.state, server, tool, session)
+            else trust.level(self._replica.state, request.server, request.tool, session)
         )
 
-    @command("trust.list", Who.ANYONE)
-    async def list_trust(self, caller: Caller) -> list[reports.TrustReport]:
+    @ListTrust.handler
+    async def list_trust(self, caller: Caller, request: ListTrust) -> list[TrustReport]:
+        own = self._servers.own
         return report(self._replica.state, self._replica.membership) + [
-            reports.TrustReport(server=server, tool=tool, session=None, level=level, locked=False, author="this device")
-            for server, levels in self._servers.personal.value.trust.items()
+            TrustReport(server=server, tool=tool, session=None, level=level, locked=False, author="this device")
+            for server, levels in own.trust.items()
             for tool, level in levels.items()
         ]
 
@@ -125,13 +124,13 @@ def require_tool_name(tool: str) -> None:
         raise HiveError(f"{tool!r} is not a tool's name", "name one tool, or '*' for all; there are no patterns")
 
 
-def report(view: View, membership: Membership) -> list[reports.TrustReport]:
+def report(view: View, membership: Membership) -> list[TrustReport]:
     """One row for each tool and scope. Where it has a lock as well as a setting, the stricter shows."""
-    rows: dict[object, reports.TrustReport] = {}
+    rows: dict[object, TrustReport] = {}
     for write in trust.settings(view):
         event, key = write.event, write.event.key(write.author)
         if event.level and (key not in rows or STRICTNESS.index(rows[key]["level"]) <= event.precedence()):
-            rows[key] = reports.TrustReport(
+            rows[key] = TrustReport(
                 server=event.server,
                 tool=event.tool,
                 session=event.session,

@@ -1,7 +1,7 @@
 """The commands that add servers and take them away."""
 
-from collections.abc import Callable, Sequence
-from typing import Any, Literal
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Literal
 
 import trio
 
@@ -10,14 +10,18 @@ from hive_protocol.membership import Membership
 from hive_protocol.projections import catalog
 from hive_protocol.projections.catalog import Definition, McpInstalled, McpRemoved
 from hive_protocol.registers import View, Write
-from hived import reports
+from hived.api.caller import Caller
+from hived.api.command import Outcome
 from hived.api.errors import ConfirmationError, HiveError, nearest
-from hived.commands import Caller, command
+from hived.api.servers import AddServer, Installation, Installed, InstallServers, KeptSecret, RemoveServer, ServerReport
+from hived.core.device.device import Device
+from hived.core.device.texts import parsed_in_thread
 from hived.core.log.writer import Writer
 from hived.features.servers.definitions import difference
 from hived.features.servers.health import ServerHealth, describe
 from hived.features.servers.manifests import Candidate, read_manifest
 from hived.features.servers.manifests.entry import read_entry, safe_id
+from hived.features.servers.pins import Pins
 from hived.features.servers.redaction import Redaction
 from hived.features.servers.servers import Servers
 from hived.features.servers.upstream.supervisor import Supervisor
@@ -27,48 +31,38 @@ Results = dict[str, Literal["installed", "replaced", "unchanged"]]
 
 
 class Catalog:
-    def __init__(self, writer: Writer, servers: Servers, supervisor: Supervisor, health: ServerHealth) -> None:
+    def __init__(
+        self, writer: Writer, device: Device, servers: Servers, supervisor: Supervisor, pins: Pins, health: ServerHealth
+    ) -> None:
         self._writer = writer
         self._servers = servers
+        self._personal = servers.personal
         self._supervisor = supervisor
         self._health = health
-        self._secrets = supervisor.device.secrets
+        self._secrets = device.secrets
+        self._private = device.private
+        self._pins = pins
 
-    @command("mcp.install")
-    async def install(
-        self,
-        caller: Caller,
-        *,
-        content: bytes,
-        source: str,
-        id: str | None = None,
-        keep_local: tuple[str, ...] = (),
-        local: bool = False,
-        yes: bool = False,
-    ) -> reports.Installation:
-        candidates = await trio.to_thread.run_sync(read_manifest, content, source)
-        if id is not None:
-            candidates = [_choose(candidates, id)]
-        return await self.add_all(caller, candidates, keep_local, local, yes)
+    @InstallServers.handler
+    async def install(self, caller: Caller, request: InstallServers) -> Installation:
+        candidates = await parsed_in_thread(request.source, lambda: read_manifest(request.content, request.source))
+        if request.id is not None:
+            candidates = [_choose(candidates, request.id)]
+        return await self.add_all(caller, candidates, request.keep_local, request.local, request.yes)
 
-    @command("mcp.add")
-    async def add(
-        self,
-        caller: Caller,
-        *,
-        id: str,
-        entry: dict[str, Any],
-        keep_local: tuple[str, ...] = (),
-        local: bool = False,
-        yes: bool = False,
-    ) -> reports.Installation:
-        return await self.add_all(caller, [read_entry(_usable(id), entry)], keep_local, local, yes)
+    @AddServer.handler
+    async def add(self, caller: Caller, request: AddServer) -> Installation:
+        return await self.add_all(
+            caller, [read_entry(_usable(request.id), request.entry)], request.keep_local, request.local, request.yes
+        )
 
     async def add_all(
         self, caller: Caller, candidates: list[Candidate], keep_local: Sequence[str], local: bool, yes: bool
-    ) -> reports.Installation:
+    ) -> Installation:
         known = self._secrets.known()
-        redactions = {c.id: Redaction(c.definition, keep_local, known) for c in candidates}
+        redactions = await trio.to_thread.run_sync(
+            lambda: {c.id: Redaction(c.definition, keep_local, known) for c in candidates}
+        )
         if len(redactions) < len(candidates):
             raise HiveError("two of these servers would get the same id", "install them one at a time with --id")
         if unmatched := set(keep_local).difference(*(r.matched for r in redactions.values())):
@@ -79,27 +73,27 @@ class Catalog:
 
         definitions = {id: redaction.definition for id, redaction in redactions.items()}
 
-        def keep() -> None:
+        async def keep() -> None:
             for id, redaction in redactions.items():
-                self._secrets.put(redaction.values(), id)
+                await self._secrets.put(redaction.values(), id)
             if caller.agent is None:
-                with self._servers.personal.edit() as personal:
+                async with self._personal.edit() as personal:
                     personal.typed |= definitions
 
-        results = self._add_here(definitions, yes, keep) if local else await self._add_for_team(definitions, yes, keep)
-        return reports.Installation(
+        results = await (self._add_here if local else self._add_for_team)(definitions, yes, keep)
+        return Installation(
             servers=[
-                reports.Installed(
+                Installed(
                     server=self._health.describe(self._servers.get(id), caller),
                     outcome=results[id],
-                    kept_local=[reports.KeptSecret(name=k.name, where=k.where) for k in redaction.kept if k.value],
+                    kept_local=[KeptSecret(name=k.name, where=k.where) for k in redaction.kept if k.value],
                 )
                 for id, redaction in redactions.items()
             ],
             warnings=[warning for candidate in candidates for warning in candidate.warnings],
         )
 
-    async def _add_for_team(self, definitions: Definitions, yes: bool, keep: Callable[[], None]) -> Results:
+    async def _add_for_team(self, definitions: Definitions, yes: bool, keep: Callable[[], Awaitable[None]]) -> Results:
         def install(draft: Draft) -> Results:
             writes = {id: catalog.installation(draft, id) for id in definitions}
             old = {id: write.event.definition for id, write in writes.items() if write}
@@ -112,48 +106,52 @@ class Catalog:
                     draft.append(McpInstalled(id, definitions[id]))
             return results
 
-        if personal := definitions.keys() & self._servers.personal.value.servers.keys():
+        if personal := set(definitions).intersection(self._servers.own.servers):
             raise HiveError(f"{min(personal)} is a personal server here", "add --local, or pick another id with --id")
         self._writer.rehearse(install)
-        keep()
+        async with self._private.transaction():
+            await keep()
         return await self._writer.append(install)
 
-    def _add_here(self, definitions: Definitions, yes: bool, keep: Callable[[], None]) -> Results:
-        if taken := [id for id in definitions if (server := self._servers.find(id)) and server.author]:
-            hint = f"pick another id with --id, or adapt the team's with `hive mcp override {taken[0]}`"
-            raise HiveError(f"the team has a server called {taken[0]}", hint)
-        results = _compare(self._servers.personal.value.servers, definitions, yes)
-        keep()
-        with self._servers.personal.edit() as personal:
-            personal.servers |= definitions
-            personal.on = {id: on for id, on in personal.on.items() if results.get(id, "unchanged") == "unchanged"}
+    async def _add_here(self, definitions: Definitions, yes: bool, keep: Callable[[], Awaitable[None]]) -> Results:
+        async with self._private.transaction():
+            if taken := [id for id in definitions if (server := self._servers.find(id)) and server.author]:
+                hint = f"pick another id with --id, or adapt the team's with `hive mcp override {taken[0]}`"
+                raise HiveError(f"the team has a server called {taken[0]}", hint)
+            results = _compare(self._servers.own.servers, definitions, yes)
+            await keep()
+            async with self._personal.edit() as personal:
+                personal.servers |= definitions
+                personal.on = {id: on for id, on in personal.on.items() if results.get(id, "unchanged") == "unchanged"}
         return results
 
-    @command("mcp.remove")
-    async def remove(self, caller: Caller, *, id: str, yes: bool = False) -> reports.Outcome:
+    @RemoveServer.handler
+    async def remove(self, caller: Caller, request: RemoveServer) -> Outcome:
+        id = request.id
         server = self._servers.get(id)
 
         def remove(draft: Draft) -> None:
-            installed(draft, id)
+            if installed(draft, id).event.definition != server.definition:
+                raise HiveError(f"{id} has just been changed", "try again")
             draft.append(McpRemoved(id))
 
         if server.author:
             self._writer.rehearse(remove)
-        if not yes:
+        if not request.yes:
             whom = "for the whole team" if server.author else "from this device"
             preview = f"{id} ({server.definition.target()}) will be removed {whom}. Its trust settings are kept."
             raise ConfirmationError(f"removing {id} needs confirmation", preview=preview)
         if server.author:
             await self._writer.append(remove)
-        with self._servers.personal.edit() as personal:
+        async with self._personal.edit() as personal:
             personal.off.discard(id)
             for table in (personal.servers, personal.on, personal.overrides, personal.approved, personal.typed):
                 table.pop(id, None)
         await self._supervisor.settle()
-        self._supervisor.pins.forget(id)
+        await self._pins.forget(id)
         kept = [name for owner, name in self._secrets.names() if owner == id]
         notes = [f"its secret {name} stays here until `hive secret unset {name} --server {id}`" for name in kept]
-        return reports.Outcome(changed=True, notes=notes)
+        return Outcome(changed=True, notes=notes)
 
 
 def _compare(old: Definitions, new: Definitions, yes: bool) -> Results:
@@ -177,7 +175,7 @@ def installed(view: View, id: str) -> Write[McpInstalled]:
     raise HiveError(f"there is no server {id}", nearest(id, known, "see `hive mcp list`, or `hive mcp install` it"))
 
 
-def report(view: View, membership: Membership) -> list[reports.ServerReport]:
+def report(view: View, membership: Membership) -> list[ServerReport]:
     return [
         describe(
             w.event.server, w.event.definition, catalog.is_enabled(view, w.event.server), membership.name_of(w.author)

@@ -5,6 +5,8 @@ import shlex
 
 from hive_protocol.projections.catalog import Definition
 
+_COMPARISONS = 1_000_000
+
 
 def lines(definition: Definition) -> list[str]:
     oauth = definition.oauth
@@ -28,6 +30,8 @@ def lines(definition: Definition) -> list[str]:
 
 def diff(old: list[str], new: list[str]) -> str:
     """Every line, marked as kept, removed or added."""
+    if len(old) * len(new) > _COMPARISONS:  # the search for what is kept takes quadratic time
+        return "\n".join([*(f"- {line}" for line in old), *(f"+ {line}" for line in new)])
     matcher, marked = difflib.SequenceMatcher(a=old, b=new, autojunk=False), []
     for action, old_start, old_end, new_start, new_end in matcher.get_opcodes():
         if action != "equal":

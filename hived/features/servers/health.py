@@ -1,8 +1,10 @@
 """How each server is doing on this device."""
 
 from hive_protocol.projections.catalog import Definition
-from hived import reports
-from hived.commands import Caller, Who, command
+from hived.api.caller import Caller
+from hived.api.servers import HealthReport, ListServers, OverrideReport, ReadServerLog, ServerReport, ShowServer
+from hived.api.status import FindingReport, flagged, passed
+from hived.core.device.device import Device
 from hived.features.servers import launches
 from hived.features.servers.servers import Server, Servers
 from hived.features.servers.upstream.server_log import ServerLog
@@ -13,50 +15,49 @@ _TROUBLED = ("needs-approval", "needs-login", "failed")
 
 
 class ServerHealth:
-    def __init__(self, servers: Servers, supervisor: Supervisor) -> None:
+    def __init__(self, servers: Servers, supervisor: Supervisor, device: Device) -> None:
         self._servers = servers
         self._supervisor = supervisor
-        self._device = supervisor.device
+        self._folder = device.folder
+        self._secrets = device.secrets
 
-    @command("mcp.list", Who.ANYONE)
-    async def list_servers(self, caller: Caller) -> list[reports.ServerReport]:
+    @ListServers.handler
+    async def list_servers(self, caller: Caller, request: ListServers) -> list[ServerReport]:
         return [self.describe(server, caller) for server in self._servers.all()]
 
-    @command("mcp.show", Who.ANYONE)
-    async def show(self, caller: Caller, *, id: str) -> reports.ServerReport:
-        return self.describe(self._servers.get(id), caller)
+    @ShowServer.handler
+    async def show(self, caller: Caller, request: ShowServer) -> ServerReport:
+        return self.describe(self._servers.get(request.id), caller)
 
-    @command("mcp.logs", Who.ANYONE)
-    async def logs(self, caller: Caller, *, id: str, last: int = 200) -> list[str]:
-        server = self._servers.get(id)
-        return ServerLog(self._device.folder.path, server.id, self._device.secrets.mask).tail(max(last, 1))
+    @ReadServerLog.handler
+    async def logs(self, caller: Caller, request: ReadServerLog) -> list[str]:
+        server = self._servers.get(request.id)
+        return ServerLog(self._folder.path, server.id, self._secrets.mask).tail(max(request.last, 1))
 
-    def summary(self, caller: Caller) -> reports.HealthReport:
+    def summary(self, caller: Caller) -> HealthReport:
         servers = [self.describe(server, caller) for server in self._servers.all()]
         enabled = [server for server in servers if server["enabled"]]
         problems = {s["id"]: s["reason"] or s["status"] for s in enabled if s["status"] in _TROUBLED}
-        return reports.HealthReport(
-            health="none"
-            if not enabled
-            else "ok"
-            if not problems
-            else "down"
-            if len(problems) == len(enabled)
-            else "degraded",
+        is_down = bool(enabled) and len(problems) == len(enabled)
+        for instance in self._supervisor.instances():
+            if instance.status == "failed" and instance.fault and instance.folder.is_dir():
+                problems.setdefault(instance.id, f"in {instance.folder}, {instance.fault.sentence()}")
+        return HealthReport(
+            health=("down" if is_down else "degraded") if problems else "ok" if enabled else "none",
             servers=len(servers),
             enabled=len(enabled),
             problems=problems,
         )
 
-    def describe(self, server: Server, caller: Caller) -> reports.ServerReport:
-        is_on = self._servers.is_on(server, caller.session)
+    def describe(self, server: Server, caller: Caller) -> ServerReport:
+        is_on, own = self._servers.is_on(server, caller.session), self._servers.own
         report = describe(server.id, server.definition, is_on, self._servers.installer(server))
         report["local"] = server.author is None
-        if override := self._servers.personal.value.overrides.get(server.id):
-            report["override"] = reports.OverrideReport(command=override.words, env=override.env)
+        if override := own.overrides.get(server.id):
+            report["override"] = OverrideReport(command=override.words, env=override.env)
         if is_on:
             report["status"], report["reason"] = self._status(server, caller)
-        elif server.id in self._servers.personal.value.off:
+        elif server.id in own.off:
             report["reason"] = "on this device only"
         return report
 
@@ -67,14 +68,29 @@ class ServerHealth:
         if instances := [one for one in instances if one.folder == caller.folder] or instances:
             best = min(instances, key=lambda one: _BEST_FIRST.index(one.status))
             return best.status, best.fault.sentence() if best.fault else None
-        if lacking := launches.missing(server.id, self._servers.runnable(server), self._device.secrets):
+        if lacking := launches.missing(server.id, self._servers.runnable(server), self._secrets):
             return "failed", launches.unset(server.id, lacking).sentence()
         return "idle", None
 
+    async def check(self, caller: Caller) -> list[FindingReport]:
+        found = [
+            self._examine(self._servers.get(id), reason) for id, reason in self.summary(caller)["problems"].items()
+        ]
+        return found or [passed("servers", "no enabled server lacks anything")]
 
-def describe(id: str, definition: Definition, enabled: bool, installed_by: str) -> reports.ServerReport:
+    def _examine(self, server: Server, reason: str) -> FindingReport:
+        id = server.id
+        if not self._servers.is_approved(server):
+            return flagged("servers", f"{id} waits for your approval", reason)
+        if lacking := launches.missing(id, self._servers.runnable(server), self._secrets):
+            error = launches.unset(id, lacking)
+            return flagged("secrets", f"{id}: {error.message}", error.hint, "problem")
+        return flagged("servers", f"{id}: {reason}", level="problem")
+
+
+def describe(id: str, definition: Definition, enabled: bool, installed_by: str) -> ServerReport:
     """A server as the log alone has it."""
-    return reports.ServerReport(
+    return ServerReport(
         id=id,
         transport=definition.transport,
         command=definition.command,

@@ -1,52 +1,68 @@
 """Tool definitions as this device first saw them. A server cannot change what agents read unnoticed."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
-from msgspec import Struct
-
-from hived.core.device.device import Device
-from hived.core.rpc import Json
+from hived.core.device.private import PrivateStore
+from hived.core.rpc import Json, as_object
+from hived.core.runtime.changes import Topic
 from hived.features.servers.definitions import diff
 
 Tools = Mapping[str, Json]
 
 
-class _Stored(Struct):
-    by_server: dict[str, str] = {}
-    """Each as JSON text, because a server's strings need not be valid Unicode."""
-
-
 class Pins:
-    def __init__(self, device: Device) -> None:
-        self._stored = device.document("tools", _Stored)
-        self._tools: dict[str, Tools] = {id: json.loads(text) for id, text in self._stored.value.by_server.items()}
+    def __init__(self, private: PrivateStore) -> None:
+        self._private = private
+        # Each as JSON text, because a server's strings need not be valid Unicode.
+        self._texts = private.table("pins", str, Topic.TOOLS)
+        self._parsed: dict[str, tuple[str, Tools]] = {}
 
     def of(self, server: str) -> Tools | None:
-        return self._tools.get(server)
+        """None until the server has first been seen."""
+        if (text := self._texts.get(server)) is None:
+            return None
+        if server not in self._parsed or self._parsed[server][0] is not text:
+            self._parsed[server] = text, _parse(text)
+        return self._parsed[server][1]
 
-    def pin(self, server: str, tools: Tools) -> None:
-        pinned = {**self._tools.get(server, {}), **tools}
-        with self._stored.edit() as stored:
-            stored.by_server[server] = json.dumps(pinned)
-        self._tools[server] = pinned
+    async def pin(self, server: str, tools: Tools) -> None:
+        async with self._private.transaction():
+            await self._texts.put({server: json.dumps({**(self.of(server) or {}), **tools})})
 
-    def forget(self, server: str) -> None:
-        with self._stored.edit() as stored:
-            stored.by_server.pop(server, None)
-        self._tools.pop(server, None)
+    async def pin_first_sight(self, server: str, tools: Tools) -> None:
+        async with self._private.transaction():
+            if server not in self._texts and not self._private.has_losses:
+                await self.pin(server, tools)
+
+    async def distrust_unpinned(self, approved: Iterable[str]) -> None:
+        """After damage, a server with no pins may have lost them, and so all its tools wait for approval."""
+        if self._private.has_losses:
+            async with self._private.transaction():
+                await self._texts.put({server: "{}" for server in approved if server not in self._texts})
+                await self._private.accept_losses()
+
+    async def forget(self, server: str) -> None:
+        await self._texts.put({server: None})
 
     def holds(self, server: str, tool: Json) -> bool:
         """Whether a tool is new or changed, and so waits for approval."""
-        pinned = self._tools.get(server, {}).get(tool["name"])
+        pinned = (self.of(server) or {}).get(tool["name"])
         return pinned is None or (pinned != tool and _meaning(pinned) != _meaning(tool))
 
     def difference(self, server: str, tools: Tools) -> str:
-        pinned = self._tools.get(server, {})
+        pinned = self.of(server) or {}
         return "\n".join(
             f"{name} {'has changed' if name in pinned else 'is new'}:\n{diff(_lines(pinned.get(name)), _lines(tool))}"
             for name, tool in sorted(tools.items())
         )
+
+
+def _parse(text: str) -> Tools:
+    try:
+        return as_object(json.loads(text))
+    except ValueError:
+        return {}
 
 
 def _meaning(tool: Json) -> Json:

@@ -6,9 +6,11 @@ from typing import NamedTuple
 from hive_protocol.projections import catalog, trust
 from hive_protocol.projections.catalog import Definition, McpEnabled, McpInstalled
 from hive_protocol.projections.trust import EVERY_TOOL, STRICTNESS, Level
+from hive_protocol.registers import View
 from hived.api.errors import HiveError, nearest
 from hived.core.device.device import Device
 from hived.core.log.writer import Writer
+from hived.core.runtime.changes import Topic
 from hived.features.servers.personal import PersonalSettings
 
 
@@ -21,11 +23,11 @@ class Server(NamedTuple):
 
 class Servers:
     def __init__(self, writer: Writer, device: Device) -> None:
-        self.personal = device.document("servers", PersonalSettings)
+        self.personal = device.private.document("servers", PersonalSettings(), Topic.SERVERS)
         self._replica = writer.replica
 
     def find(self, id: str) -> Server | None:
-        if own := self.personal.value.servers.get(id):
+        if own := self.own.servers.get(id):
             return Server(id, own, None)
         write = catalog.installation(self._replica.state, id)
         return Server(id, write.event.definition, write.author) if write else None
@@ -38,7 +40,7 @@ class Servers:
 
     def all(self) -> list[Server]:
         team = (id for (id,) in self._replica.state.registers(McpInstalled.table))
-        return [server for id in sorted({*team, *self.personal.value.servers}) if (server := self.find(id))]
+        return [server for id in sorted({*team, *self.own.servers}) if (server := self.find(id))]
 
     def is_on(self, server: Server, session: str | None = None) -> bool:
         personal, state = self.personal.value, self._replica.state
@@ -57,21 +59,21 @@ class Servers:
         return [w.id for w in (*state.live(McpInstalled.table, (id,)), *state.live(McpEnabled.table, (id, None)))]
 
     def is_approved(self, server: Server) -> bool:
-        return self.personal.value.approved.get(server.id) == server.definition
+        return self.own.approved.get(server.id) == server.definition
 
-    def approve(self, server: Server) -> None:
-        with self.personal.edit() as personal:
+    async def approve(self, server: Server) -> None:
+        async with self.personal.edit() as personal:
             personal.approved[server.id] = server.definition
 
     def runnable(self, server: Server) -> Definition:
         """The definition with this device's override."""
-        override = self.personal.value.overrides.get(server.id)
+        override = self.own.overrides.get(server.id)
         return override.applied_to(server.definition) if override else server.definition
 
-    def level(self, server: Server, tool: str, session: str | None) -> Level:
+    def level(self, server: Server, tool: str, session: str | None, view: View | None = None) -> Level:
         """The team's word binds a personal server too, or its id would be a way around a lock."""
-        level = trust.level(self._replica.state, server.id, tool, session)
-        if server.author is None and (own := self.personal.value.trust.get(server.id)):
+        level = trust.level(view or self._replica.state, server.id, tool, session)
+        if server.author is None and (own := self.own.trust.get(server.id)):
             return max(level, own.get(tool) or own.get(EVERY_TOOL, "allow"), key=STRICTNESS.index)
         return level
 
@@ -87,3 +89,8 @@ class Servers:
 
     def installer(self, server: Server) -> str:
         return self._replica.membership.name_of(server.author) if server.author else "this device"
+
+    @property
+    def own(self) -> PersonalSettings:
+        """What this device says about servers, now."""
+        return self.personal.value

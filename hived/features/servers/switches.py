@@ -5,9 +5,10 @@ from collections.abc import Callable
 from hive_protocol.draft import Draft
 from hive_protocol.projections import catalog
 from hive_protocol.projections.catalog import McpDisabled, McpEnabled
-from hived import reports
+from hived.api.caller import Caller
+from hived.api.command import Outcome
 from hived.api.errors import ConfirmationError, HiveError
-from hived.commands import Caller, Who, command
+from hived.api.servers import DisableServer, EnableServer, OverrideServer
 from hived.core.log.writer import Writer
 from hived.features.servers.approvals import ServerApprovals
 from hived.features.servers.catalog import installed
@@ -29,16 +30,16 @@ class ServerSwitches:
         """`scope` gives the id of the session that a person named."""
         self._writer = writer
         self._servers = servers
+        self._personal = servers.personal
         self._supervisor = supervisor
         self._server_approvals = server_approvals
         self._scope = scope
 
-    @command("mcp.enable")
-    async def enable(
-        self, caller: Caller, *, id: str, session: str | None = None, local: bool = False, yes: bool = False
-    ) -> reports.Outcome:
+    @EnableServer.handler
+    async def enable(self, caller: Caller, request: EnableServer) -> Outcome:
+        id, session = request.id, request.session
         server, session = self._servers.get(id), self._scope(session)
-        is_here_only = self._is_here_only(server, session, local)
+        is_here_only = self._is_here_only(server, session, request.local)
         was_on = self._servers.is_on(server, session) and self._servers.is_approved(server)
 
         def enable(draft: Draft) -> None:
@@ -50,12 +51,12 @@ class ServerSwitches:
 
         if not is_here_only:
             self._writer.rehearse(enable)
-        personal = self._servers.personal.value
-        if not yes and server.definition not in (personal.typed.get(id), personal.approved.get(id)):
+        personal = self._servers.own
+        if not request.yes and server.definition not in (personal.typed.get(id), personal.approved.get(id)):
             raise ConfirmationError(
                 f"enabling {id} runs it on this device", preview=self._server_approvals.preview(server)
             )
-        with self._servers.personal.edit() as personal:
+        async with self._personal.edit() as personal:
             personal.approved[id] = server.definition
             personal.off.discard(id)
             if is_here_only:
@@ -64,12 +65,11 @@ class ServerSwitches:
             await self._writer.append(enable)
         is_ours = session in (None, caller.session)
         notes = await self._supervisor.start(server, caller.folder, session) if is_ours else []
-        return reports.Outcome(changed=not was_on, notes=notes)
+        return Outcome(changed=not was_on, notes=notes)
 
-    @command("mcp.disable", Who.WRITERS)
-    async def disable(
-        self, caller: Caller, *, id: str, session: str | None = None, local: bool = False
-    ) -> reports.Outcome:
+    @DisableServer.handler
+    async def disable(self, caller: Caller, request: DisableServer) -> Outcome:
+        id, session = request.id, request.session
         server, session = self._servers.get(id), self._scope(session)
         was_on = self._servers.is_on(server, session)
 
@@ -78,31 +78,33 @@ class ServerSwitches:
             # Written even when it is off already, so that it beats an enable made meanwhile elsewhere.
             draft.append(McpDisabled(id, session))
 
-        if self._is_here_only(server, session, local):
-            with self._servers.personal.edit() as personal:
+        if self._is_here_only(server, session, request.local):
+            async with self._personal.edit() as personal:
                 personal.on.pop(id, None)
                 if server.author:
                     personal.off.add(id)
         else:
             await self._writer.append(disable)
         await self._supervisor.settle()
-        return reports.Outcome(changed=was_on, notes=[])
+        return Outcome(changed=was_on, notes=[])
 
-    @command("mcp.override")
-    async def override(
-        self, caller: Caller, *, id: str, words: tuple[str, ...] = (), env: dict[str, str] = {}
-    ) -> reports.Outcome:
-        """With neither words nor variables, the override ends."""
-        server, overrides = self._servers.get(id), self._servers.personal.value.overrides
-        if server.definition.transport != "stdio" and (words or env):
+    @OverrideServer.handler
+    async def override(self, caller: Caller, request: OverrideServer) -> Outcome:
+        id = request.id
+        server, overrides = self._servers.get(id), self._servers.own.overrides
+        if server.definition.transport != "stdio" and (request.words or request.env):
             hint = f"to fill in a ${{NAME}} of its own, run `hive secret set NAME --server {id}`"
             raise HiveError(f"{id} is a remote server, with no command or variables", hint)
         old = overrides.get(id, Override())
-        new = Override(list(words) or old.words, old.env | env) if words or env else Override()
+        new = (
+            Override(list(request.words) or old.words, old.env | request.env)
+            if request.words or request.env
+            else Override()
+        )
         require_launchable(id, new.applied_to(server.definition))
-        with self._servers.personal.edit() as personal:
+        async with self._personal.edit() as personal:
             personal.overrides = {key: value for key, value in (overrides | {id: new}).items() if value != Override()}
-        return reports.Outcome(changed=new != old, notes=await self._supervisor.start(server, caller.folder))
+        return Outcome(changed=new != old, notes=await self._supervisor.start(server, caller.folder))
 
     @staticmethod
     def _is_here_only(server: Server, session: str | None, local: bool) -> bool:

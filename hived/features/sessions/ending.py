@@ -12,15 +12,16 @@ import trio
 from msgspec.structs import replace
 
 from hive_protocol.projections.sessions import SessionCorrupted, SessionDeleted, SessionRecycled, SessionRestored
-from hived import reports
+from hived.api.caller import Caller
+from hived.api.command import Outcome
 from hived.api.errors import ConfirmationError, HiveError
-from hived.commands import Caller, command
+from hived.api.sessions import DeleteSession, ListSessions, PruneSessions, RecycleSession, RestoreSession, SessionReport
 from hived.core.config.projects import Configs
 from hived.core.device.ids import new_id
 from hived.core.git import GitError
 from hived.core.log.writer import Writer
 from hived.core.wording import bulleted, counted
-from hived.features.agents.fleet import Fleet
+from hived.features.agents.feature import AgentsFeature
 from hived.features.sessions.clones import Clones, damage
 from hived.features.sessions.listing import SessionReports
 from hived.features.sessions.rules import rule_for
@@ -40,7 +41,7 @@ class SessionRemover:
         clones: Clones,
         windows: SessionWindows,
         listing: SessionReports,
-        fleet: Fleet,
+        agents: AgentsFeature,
     ) -> None:
         self._writer = writer
         self._configs = configs
@@ -48,19 +49,21 @@ class SessionRemover:
         self._clones = clones
         self._windows = windows
         self._listing = listing
-        self._fleet = fleet
+        self._agent_store = agents.store
 
-    @command("session.recycle")
-    async def recycle(self, caller: Caller, *, session: str, force: bool = False) -> reports.SessionReport:
+    @RecycleSession.handler
+    async def recycle(self, caller: Caller, request: RecycleSession) -> SessionReport:
         await self._listing.inspect()
-        return await self._end(self._session_store.mine(session, "active"), "recycle", force)
+        return await self._end(self._session_store.mine(request.session, "active"), "recycle", request.force)
 
-    @command("session.delete")
-    async def delete(self, caller: Caller, *, session: str, force: bool = False) -> reports.SessionReport:
+    @DeleteSession.handler
+    async def delete(self, caller: Caller, request: DeleteSession) -> SessionReport:
         await self._listing.inspect()
-        return await self._end(self._session_store.mine(session, "active", "recycled", "corrupted"), "delete", force)
+        return await self._end(
+            self._session_store.mine(request.session, "active", "recycled", "corrupted"), "delete", request.force
+        )
 
-    async def _end(self, own: LocalSession, verb: str, force: bool) -> reports.SessionReport:
+    async def _end(self, own: LocalSession, verb: str, force: bool) -> SessionReport:
         session, session_store, notes = own.session, self._session_store, []
         self._writer.rehearse(lambda draft: None)
         async with session_store.holding(session.id, session.name):
@@ -72,7 +75,7 @@ class SessionRemover:
                 )
             with trio.CancelScope(shield=True):
                 await self._windows.end(session.id)
-                await self._fleet.agent_store.close(self._windows.agents(session.id))
+                await self._agent_store.close(self._windows.agents(session.id))
                 # Again, because an agent may have written until the last moment.
                 if work or await self._work(own):
                     await self._clones.move(
@@ -104,7 +107,7 @@ class SessionRemover:
     async def _keep(self, own: LocalSession) -> bool:
         """Make a spare of a full clone, if the rule has room for one."""
         session_store, id, place = self._session_store, own.session.id, own.place
-        limit = rule_for(self._configs.of(Path(place.project)), place.url).max_recycled or 0
+        limit = (await rule_for(await self._configs.of(Path(place.project)), place.url)).max_recycled or 0
         spares = [other for other in session_store.by_id.values() if other.is_spare and other.url == place.url]
         if own.session.strategy != "full" or len(spares) >= limit:
             return False
@@ -115,9 +118,10 @@ class SessionRemover:
         except (HiveError, OSError) as error:
             logger.warning("could not reset %s: %s", place.folder, error)
             return False
-        if sum(other.is_spare and other.url == place.url for other in session_store.by_id.values()) >= limit:
-            return False
-        session_store.put({id: replace(place, is_spare=True)})
+        async with session_store.claiming():
+            if sum(other.is_spare and other.url == place.url for other in session_store.by_id.values()) >= limit:
+                return False
+            await session_store.put({id: replace(place, is_spare=True)})
         return True
 
     async def _clear(self, id: str) -> None:
@@ -128,15 +132,15 @@ class SessionRemover:
                 await self._clones.remove(
                     self._session_store.path(place), place.url, None if is_rescued else place.branch
                 )
-            self._session_store.put({id: replace(place, folder=None, is_spare=False) if is_rescued else None})
+            await self._session_store.put({id: replace(place, folder=None, is_spare=False) if is_rescued else None})
 
-    @command("session.restore")
-    async def restore(self, caller: Caller, *, session: str) -> reports.SessionReport:
+    @RestoreSession.handler
+    async def restore(self, caller: Caller, request: RestoreSession) -> SessionReport:
         session_store, rescued = self._session_store, self._rescued()
-        found = [own for own in rescued if session in (own.session.id, own.session.name, own.place.slug)]
+        found = [own for own in rescued if request.session in (own.session.id, own.session.name, own.place.slug)]
         if not found:
             names = ", ".join(f"{own.session.name} ({own.session.id})" for own in rescued)
-            raise HiveError(f"there is no rescue copy of {session}", f"there are: {names or 'none'}")
+            raise HiveError(f"there is no rescue copy of {request.session}", f"there are: {names or 'none'}")
         own = found[-1]
         id, name = own.session.id, own.session.name
         self._writer.rehearse(lambda draft: None)
@@ -145,10 +149,15 @@ class SessionRemover:
         async with session_store.holding(id, restored.name):
             with trio.CancelScope(shield=True):
                 await self._clear(id)
-                folder, slug = f"{own.place.slug}-{new_id()}", session_store.free_slug(id, restored.name)
-                session_store.put(
-                    {id: replace(own.place, folder=folder, slug=slug, port=session_store.free_port(), is_spare=False)}
-                )
+                async with session_store.claiming():
+                    folder, slug = f"{own.place.slug}-{new_id()}", session_store.free_slug(id, restored.name)
+                    await session_store.put(
+                        {
+                            id: replace(
+                                own.place, folder=folder, slug=slug, port=session_store.free_port(), is_spare=False
+                            )
+                        }
+                    )
                 await self._writer.append(lambda draft: draft.append(SessionRestored(restored)))
                 await self._clones.move(
                     restored, own.place.url, session_store.rescue(id), session_store.clones / folder
@@ -159,12 +168,11 @@ class SessionRemover:
             id, [f"its files are in {path}" if damage(path) else f"`hive session attach {id}` opens it"]
         )
 
-    @command("session.prune")
-    async def prune(self, caller: Caller, *, rescues: bool = False, yes: bool = False) -> reports.Outcome:
-        """Delete the recycled and corrupted sessions that hold no work."""
+    @PruneSessions.handler
+    async def prune(self, caller: Caller, request: PruneSessions) -> Outcome:
         await self._listing.inspect()
-        doomed = self._rescued() if rescues else []
-        if doomed and not yes:
+        doomed = self._rescued() if request.rescues else []
+        if doomed and not request.yes:
             names = [f"{own.session.name} ({own.session.id})" for own in doomed]
             preview = f"The only copy of the work in these would be deleted:\n{bulleted(names)}"
             raise ConfirmationError("deleting rescue copies needs confirmation", preview=preview)
@@ -173,19 +181,17 @@ class SessionRemover:
             if own.state == "deleted":
                 await self._clear(own.session.id)
         notes, deleted = [], 0
-        for session in await self._listing.list_sessions(caller):
+        for session in await self._listing.list_sessions(caller, ListSessions()):
             if session["mine"] and session["state"] != "active":
                 try:
-                    await self.delete(caller, session=session["id"])
+                    await self.delete(caller, DeleteSession(session=session["id"]))
                     deleted += 1
                 except HiveError as error:
                     notes.append(error.sentence())
         kept = [f"{counted(len(self._rescued()), 'rescued session')} kept; --rescues deletes them"] * bool(
             self._rescued()
         )
-        return reports.Outcome(
-            changed=bool(deleted or doomed), notes=[f"deleted {counted(deleted, 'session')}", *notes, *kept]
-        )
+        return Outcome(changed=bool(deleted or doomed), notes=[f"deleted {counted(deleted, 'session')}", *notes, *kept])
 
     def _rescued(self) -> list[LocalSession]:
         ended = self._session_store.all("recycled", "deleted")

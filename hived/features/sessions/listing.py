@@ -4,41 +4,55 @@ import shutil
 from contextlib import suppress
 
 import tomli_w
-import trio
 from msgspec.structs import replace
 
+from hive_protocol.draft import Draft
 from hive_protocol.projections import sessions
 from hive_protocol.projections.sessions import SessionCorrupted, SessionEvent, SessionSwitched
 from hive_protocol.registers import Write
-from hived import reports
+from hived.api.agents import AgentReport
+from hived.api.caller import Caller
 from hived.api.errors import HiveError
-from hived.commands import Caller, Who, command
+from hived.api.sessions import ListSessions, SessionReport
 from hived.core.log.writer import Writer
-from hived.features.agents.fleet import Fleet
+from hived.core.runtime.changes import Changes, Topic
+from hived.core.runtime.pacing import paced
+from hived.features.agents.feature import AgentsFeature
 from hived.features.sessions.clones import branch_of, damage
 from hived.features.sessions.store import LocalSession, SessionStore
 
 INSPECT_S = 5
 
+_Order = tuple[str, bool, bool, str, str]
+_Rendered = tuple[_Order, str]
+
 
 class SessionReports:
-    def __init__(self, writer: Writer, session_store: SessionStore, fleet: Fleet) -> None:
+    def __init__(self, writer: Writer, session_store: SessionStore, agents: AgentsFeature, changes: Changes) -> None:
+        self._active = changes.cached([Topic.SESSIONS], lambda: session_store.all("active"))
+        self._everyones = changes.cached([Topic.SESSIONS], lambda: sessions.everyones(writer.replica.state))
+        self._ended: dict[tuple[bytes, bool], _Rendered] = {}
         self._writer = writer
+        self._replica = writer.replica
         self._session_store = session_store
-        self._fleet = fleet
-
-    async def run(self) -> None:
-        while True:
-            await self.inspect()
-            await trio.sleep(INSPECT_S)
+        self._monitor = agents.monitor
+        self._agent_reports = agents.reports
 
     async def inspect(self) -> None:
         """Record each clone that has gone bad or changed branch."""
-        if not self._writer.refusal() and any(map(self._news, self._session_store.all("active"))):
+
+        def record(draft: Draft) -> None:
+            for before in stale:
+                if (
+                    (own := self._session_store.own(before.session.id, draft))
+                    and own.state == "active"
+                    and (news := self._news(own))
+                ):
+                    draft.append(news)
+
+        if not self._writer.refusal() and (stale := [own for own in self._active() if self._news(own)]):
             with suppress(HiveError):
-                await self._writer.append(
-                    lambda draft: [draft.append(e) for e in map(self._news, self._session_store.all("active")) if e]
-                )
+                await self._writer.append(record)
 
     def _news(self, own: LocalSession) -> SessionEvent | None:
         if not own.place.folder or own.session.id in self._session_store.busy:
@@ -51,62 +65,65 @@ class SessionReports:
                 return SessionSwitched(replace(own.session, branch=branch))
         return None
 
-    @command("session.list", Who.ANYONE)
-    async def list_sessions(
-        self, caller: Caller, *, deleted: bool = False, fresh: bool = True
-    ) -> list[reports.SessionReport]:
-        if fresh:
+    @ListSessions.handler
+    async def list_sessions(self, caller: Caller, request: ListSessions) -> list[SessionReport]:
+        if request.fresh:
             await self.inspect()
             await self._look()
-        return self._reports(deleted)
+        return await self._reports(request.deleted)
 
-    async def one(self, id: str, notes: list[str]) -> reports.SessionReport:
+    async def one(self, id: str, notes: list[str]) -> SessionReport:
         await self._look()
-        write = sessions.latest(self._writer.replica.state, id, self._writer.key)
+        write = sessions.latest(self._replica.state, id, self._writer.key)
         assert write
-        report = self._report(write, self._fleet.agent_reports.everyones(), self._tmux_names())
+        report = self._report(write, self._agent_reports.everyones(), self._tmux_names())
         report["notes"] = notes
         return report
 
     async def as_file(self, caller: Caller) -> str:
-        """`sessions.toml`."""
+        """`sessions.toml`. Most sessions have ended, and an agent's change of state does not render those again."""
+        agents, names = self._agent_reports.everyones(), self._tmux_names()
+        with_agents = {agent["session"] for agent in agents}
 
-        def filled(report: reports.SessionReport | reports.AgentReport, *keys: str) -> dict[str, object]:
-            return {key: value for key, value in report.items() if key in keys and value is not None}
+        def rendered(write: Write[SessionEvent]) -> _Rendered:
+            id = write.event.session.id
+            if write.event.state == "active" or id in with_agents or id in self._session_store.by_id:
+                return _as_toml(self._report(write, agents, names))
+            key = write.id, reachable[write.author]
+            ended[key] = self._ended.get(key) or _as_toml(self._report(write, agents, names))
+            return ended[key]
 
-        shown = [
-            filled(session, "id", "name", "state", "remote", "branch", "strategy", "owner", "stale", "path")
-            | {"agents": [filled(agent, "name", "agent_id", "state") for agent in session["agents"]]}
-            for session in self._reports(deleted=False)
-        ]
-        loose = [agent for agent in self._fleet.agent_reports.everyones() if not agent["session"]]
-        agents = [filled(agent, "name", "agent_id", "role", "owner", "state") for agent in loose]
-        return "# Written by hive. Edits do not last.\n" + tomli_w.dumps({"agents": agents, "sessions": shown})
+        ended: dict[tuple[bytes, bool], _Rendered] = {}
+        writes = [write for write in self._everyones() if write.event.state != "deleted"]
+        reachable = {author: self._agent_reports.is_reachable(author) for author in {write.author for write in writes}}
+        sessions = sorted(await paced(map(rendered, writes)))
+        self._ended = ended
+        loose = [_filled(a, "name", "agent_id", "role", "owner", "state") for a in agents if not a["session"]]
+        top = tomli_w.dumps({"agents": loose} if sessions else {"agents": loose, "sessions": []})
+        return "# Written by hive. Edits do not last.\n" + top + "".join(text for _, text in sessions)
 
     async def _look(self) -> None:
         if self._session_store.by_id and shutil.which("tmux"):
             with suppress(HiveError):
-                await self._fleet.monitor.look()
+                await self._monitor.look()
 
     def _tmux_names(self) -> dict[str, str]:
-        return {pane.label: pane.tmux_name for pane in self._fleet.monitor.panes}
+        return {pane.label: pane.tmux_name for pane in self._monitor.panes}
 
-    def _reports(self, deleted: bool) -> list[reports.SessionReport]:
-        writes = [w for w in sessions.everyones(self._writer.replica.state) if deleted or w.event.state != "deleted"]
-        agents, names = self._fleet.agent_reports.everyones(), self._tmux_names()
-        found = (self._report(write, agents, names) for write in writes)
-        return sorted(found, key=lambda s: (s["remote"], s["state"] != "active", not s["mine"], s["name"], s["id"]))
+    async def _reports(self, deleted: bool) -> list[SessionReport]:
+        writes = [w for w in self._everyones() if deleted or w.event.state != "deleted"]
+        agents, names = self._agent_reports.everyones(), self._tmux_names()
+        found = await paced(self._report(write, agents, names) for write in writes)
+        return sorted(found, key=_order)
 
-    def _report(
-        self, write: Write[SessionEvent], agents: list[reports.AgentReport], names: dict[str, str]
-    ) -> reports.SessionReport:
-        session, membership = write.event.session, self._writer.replica.membership
+    def _report(self, write: Write[SessionEvent], agents: list[AgentReport], names: dict[str, str]) -> SessionReport:
+        session, membership = write.event.session, self._replica.membership
         is_mine, state = write.author == self._writer.key, write.event.state
         place = self._session_store.by_id.get(session.id) if is_mine and state != "deleted" else None
         if place and state == "recycled" and not place.is_spare:
             place = None
         is_running = place and state == "active"
-        return reports.SessionReport(
+        return SessionReport(
             id=session.id,
             name=session.name,
             state=state,
@@ -118,9 +135,29 @@ class SessionReports:
             branch=session.branch,
             port=place.port if place and is_running else None,
             mine=is_mine,
-            stale=not self._fleet.agent_reports.is_reachable(write.author),
+            stale=not self._agent_reports.is_reachable(write.author),
             orphaned=write.author not in membership.members or bool(membership.members[write.author].removal),
             rescued=is_mine and state != "active" and self._session_store.rescue(session.id).exists(),
             agents=[agent for agent in agents if agent["session"] == session.id],
             notes=[write.event.reason] if isinstance(write.event, SessionCorrupted) else [],
         )
+
+    async def keep_inspecting(self) -> float | None:
+        await self.inspect()
+        return INSPECT_S if self._active() else None
+
+
+def _order(session: SessionReport) -> _Order:
+    return session["remote"], session["state"] != "active", not session["mine"], session["name"], session["id"]
+
+
+def _filled(report: SessionReport | AgentReport, *keys: str) -> dict[str, object]:
+    return {key: value for key, value in report.items() if key in keys and value is not None}
+
+
+def _as_toml(session: SessionReport) -> _Rendered:
+    """A table of the `sessions` array, which can follow any other."""
+    fields = _filled(session, "id", "name", "state", "remote", "branch", "strategy", "owner", "stale", "path")
+    agents = [_filled(agent, "name", "agent_id", "state") for agent in session["agents"]]
+    tables = "".join(f"\n[[sessions.agents]]\n{tomli_w.dumps(agent)}" for agent in agents)
+    return _order(session), f"\n[[sessions]]\n{tomli_w.dumps(fields if agents else fields | {'agents': []})}{tables}"

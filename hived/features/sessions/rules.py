@@ -1,8 +1,10 @@
 """What a project's rules say about one remote, and furnishing a new clone as they say."""
 
+import itertools
+import json
 import os
-import re
 import shutil
+import sys
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -17,16 +19,34 @@ from hived.features.sessions.unsaved import digest
 
 MAX_RECYCLED = 5
 COMMAND_S = 1800
+PATTERNS_S = 5
+_SEARCH = """
+import json, re, sys
+patterns, text = json.load(sys.stdin)
+print(*(int(bool(re.search(pattern, text))) for pattern in patterns), sep="", end="")
+"""
 
 
-def rule_for(config: Config, url: str) -> Rule:
+async def rule_for(config: Config, url: str) -> Rule:
     """With every setting filled in."""
     windows = (Window(Path(config.agents.default.split(" ")[0]).name, config.agents.default), Window("shell"))
     merged = Rule("", "full", (), (), MAX_RECYCLED, windows)
-    for rule in config.rules:
-        if re.search(rule.pattern, without_credentials(url)):
-            merged = replace(merged, **{key: value for key, value in asdict(rule).items() if value is not None})
+    matches = await _search([rule.pattern for rule in config.rules], without_credentials(url))
+    for rule in itertools.compress(config.rules, matches):
+        merged = replace(merged, **{key: value for key, value in asdict(rule).items() if value is not None})
     return merged
+
+
+async def _search(patterns: list[str], text: str) -> list[bool]:
+    """In another process, because a pattern can take for ever, and a thread cannot be stopped."""
+    if not any(patterns):
+        return [True] * len(patterns)
+    with trio.move_on_after(PATTERNS_S):
+        done = await trio.run_process(
+            [sys.executable, "-IS", "-c", _SEARCH], stdin=json.dumps([patterns, text]).encode(), capture_stdout=True
+        )
+        return [digit == ord("1") for digit in done.stdout]
+    raise HiveError(f"the rules' patterns took over {PATTERNS_S} s to match", "simplify them in .hive/config.toml")
 
 
 def copy_files(rule: Rule, project: Path, clone: Path) -> tuple[dict[str, str], list[str]]:

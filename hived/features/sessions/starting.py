@@ -9,16 +9,17 @@ from msgspec.structs import replace
 
 from hive_protocol.draft import Draft
 from hive_protocol.projections.sessions import Session, SessionCreated, SessionDeleted, SessionRenamed, Strategy
-from hived import reports
+from hived.api.agents import Attachment
+from hived.api.caller import Caller
 from hived.api.errors import HiveError
-from hived.commands import Caller, Who, command
+from hived.api.sessions import AttachSession, GetSessionProgress, NewSession, RenameSession, SessionReport
 from hived.core.config.projects import Configs
 from hived.core.config.schema import Rule
 from hived.core.device.device import Device
 from hived.core.device.ids import new_id
 from hived.core.git import attempt, remote_of, without_credentials
 from hived.core.log.writer import Writer
-from hived.features.agents.fleet import Fleet
+from hived.features.agents.feature import AgentsFeature
 from hived.features.agents.launching import require_short
 from hived.features.sessions import rules
 from hived.features.sessions.clones import Clones
@@ -38,40 +39,35 @@ class SessionStarter:
         clones: Clones,
         windows: SessionWindows,
         listing: SessionReports,
-        fleet: Fleet,
+        agents: AgentsFeature,
     ) -> None:
         self._writer = writer
-        self._device = device
+        self._secrets = device.secrets
+        self._processes = device.processes
         self._configs = configs
         self._session_store = session_store
         self._clones = clones
         self._windows = windows
         self._listing = listing
-        self._fleet = fleet
+        self._agent_store = agents.store
+        self._panes = agents.panes
+        self._tmux = agents.tmux
         self._progress: dict[str, str] = {}
 
-    @command("session.new")
-    async def new(
-        self,
-        caller: Caller,
-        *,
-        name: str,
-        remote: str | None = None,
-        base: str | None = None,
-        prompt: str = "",
-        here: bool = False,
-    ) -> reports.SessionReport:
-        if here and (remote or base):
+    @NewSession.handler
+    async def new(self, caller: Caller, request: NewSession) -> SessionReport:
+        prompt, here = request.prompt, request.here
+        if here and (request.remote or request.base):
             raise HiveError("--here makes no clone", "leave out --remote and --base")
         require_short(prompt)
         project = caller.require_project()
-        url = await _source(project, remote, is_needed=not here)
-        plan = self._windows.plan(project, url) if prompt or not here else []
+        url = await _source(project, request.remote, is_needed=not here)
+        plan = await self._windows.plan(project, url) if prompt or not here else []
         if prompt and not any(program for _, program in plan):
             raise HiveError("no window runs an agent to take the prompt", "give one an agent in .hive/config.toml")
-        return await self.create(project, name, url, base, plan, prompt, here=here)
+        return await self.create(project, request.name, url, request.base, plan, prompt, here=here)
 
-    async def create_bare(self, project: Path, name: str) -> reports.SessionReport:
+    async def create_bare(self, project: Path, name: str) -> SessionReport:
         """A clone of the checkout's own commit, with no tmux session until someone attaches."""
         head = await attempt(project, "rev-parse", "HEAD")
         top = await attempt(project, "rev-parse", "--show-toplevel")
@@ -79,32 +75,15 @@ class SessionStarter:
 
     async def create(
         self, project: Path, name: str, url: str, base: str | None, plan: Plan, prompt: str, *, here: bool
-    ) -> reports.SessionReport:
-        session_store, rule, id = self._session_store, rules.rule_for(self._configs.of(project), url), new_id()
+    ) -> SessionReport:
+        rule, id = await rules.rule_for(await self._configs.of(project), url), new_id()
         self._writer.rehearse(lambda draft: None)
-        session_store.require_free(name)
-        shown, mask = without_credentials(url), self._device.secrets.mask
+        self._session_store.require_free(name)
+        shown, mask = without_credentials(url), self._secrets.mask
         strategy: Strategy = "here" if here else rule.clone_strategy or "full"
         session = Session(id, mask(name), mask(shown), strategy, "" if here else f"{slug_of(mask(name))}-{id}")
-        # Claimed before anything is awaited, so that no two sessions get the same one.
-        spares = (own for own in session_store.all("recycled") if own.place.is_spare and own.place.url == url)
-        spare = (
-            next((own for own in spares if own.session.id not in session_store.busy), None)
-            if strategy == "full"
-            else None
-        )
-        folder = spare.place.folder if spare else f"{slug_of(Path(shown).stem)}-{new_id()}"
-        place = SessionRecord(
-            str(project),
-            url,
-            None if here else folder,
-            session_store.free_port(),
-            session_store.free_slug(id, name),
-            session.branch,
-        )
-        async with session_store.holding(id, name):
-            emptied = {spare.session.id: replace(spare.place, folder=None, is_spare=False)} if spare else {}
-            session_store.put({id: place, **emptied})
+        async with self._session_store.holding(id, name):
+            place, spare = await self._claim(session, project, url, name)
             try:
                 notes = [] if here else await self._prepare(session, rule, base, is_reused=bool(spare))
                 await self._open(session, plan, prompt, spare)
@@ -114,11 +93,29 @@ class SessionStarter:
                 raise
             finally:
                 self._progress.pop(name, None)
-        return await self._listing.one(id, notes + self._configs.caveat(project))
+        return await self._listing.one(id, notes + await self._configs.caveat(project))
 
-    @command("session.progress", Who.ANYONE)
-    async def progress(self, caller: Caller, *, name: str) -> str:
-        return self._progress.get(name, "")
+    async def _claim(
+        self, session: Session, project: Path, url: str, name: str
+    ) -> tuple[SessionRecord, LocalSession | None]:
+        """Its folder, port and slug, and the recycled session whose clone it takes over."""
+        store = self._session_store
+        async with store.claiming():
+            spares = (own for own in store.all("recycled") if own.place.is_spare and own.place.url == url)
+            free = (own for own in spares if own.session.id not in store.busy and session.strategy == "full")
+            spare = next(free, None)
+            folder = spare.place.folder if spare else f"{slug_of(Path(without_credentials(url)).stem)}-{new_id()}"
+            port, slug = store.free_port(), store.free_slug(session.id, name)
+            place = SessionRecord(
+                str(project), url, None if session.strategy == "here" else folder, port, slug, session.branch
+            )
+            emptied = {spare.session.id: replace(spare.place, folder=None, is_spare=False)} if spare else {}
+            await store.put({session.id: place, **emptied})
+        return place, spare
+
+    @GetSessionProgress.handler
+    async def progress(self, caller: Caller, request: GetSessionProgress) -> str:
+        return self._progress.get(request.name, "")
 
     async def _prepare(self, session: Session, rule: Rule, base: str | None, *, is_reused: bool) -> list[str]:
         place, name = self._session_store.by_id[session.id], self._session_store.busy[session.id]
@@ -134,8 +131,8 @@ class SessionStarter:
             make = self._clones.clone if session.strategy == "full" else self._clones.add_worktree
             notes = await make(place.url, path, session.branch, base, tell)
         copied, missing = await trio.to_thread.run_sync(rules.copy_files, rule, Path(place.project), path)
-        self._session_store.put({session.id: replace(place, copied=copied, tagged=await tagged_only(path))})
-        await rules.run_commands(rule, self._device.processes, path, self._windows.env(session.id, place), tell)
+        await self._session_store.put({session.id: replace(place, copied=copied, tagged=await tagged_only(path))})
+        await rules.run_commands(rule, self._processes, path, self._windows.env(session.id, place), tell)
         return notes + missing
 
     async def _open(self, session: Session, plan: Plan, prompt: str, spare: LocalSession | None) -> None:
@@ -143,57 +140,63 @@ class SessionStarter:
             if spare:
                 draft.append(SessionDeleted(spare.session))
             draft.append(SessionCreated(session))
-            self._fleet.agent_store.announce(draft, agents)
+            self._agent_store.announce(draft, agents)
 
         with trio.CancelScope(shield=True):
             agents = (
                 await self._windows.open(session, self._session_store.by_id[session.id], plan, prompt) if plan else []
             )
             await self._writer.append(record)
-            self._session_store.put({session.id: replace(self._session_store.by_id[session.id], is_whole=True)})
+            await self._session_store.put({session.id: replace(self._session_store.by_id[session.id], is_whole=True)})
 
     async def _abandon(self, session: Session, place: SessionRecord) -> None:
         with suppress(HiveError):
             await self._windows.end(session.id)
-        self._fleet.agent_store.forget(*self._windows.agents(session.id))
+        await self._agent_store.forget(*self._windows.agents(session.id))
         if place.folder:
             await self._clones.remove(self._session_store.path(place), place.url, session.branch)
-        self._session_store.put({session.id: None})
+        await self._session_store.put({session.id: None})
 
-    @command("session.attach")
-    async def attach(self, caller: Caller, *, session: str) -> reports.Attachment:
-        """Build its tmux session again if that has gone."""
+    @AttachSession.handler
+    async def attach(self, caller: Caller, request: AttachSession) -> Attachment:
         await self._listing.inspect()
-        own = self._session_store.mine(session, "active")
+        own = self._session_store.mine(request.session, "active")
         async with self._session_store.holding(own.session.id, own.session.name):
-            if not (panes := await self._fleet.panes.labelled(own.session.id)):
-                plan = self._windows.plan(Path(own.place.project), own.place.url)
+            if not (panes := await self._panes.labelled(own.session.id)):
+                plan = await self._windows.plan(Path(own.place.project), own.place.url)
                 agents = await self._windows.open(own.session, own.place, plan)
-                await self._writer.append(lambda draft: self._fleet.agent_store.announce(draft, agents))
+                await self._writer.append(lambda draft: self._agent_store.announce(draft, agents))
                 kept = {agent.id for agent in agents}
                 old = [r for r in self._windows.agents(own.session.id) if r.shared.role == "window"]
-                await self._fleet.agent_store.close([record for record in old if record.id not in kept])
-                panes = await self._fleet.panes.labelled(own.session.id)
+                await self._agent_store.close([record for record in old if record.id not in kept])
+                panes = await self._panes.labelled(own.session.id)
         if not panes:
             raise HiveError("the session's windows closed as soon as they opened", "check its rule's commands")
-        return reports.Attachment(tmux=self._fleet.tmux.words(), target=panes[0].tmux_session, name=panes[0].tmux_name)
+        return Attachment(tmux=self._tmux.words(), target=panes[0].tmux_session, name=panes[0].tmux_name)
 
-    @command("session.rename")
-    async def rename(self, caller: Caller, *, session: str, name: str) -> reports.SessionReport:
-        own = self._session_store.mine(session, "active")
+    @RenameSession.handler
+    async def rename(self, caller: Caller, request: RenameSession) -> SessionReport:
+        name = request.name
+        own = self._session_store.mine(request.session, "active")
         id = own.session.id
+
+        def rename(draft: Draft) -> None:
+            current = self._session_store.own(id, draft)
+            if current is None or current.state != "active":
+                raise HiveError(f"the session {own.session.name} is no longer active", "see `hive session list`")
+            draft.append(SessionRenamed(replace(current.session, name=self._secrets.mask(name))))
+
         if name != own.session.name:
             self._session_store.require_free(name)
             async with self._session_store.holding(id, name):
-                renamed = replace(own.session, name=self._device.secrets.mask(name))
-                await self._writer.append(lambda draft: draft.append(SessionRenamed(renamed)))
-                self._session_store.put(
-                    {id: replace(own.place, slug=(slug := self._session_store.free_slug(id, name)))}
-                )
+                await self._writer.append(rename)
+                async with self._session_store.claiming():
+                    slug = self._session_store.free_slug(id, name)
+                    await self._session_store.put({id: replace(own.place, slug=slug)})
                 with suppress(HiveError):
-                    for pane in (await self._fleet.panes.labelled(id))[:1]:
-                        free = await self._fleet.panes.free_name([slug, f"{slug}-{id}"], id)
-                        await self._fleet.tmux.run(["rename-session", "-t", pane.tmux_session, free])
+                    for pane in (await self._panes.labelled(id))[:1]:
+                        free = await self._panes.free_name([slug, f"{slug}-{id}"], id)
+                        await self._tmux.run(["rename-session", "-t", pane.tmux_session, free])
         return await self._listing.one(id, [])
 
 

@@ -13,10 +13,11 @@ from msgspec import Struct, field
 
 from hive_protocol.projections import sessions
 from hive_protocol.projections.sessions import Session, SessionEvent, SessionState
-from hive_protocol.registers import Write
+from hive_protocol.registers import View, Write
 from hived.api.errors import HiveError, nearest
 from hived.core.device.device import Device
 from hived.core.log.writer import Writer
+from hived.core.runtime.changes import Topic
 from hived.core.wording import plain
 
 PORTS = 10
@@ -52,10 +53,6 @@ class LocalSession(NamedTuple):
     place: SessionRecord
 
 
-class _Stored(Struct):
-    by_id: dict[str, SessionRecord] = {}
-
-
 def slug_of(name: str) -> str:
     plain_letters = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode().lower()
     return "-".join(re.findall("[a-z0-9]+", plain_letters))[:40].rstrip("-") or "session"
@@ -66,26 +63,24 @@ class SessionStore:
         self.clones = device.folder.clones
         self.busy: dict[str, str] = {}
         """The name of each session that a command is working on."""
-        self._writer = writer
-        self._device = device
-        self._stored = device.document("sessions", _Stored)
+        self.by_id = device.private.table("sessions", SessionRecord, Topic.SESSIONS)
+        self.claiming = device.private.transaction
+        """Whoever picks a free port, slug or spare clone puts its record before anyone else can pick."""
+        self._key = writer.key
+        self._replica = writer.replica
+        self._rescues = device.folder.path / "rescued"
 
-    @property
-    def by_id(self) -> dict[str, SessionRecord]:
-        return self._stored.value.by_id
-
-    def put(self, changes: dict[str, SessionRecord | None]) -> None:
-        with self._stored.edit() as stored:
-            stored.by_id = {id: place for id, place in (stored.by_id | changes).items() if place}
+    async def put(self, changes: dict[str, SessionRecord | None]) -> None:
+        await self.by_id.put(changes)
 
     def path(self, place: SessionRecord) -> Path:
         return self.clones / place.folder if place.folder else Path(place.project)
 
     def rescue(self, id: str) -> Path:
-        return self._device.folder.path / "rescued" / id
+        return self._rescues / id
 
-    def own(self, id: str) -> LocalSession | None:
-        write, place = sessions.latest(self._writer.replica.state, id, self._writer.key), self.by_id.get(id)
+    def own(self, id: str, view: View | None = None) -> LocalSession | None:
+        write, place = sessions.latest(view or self._replica.state, id, self._key), self.by_id.get(id)
         return LocalSession(write.event.session, write.event.state, place) if write and place else None
 
     def all(self, *states: SessionState) -> list[LocalSession]:
@@ -105,13 +100,16 @@ class SessionStore:
 
     def find(self, wanted: str) -> Write[SessionEvent]:
         """Anyone's, by its id, name or slug, and never by a part of one. This device's come first."""
-        known = [w for w in sessions.everyones(self._writer.replica.state) if w.event.state != "deleted"]
+        if (own := sessions.latest(self._replica.state, wanted, self._key)) and own.event.state == "active":
+            return own
+        known = [w for w in sessions.everyones(self._replica.state) if w.event.state != "deleted"]
         ranked = [
-            ((write.event.state == "recycled", write.author != self._writer.key, closeness), write)
+            ((write.event.state == "recycled", write.author != self._key, closeness), write)
             for write in known
             if (closeness := self._closeness(write.event.session, wanted)) is not None
         ]
-        best = [write for rank, write in ranked if rank == min(rank for rank, _ in ranked)]
+        least = min((rank for rank, _ in ranked), default=None)
+        best = [write for rank, write in ranked if rank == least]
         if not best:
             names = (write.event.session.name for write in known)
             raise HiveError(f"there is no session {wanted}", nearest(wanted, names, "see `hive session list`"))
@@ -138,8 +136,8 @@ class SessionStore:
     def mine(self, wanted: str, *states: SessionState) -> LocalSession:
         write = self.find(wanted)
         session = write.event.session
-        if write.author != self._writer.key:
-            owner = self._writer.replica.membership.name_of(write.author)
+        if write.author != self._key:
+            owner = self._replica.membership.name_of(write.author)
             raise HiveError(f"the session {session.name} runs on {owner}", "only that device can act on it")
         own = self.own(session.id) or LocalSession(
             session, "corrupted", SessionRecord("", "", None, 0, slug_of(session.name))

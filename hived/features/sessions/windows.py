@@ -14,7 +14,7 @@ from hived.core.device.device import Device
 from hived.core.device.ids import new_id
 from hived.core.tmux import PaneCommand
 from hived.features.agents import programs
-from hived.features.agents.fleet import Fleet
+from hived.features.agents.feature import AgentsFeature
 from hived.features.agents.programs import Program
 from hived.features.agents.store import LocalAgent
 from hived.features.sessions.rules import rule_for
@@ -24,21 +24,25 @@ Plan = list[tuple[Window, Program | None]]
 
 
 class SessionWindows:
-    def __init__(self, device: Device, configs: Configs, session_store: SessionStore, fleet: Fleet) -> None:
+    def __init__(self, device: Device, configs: Configs, session_store: SessionStore, agents: AgentsFeature) -> None:
         self._home = device.folder.home.path
         self._configs = configs
         self._session_store = session_store
-        self._fleet = fleet
+        self._agent_store = agents.store
+        self._launcher = agents.launcher
+        self._monitor = agents.monitor
+        self._panes = agents.panes
+        self._tmux = agents.tmux
 
     def env(self, id: str, place: SessionRecord) -> dict[str, str]:
         ports = {"HIVE_PORT": str(place.port), "HIVE_PORT_LAST": str(place.port + PORTS - 1)}
         return {"HIVE_HOME": str(self._home), "HIVE_SESSION": id, **ports}
 
-    def plan(self, project: Path, url: str) -> Plan:
+    async def plan(self, project: Path, url: str) -> Plan:
         """Raises if tmux or an agent's program is missing, before anything is made."""
-        self._fleet.tmux.require()
-        config, plan = self._configs.of(project), Plan()
-        for window in rule_for(config, url).windows or (Window("shell"),):
+        self._tmux.require()
+        config, plan = await self._configs.of(project), Plan()
+        for window in (await rule_for(config, url)).windows or (Window("shell"),):
             program = None
             if window.agent:
                 program = programs.resolve(
@@ -49,13 +53,11 @@ class SessionWindows:
         return plan
 
     def agents(self, id: str) -> list[LocalAgent]:
-        return [
-            record for record in self._fleet.agent_store.all() if record.shared.session == id and not record.is_closed
-        ]
+        return [record for record in self._agent_store.all() if record.shared.session == id and not record.is_closed]
 
     async def open(self, session: Session, place: SessionRecord, plan: Plan, prompt: str = "") -> list[LocalAgent]:
         """Returns the agents, which are yet to be announced. Those that it had before resume their conversations."""
-        fleet, path, env = self._fleet, self._session_store.path(place), self.env(session.id, place)
+        path, env = self._session_store.path(place), self.env(session.id, place)
         earlier = {record.name: record for record in self.agents(session.id) if record.shared.role == "window"}
         records, launches = list[LocalAgent](), []
         for window, program in plan:
@@ -69,16 +71,16 @@ class SessionWindows:
             if (old := earlier.pop(name, None)) and old.program == program:
                 record = replace(old, cwd=str(path), env=env)
             first = "" if records else prompt
-            fleet.monitor.expect(record, has_prompt=bool(first))
-            launches.append((window.name, fleet.launcher.in_pane(record, first)))
+            self._monitor.expect(record, has_prompt=bool(first))
+            launches.append((window.name, await self._launcher.in_pane(record, first)))
             records.append(record)
-        fleet.agent_store.put(*records)
+        await self._agent_store.put(*records)
         names = [place.slug, f"{place.slug}-{session.id}", f"{place.slug}-{new_id()}"]
-        await fleet.panes.open(session.id, names, launches, env | {"PATH": os.environ["PATH"]})
+        await self._panes.open(session.id, names, launches, env | {"PATH": os.environ["PATH"]})
         return records
 
     async def end(self, id: str) -> None:
         if shutil.which("tmux"):
             own = {record.id for record in self.agents(id)}
-            panes = await self._fleet.tmux.panes()
-            await self._fleet.panes.end([pane for pane in panes if pane.label == id or pane.agent in own])
+            panes = await self._tmux.panes()
+            await self._panes.end([pane for pane in panes if pane.label == id or pane.agent in own])

@@ -9,13 +9,12 @@ from hive_protocol.errors import MalformedError
 from hive_protocol.keys import Identity
 from hive_protocol.membership import MemberAdmitted
 from hive_protocol.replica import found
-from hived import reports
 from hived.api.errors import HiveError
+from hived.api.team import Founded
 from hived.core.device import keys
 from hived.core.device.checkout import names_of
-from hived.core.device.documents import Document
 from hived.core.device.paths import Folder, Home
-from hived.core.device.settings import Settings
+from hived.core.device.settings import editing_settings
 from hived.core.log import bundles
 from hived.core.log.log import Log, now_ms
 from hived.features.team import names, project
@@ -23,7 +22,7 @@ from hived.features.team import names, project
 DEVICE_KEY = "This device's key for one hive workspace. Never copy it to another machine."
 
 
-def init(home: Home, checkout: Path | None, name: str | None, device_name: str | None) -> reports.Founded:
+def init(home: Home, checkout: Path | None, name: str | None, device_name: str | None) -> Founded:
     default = checkout.name.encode(errors="replace").decode()[: names.LONGEST] if checkout else ""
     name = names.checked(name) if name is not None else default or "hive"
     device_name = names.device_name(device_name)
@@ -43,7 +42,7 @@ def init(home: Home, checkout: Path | None, name: str | None, device_name: str |
     with Log.open(folder) as log:
         log.accept([first])
     _settle(folder, checkout, name, is_first=True)
-    return reports.Founded(
+    return Founded(
         workspace=folder.workspace, workspace_name=name, device_name=device_name, recovery_key=str(recovery_key)
     )
 
@@ -80,7 +79,7 @@ def recover(folder: Folder, checkout: Path | None, backup: Path, recovery_key: P
 
 
 def _settle(folder: Folder, checkout: Path | None, name: str, *, is_first: bool = False) -> None:
-    with Document(folder.settings, Settings).edit() as settings:
+    with editing_settings(folder) as settings:
         settings.name, settings.hub = name, checkout is None
     if checkout:
         project.mark(checkout, folder.workspace, is_first=is_first)

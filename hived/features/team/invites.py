@@ -5,10 +5,9 @@ import re
 import trio
 
 from hive_protocol.invites import Endpoint, Token
-from hive_protocol.membership import Role
-from hived import reports
+from hived.api.caller import Caller
 from hived.api.errors import HiveError
-from hived.commands import Caller, command
+from hived.api.team import CreateInvite, Invite, Listen
 from hived.core.device.device import Device
 from hived.core.log.feed import iso_time
 from hived.core.log.log import now_ms
@@ -29,21 +28,13 @@ class Invites:
         self._network = network
         self._identity = device.identity
 
-    @command("invite")
-    async def invite(
-        self,
-        caller: Caller,
-        *,
-        listen: str | None = None,
-        advertise: tuple[str, ...] = (),
-        role: Role = "member",
-        expires: str = "24h",
-    ) -> reports.Invite:
-        writer, expires_ms = self._network.writer, now_ms() + _duration_ms(expires)
+    @CreateInvite.handler
+    async def invite(self, caller: Caller, request: CreateInvite) -> Invite:
+        writer, expires_ms = self._network.writer, now_ms() + _duration_ms(request.expires)
         writer.require_admin("invite")
         require_room(writer.replica.membership)
-        if listen or advertise:
-            await self._peers.listen(caller, address=listen, advertise=advertise)
+        if request.listen or request.advertise:
+            await self._peers.listen(caller, Listen(address=request.listen, advertise=request.advertise))
         if not self._peers.own_addresses():
             await self._network.reach_all()
         endpoints = self._endpoints()
@@ -52,15 +43,17 @@ class Invites:
                 "nobody could reach this device: it does not listen, and is connected to no peer that does",
                 "run `hive invite --listen 0.0.0.0:7420`, or connect to a hub first",
             )
-        token = Token(writer.replica.workspace, self._identity.key, self._tickets.issue(role, expires_ms), endpoints)
+        token = Token(
+            writer.replica.workspace, self._identity.key, await self._tickets.issue(request.role, expires_ms), endpoints
+        )
         with trio.move_on_after(2):
             async with trio.open_nursery() as nursery:
                 for link in self._network.links:
                     nursery.start_soon(link.compare)  # so that hubs know the ticket before anyone shows it
         addresses = [address for endpoint in endpoints for address in endpoint.addresses]
-        return reports.Invite(
+        return Invite(
             token=token.spell(),
-            role=role,
+            role=request.role,
             expires=iso_time(expires_ms),
             addresses=addresses,
             warnings=_reach_warnings([Address.parse(address) for address in addresses]),

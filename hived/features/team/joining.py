@@ -12,9 +12,8 @@ from hive_protocol.invites import Token
 from hive_protocol.messages import Join, Verdict
 from hived.api.errors import HiveError
 from hived.core.device import keys
-from hived.core.device.documents import Document
 from hived.core.device.paths import Folder, Home
-from hived.core.device.settings import Settings
+from hived.core.device.settings import editing_settings
 from hived.core.net.addresses import Address
 from hived.core.net.dial import REFUSED, UnreachableError, dial
 from hived.core.net.sockets import Context
@@ -45,7 +44,7 @@ class JoinAttempt:
         self._name = names.device_name(name)
         self._checkout = checkout
         self.folder = home.folder(self._token.workspace.hex())
-        if listen and not self.folder.settings.exists():
+        if listen and not self.folder.is_joined():
             Address.parse(listen).require_free()
         if checkout:
             project.require_free(checkout, self.folder.workspace)
@@ -55,17 +54,17 @@ class JoinAttempt:
         folder, next_key = self.folder, self.folder.key.with_suffix(".next")
         folder.create()
         verdict = self._present(folder.key)
-        if verdict.outcome in ("rekey", "used") and folder.settings.exists():
+        if verdict.outcome in ("rekey", "used") and folder.is_joined():
             verdict = self._present(next_key)  # this device was removed, and rejoining takes a new key
             if verdict.outcome == "admitted":
                 stop_daemon(folder)
-                with Document(folder.settings, Settings).edit() as settings:
+                with editing_settings(folder) as settings:
                     settings.dismissal, settings.invites = None, []
                 next_key.replace(folder.key)
         if verdict.outcome != "admitted":
             raise HiveError(*_REFUSALS.get(verdict.outcome, (verdict.detail, _NEW_INVITE)))
         if not folder.is_served():
-            with Document(folder.settings, Settings).edit() as settings:
+            with editing_settings(folder) as settings:
                 settings.contacts |= {
                     endpoint.transport: list(endpoint.addresses) for endpoint in self._token.endpoints
                 }

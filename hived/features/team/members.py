@@ -6,16 +6,18 @@ from hive_protocol.commit import Class
 from hive_protocol.draft import Draft
 from hive_protocol.events import spell
 from hive_protocol.keys import Identity
-from hive_protocol.membership import ROLES, Member, MemberAdmitted, MemberRemoved, Membership, Role
-from hived import reports
+from hive_protocol.membership import ROLES, Member, MemberAdmitted, MemberRemoved, Membership
+from hived.api.caller import Caller
+from hived.api.command import Outcome
 from hived.api.errors import ConfirmationError, HiveError, nearest
-from hived.commands import Caller, Who, command
+from hived.api.team import ListMembers, MemberReport, PromoteMember, Removal, RemoveMember
 from hived.core.device import keys
 from hived.core.device.device import Device
 from hived.core.log.feed import Feed
 from hived.core.log.log import now_ms
 from hived.core.log.notices import StandingChange, standing_changes
-from hived.core.log.writer import Writer, paced
+from hived.core.log.writer import Writer
+from hived.core.runtime.pacing import paced
 from hived.core.wording import bulleted, counted
 
 
@@ -23,61 +25,52 @@ class Members:
     def __init__(self, writer: Writer, device: Device) -> None:
         self._writer = writer
         self._replica = writer.replica
-        self._device = device
+        self._identity = device.identity
+        self._secrets = device.secrets
 
-    @command("members.list", Who.ANYONE)
-    async def list_members(self, caller: Caller) -> list[reports.MemberReport]:
-        return report(self._replica.membership, self._device.identity.key)
+    @ListMembers.handler
+    async def list_members(self, caller: Caller, request: ListMembers) -> list[MemberReport]:
+        return report(self._replica.membership, self._identity.key)
 
-    @command("members.promote")
-    async def promote(
-        self, caller: Caller, *, name: str, role: Role, recovery_key: bytes | None = None
-    ) -> reports.Outcome:
-        signer = self._signer(recovery_key, "promote")
-        member = self._find(name)
-        if member.removal:
-            raise HiveError(f"{member.name} was removed", "invite it again with `hive invite`")
-        if ROLES.index(role) < ROLES.index(member.role):
-            raise HiveError(
-                f"{member.name} is already {member.role}, and roles only go up",
-                f"remove it, then run `hive invite --role {role}`",
-            )
-        # The recovery key may repeat an admission, which lifts an admin to the rank just below it.
-        if role == member.role and not recovery_key:
-            return reports.Outcome(changed=False, notes=[])
-        admission = MemberAdmitted(member.key, member.transport, member.name, role)
-        await self._writer.append(lambda draft: draft.append(admission), Class.MEMBERSHIP, signer)
-        return reports.Outcome(changed=True, notes=[])
+    @PromoteMember.handler
+    async def promote(self, caller: Caller, request: PromoteMember) -> Outcome:
+        signer, role = self._signer(request.recovery_key), request.role
 
-    @command("members.remove")
-    async def remove(
-        self,
-        caller: Caller,
-        *,
-        name: str,
-        reason: str = "",
-        void_from: str | None = None,
-        accept_late: bool = False,
-        recovery_key: bytes | None = None,
-        yes: bool = False,
-    ) -> reports.Removal:
-        signer = self._signer(recovery_key, "remove a member")
-        member = self._find(name)
-        self._require_rank(signer, member)
-        if member.removal and not (void_from or accept_late):
-            raise HiveError(
-                f"{member.name} is already removed",
-                "--accept-late counts what it wrote since; --void-from EVENT voids more",
-            )
-        removal = MemberRemoved(
-            member.key, member.name, self._cut(member, void_from), self._device.secrets.mask(reason)[:1024]
-        )
+        def promote(draft: Draft) -> bool:
+            self._writer.require_admin("promote", signer.key)
+            member = self._find(request.name)
+            if member.removal:
+                raise HiveError(f"{member.name} was removed", "invite it again with `hive invite`")
+            if ROLES.index(role) < ROLES.index(member.role):
+                raise HiveError(
+                    f"{member.name} is already {member.role}, and roles only go up",
+                    f"remove it, then run `hive invite --role {role}`",
+                )
+            # The recovery key may repeat an admission, which lifts an admin to the rank just below it.
+            if role != member.role or request.recovery_key:
+                draft.append(MemberAdmitted(member.key, member.transport, member.name, role))
+            return bool(draft.events)
 
-        def remove(draft: Draft) -> None:
-            draft.append(removal)
+        return Outcome(changed=await self._writer.append(promote, Class.MEMBERSHIP, signer), notes=[])
 
-        changes = await self._rehearse(remove, signer)
-        if not yes:
+    @RemoveMember.handler
+    async def remove(self, caller: Caller, request: RemoveMember) -> Removal:
+        signer, reason = self._signer(request.recovery_key), self._secrets.mask(request.reason)[:1024]
+
+        def remove(draft: Draft) -> Member:
+            self._writer.require_admin("remove a member", signer.key)
+            member = self._find(request.name)
+            self._require_rank(signer, member)
+            if member.removal and not (request.void_from or request.accept_late):
+                raise HiveError(
+                    f"{member.name} is already removed",
+                    "--accept-late counts what it wrote since; --void-from EVENT voids more",
+                )
+            draft.append(MemberRemoved(member.key, member.name, self._cut(member, request.void_from), reason))
+            return member
+
+        member, changes = await self._rehearse(remove, signer)
+        if not request.yes:
             raise ConfirmationError(
                 f"removing {member.name} needs confirmation", preview=self._preview(member, changes)
             )
@@ -86,18 +79,18 @@ class Members:
         notes = ["it keeps the history that it already has, and any secrets that were set on it"]
         if not any(other.role == "admin" for other in self._replica.membership.present()):
             notes.append("no admin is left: run `hive members promote NAME --role admin --recovery-key FILE`")
-        return reports.Removal(name=member.name, voided=len(changes) - restored, restored=restored, notes=notes)
+        return Removal(name=member.name, voided=len(changes) - restored, restored=restored, notes=notes)
 
-    def _signer(self, recovery_key: bytes | None, doing: str) -> Identity:
-        signer = self._device.identity if recovery_key is None else keys.parse(recovery_key, "that file")
+    def _signer(self, recovery_key: bytes | None) -> Identity:
+        signer = self._identity if recovery_key is None else keys.parse(recovery_key, "that file")
         if recovery_key is not None and signer.key != self._replica.membership.recovery_key:
             raise HiveError("that is not this workspace's recovery key", "use the file that `hive init` made")
-        self._writer.require_admin(doing, signer.key)
         return signer
 
     def _find(self, name: str) -> Member:
         """By name or by the start of its key. A name that was used again means today's holder."""
-        members, wanted = list(self._replica.membership.members.values()), name.lower()
+        membership = self._replica.membership
+        members, wanted = list(membership.members.values()), name.lower()
         found = [m for m in members if m.name.lower() == wanted]
         found = found or [m for m in members if len(wanted) >= 6 and m.key.hex().startswith(wanted)]
         found = [m for m in found if not m.removal] or found
@@ -122,18 +115,20 @@ class Members:
     def _cut(self, member: Member, void_from: str | None) -> tuple[bytes, ...]:
         if void_from is None:
             return tuple(lane.tip for lane in self._replica.graph.lanes_of(member.key))
-        header = Feed(self._writer.log).find(void_from)[0].stored.commit.header
+        header = Feed(self._writer.log).find(void_from)[0].commit.header
         if header.author != member.key:
             raise HiveError(f"{member.name} did not write {void_from}", f"see `hive log --author {member.name}`")
         return (header.prev,) if header.prev else ()
 
-    async def _rehearse(self, remove: Callable[[Draft], None], signer: Identity) -> list[StandingChange]:
-        """What would change standing, from a commit that is staged and never stored."""
+    async def _rehearse(
+        self, remove: Callable[[Draft], Member], signer: Identity
+    ) -> tuple[Member, list[StandingChange]]:
+        """Who would be removed and what would change standing, from a commit that is staged and never stored."""
         await self._writer.settled()
         draft = self._replica.draft(signer.key, Class.MEMBERSHIP)
-        draft.run(remove)
+        member = draft.run(remove)
         batch = self._replica.stage([self._replica.seal(draft, signer, now_ms())])
-        return await paced(standing_changes(self._replica, batch))
+        return member, await paced(standing_changes(self._replica, batch))
 
     def _preview(self, member: Member, changes: list[StandingChange]) -> str:
         lines = [f"{member.name} ({member.role}, {member.key.hex()[:12]}) will be cut off."]
@@ -150,10 +145,10 @@ class Members:
         return f"{commit[:8]}:{index} {self._replica.membership.name_of(change.author)} {change.event.describe()}"
 
 
-def report(membership: Membership, own_key: bytes) -> list[reports.MemberReport]:
+def report(membership: Membership, own_key: bytes) -> list[MemberReport]:
     """Best rank first."""
     return [
-        reports.MemberReport(
+        MemberReport(
             name=member.name,
             device=member.key.hex(),
             role=member.role,

@@ -4,8 +4,8 @@ from importlib.resources import files
 from pathlib import Path
 
 from hived.api.errors import HiveError
+from hived.core.device.atomic import write_atomically
 from hived.core.device.checkout import MARKER, marked_workspace
-from hived.core.device.documents import write_atomically
 
 _IGNORED = "# hive generates all but these.\n*\n!config.toml\n"
 _FOUNDERS_OWN = "!.gitignore\n!workspace\n"

@@ -8,7 +8,7 @@ from hive_protocol import invites, limits
 from hive_protocol.commit import Class
 from hive_protocol.draft import Draft
 from hive_protocol.membership import MemberAdmitted, Membership, Role
-from hive_protocol.messages import Join, Outcome, Verdict
+from hive_protocol.messages import Join, JoinOutcome, Verdict
 from hived.api.errors import HiveError
 from hived.core.device.device import Device
 from hived.core.device.settings import OpenInvite
@@ -24,12 +24,13 @@ REMEMBERED_MS = 7 * 86_400_000
 class Tickets:
     def __init__(self, writer: Writer, device: Device) -> None:
         self._writer = writer
+        self._replica = writer.replica
         self._settings = device.settings
 
-    def issue(self, role: Role, expires_ms: int) -> bytes:
+    async def issue(self, role: Role, expires_ms: int) -> bytes:
         """Return the new invite's secret."""
         now, invite = now_ms(), OpenInvite(secrets.token_bytes(invites.SECRET_BYTES), role, expires_ms)
-        with self._settings.edit() as settings:
+        async with self._settings.edit() as settings:
             kept = [old for old in settings.invites if now < old.expires_ms + REMEMBERED_MS]
             usable = [old for old in kept if not old.used_by and now < old.expires_ms]
             if len(usable) >= limits.TICKETS:
@@ -53,11 +54,30 @@ class Tickets:
             logger.warning("could not admit %r: %s", join.name, error)
             return Verdict(join.ticket, join.device, "refused", f"the inviter answered: {error}"[:2000])
 
-    async def _redeem(self, join: Join) -> Outcome:
-        replica, invite = self._writer.replica, self._by_ticket().get(join.ticket)
+    async def _redeem(self, join: Join) -> JoinOutcome:
+        replica, invite = self._replica, self._by_ticket().get(join.ticket)
         if not invite or not invites.proves(join, invite.secret, replica.workspace):
             return "unknown"
-        membership = replica.membership
+        if outcome := self._without_admitting(join, invite):
+            return outcome
+        # Spent first: should we crash in between, the same device can try again and no other can.
+        async with self._settings.edit() as settings:
+            for stored in settings.invites:
+                if stored.secret == invite.secret:
+                    stored.used_by = join.device
+
+        def admit(draft: Draft) -> JoinOutcome:
+            if outcome := self._without_admitting(join, invite):
+                return outcome
+            name = replica.membership.free_name(join.name)
+            draft.append(MemberAdmitted(join.device, join.transport, name, invite.role))
+            return "admitted"
+
+        return await self._writer.append(admit, Class.MEMBERSHIP)
+
+    def _without_admitting(self, join: Join, invite: OpenInvite) -> JoinOutcome | None:
+        """The outcome of a join that needs no admission, or may have none."""
+        membership = self._replica.membership
         member = membership.members.get(join.device)
         if member and not member.removal:
             return "admitted"
@@ -69,16 +89,7 @@ class Tickets:
             return "rekey"
         self._writer.require_admin("admit a device")
         require_room(membership)
-        # Spent first: should we crash in between, the same device can try again and no other can.
-        with self._settings.edit() as settings:
-            settings.invites[settings.invites.index(invite)].used_by = join.device
-
-        def admit(draft: Draft) -> None:
-            name = replica.membership.free_name(join.name)
-            draft.append(MemberAdmitted(join.device, join.transport, name, invite.role))
-
-        await self._writer.append(admit, Class.MEMBERSHIP)
-        return "admitted"
+        return None
 
 
 def require_room(membership: Membership) -> None:

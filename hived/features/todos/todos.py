@@ -2,17 +2,14 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Literal
-
-from msgspec import Meta
 
 from hive_protocol.draft import Draft
 from hive_protocol.projections import todos
 from hive_protocol.projections.todos import TodoArchived, TodoCommented, TodoCompleted, TodoCreated, TodoUpdated
 from hive_protocol.registers import Write
-from hived import reports
+from hived.api.caller import Caller
 from hived.api.errors import HiveError
-from hived.commands import Caller, Who, command
+from hived.api.todos import AddTodo, Comment, ListTodos, ShowTodo, Todo, UpdateTodo
 from hived.core.device.ids import new_id
 from hived.core.device.secrets import Secrets
 from hived.core.git import attempt, remote_of, without_credentials
@@ -20,81 +17,65 @@ from hived.core.log.feed import iso_time
 from hived.core.log.writer import Writer
 from hived.core.wording import printable
 
-Title = Annotated[str, Meta(pattern=r"\S", max_length=500)]
-
 
 class Todos:
     def __init__(self, writer: Writer, secrets: Secrets) -> None:
         self._writer = writer
+        self._replica = writer.replica
         self._secrets = secrets
 
-    @command("todo.add", Who.ANYONE, tool="todo_create")
-    async def add(self, caller: Caller, *, title: Title, body: str = "", assignee: str = "") -> reports.Todo:
-        """Add a todo, which the whole team sees."""
+    @AddTodo.handler
+    async def add(self, caller: Caller, request: AddTodo) -> Todo:
         id, project = new_id(), await _label(caller.project)
 
         def add(draft: Draft) -> None:
-            draft.append(TodoCreated(id, self._masked(title), project))
-            for field, value in {"body": body, "assignee": assignee}.items():
+            draft.append(TodoCreated(id, self._masked(request.title), project))
+            for field, value in {"body": request.body, "assignee": request.assignee}.items():
                 if value:
                     draft.append(TodoUpdated(id, field, self._masked(value)))
 
         await self._writer.append(add)
         return self._get(id)
 
-    @command("todo.list", Who.ANYONE, tool="todo_list")
-    async def list_todos(
-        self, caller: Caller, *, everything: Annotated[bool, Meta(description="Done and archived too.")] = False
-    ) -> list[reports.Todo]:
-        """List this project's todos."""
-        state, project = self._writer.replica.state, await _label(caller.project)
+    @ListTodos.handler
+    async def list_todos(self, caller: Caller, request: ListTodos) -> list[Todo]:
+        state, project = self._replica.state, await _label(caller.project)
         created = (write for (id,) in state.registers(TodoCreated.table) if (write := todos.creation(state, id)))
         comments = todos.comments(state)
         found = [self._report(w, comments) for w in sorted(created, key=lambda write: (write.depth, write.id))]
         return [
             todo
             for todo in found
-            if _is_of(todo, project) and (everything or not (todo["archived"] or todo["status"] == "done"))
+            if _is_of(todo, project) and (request.everything or not (todo["archived"] or todo["status"] == "done"))
         ]
 
-    @command("todo.show", Who.ANYONE)
-    async def show(self, caller: Caller, *, id: str) -> reports.Todo:
-        return self._get(id)
+    @ShowTodo.handler
+    async def show(self, caller: Caller, request: ShowTodo) -> Todo:
+        return self._get(request.id)
 
-    @command("todo.update", Who.ANYONE, tool="todo_update")
-    async def update(
-        self,
-        caller: Caller,
-        *,
-        id: str,
-        title: Title | None = None,
-        body: str | None = None,
-        assignee: str | None = None,
-        status: Literal["open", "doing", "done"] | None = None,
-        comment: str | None = None,
-        archived: bool | None = None,
-    ) -> reports.Todo:
-        """Edit, complete, comment on or archive a todo."""
-        todo, comment_id = self._get(id), new_id()
-        if caller.agent and caller.agent.is_locked and not _is_of(todo, await _label(caller.project)):
-            raise HiveError(f"the todo {id} is another project's", "stay in your own")
-        texts = {"title": title, "body": body, "assignee": assignee, "status": status}
-        if not comment and archived is None and all(text is None for text in texts.values()):
+    @UpdateTodo.handler
+    async def update(self, caller: Caller, request: UpdateTodo) -> Todo:
+        id, archived, comment_id = request.id, request.archived, new_id()
+        own_project = await _label(caller.project) if caller.agent and caller.agent.is_locked else ""
+        texts = {"title": request.title, "body": request.body, "assignee": request.assignee, "status": request.status}
+        if not request.comment and archived is None and all(text is None for text in texts.values()):
             raise HiveError("nothing was given to change", "give a field, or a comment")
 
         def update(draft: Draft) -> None:
+            if not _is_of(todo := self._get(id), own_project):
+                raise HiveError(f"the todo {id} is another project's", "stay in your own")
             for field, text in texts.items():
                 if text is not None:
                     kind = TodoCompleted if (field, text) == ("status", "done") else TodoUpdated
                     draft.append(kind(todo["id"], field, self._masked(text)))
             if archived is not None:
                 draft.append((TodoArchived if archived else TodoUpdated)(todo["id"], "archived", archived))
-            if comment:
+            if request.comment:
                 by = caller.agent.name if caller.agent else ""
-                draft.append(TodoCommented(todo["id"], comment_id, self._masked(comment), by))
+                draft.append(TodoCommented(todo["id"], comment_id, self._masked(request.comment), by))
 
         await self._writer.append(update)
-        return self._get(id)
+        return self._get(request.id)
 
     async def linkable(self, project: Path, id: str) -> str:
         todo = self._get(id)
@@ -105,15 +86,15 @@ class Todos:
     def _masked(self, text: str) -> str:
         return self._secrets.mask(printable(text))
 
-    def _get(self, id: str) -> reports.Todo:
-        if (write := todos.creation(self._writer.replica.state, id.lower())) is None:
+    def _get(self, id: str) -> Todo:
+        if (write := todos.creation(self._replica.state, id.lower())) is None:
             raise HiveError(f"there is no todo {id}", "see `hive todo list`")
-        return self._report(write, todos.comments(self._writer.replica.state))
+        return self._report(write, todos.comments(self._replica.state))
 
-    def _report(self, write: Write[TodoCreated], comments: dict[str, list[Write[TodoCommented]]]) -> reports.Todo:
-        id, name_of = write.event.todo, self._writer.replica.membership.name_of
-        fields = todos.fields(self._writer.replica.state, id)
-        return reports.Todo(
+    def _report(self, write: Write[TodoCreated], comments: dict[str, list[Write[TodoCommented]]]) -> Todo:
+        id, name_of = write.event.todo, self._replica.membership.name_of
+        fields = todos.fields(self._replica.state, id)
+        return Todo(
             id=id,
             title=str(fields.get("title", write.event.title)),
             body=str(fields.get("body", "")),
@@ -123,7 +104,7 @@ class Todos:
             project=write.event.project,
             author=name_of(write.author),
             comments=[
-                reports.Comment(
+                Comment(
                     author=" on ".join(filter(None, [comment.event.agent, name_of(comment.author)])),
                     time=iso_time(comment.time_ms),
                     text=comment.event.text,
@@ -145,5 +126,5 @@ async def _label(project: Path | None) -> str:
     return (await attempt(project, "rev-list", "--first-parent", "--max-parents=0", "HEAD") or "")[:12]
 
 
-def _is_of(todo: reports.Todo, project: str) -> bool:
+def _is_of(todo: Todo, project: str) -> bool:
     return not project or todo["project"] in ("", project)

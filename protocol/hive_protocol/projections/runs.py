@@ -13,8 +13,8 @@ from hive_protocol.registers import View
 Role = Literal["queen", "scout", "architect", "forger", "sentinel", "scribe"]
 Preset = Literal["quick", "standard", "deep", "audit"]
 Verdict = Literal["pass", "pass_with_limitations", "fail", "blocked"]
-Status = Literal["running", "complete", "partial", "blocked", "failed"]
-Step = Literal["commit", "push", "destroy"]
+RunStatus = Literal["running", "complete", "partial", "blocked", "failed"]
+GuardedStep = Literal["commit", "push", "destroy"]
 Text = Annotated[str, Meta(pattern=r"\S")]
 
 
@@ -24,7 +24,7 @@ class Contract(Struct, frozen=True, omit_defaults=True):
     checks: tuple[str, ...] = ()
     constraints: tuple[str, ...] = ()
     preset: Preset | None = None
-    allowed: tuple[Step, ...] = ()
+    allowed: tuple[GuardedStep, ...] = ()
     """What a person has agreed to."""
 
 
@@ -145,7 +145,7 @@ class Run:
         return None if self.end else self.steps[-1].next if self.steps else "queen"
 
     @property
-    def status(self) -> Status:
+    def status(self) -> RunStatus:
         return self.end.status if self.end else "running"
 
     @property

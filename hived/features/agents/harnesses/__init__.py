@@ -1,1 +1,1 @@
-"""tmux, and one adapter for each agent harness."""
+"""One module for each harness, with all that is particular to it: flags, hooks, screen and files."""

@@ -3,16 +3,29 @@
 import json
 import re
 from collections.abc import Sequence
+from pathlib import Path
 
-from hived.features.agents.harnesses.harness import Invocation, Reply, Setup, hooks
+from hived.api.crew import Receipt
+from hived.core.client_files import ClientFormat
+from hived.features.agents.harnesses.harness import COMMON_HOOKS, HookReport, Invocation, Reply, Setup, command_hooks
+from hived.features.agents.screens import ScreenMarks, ScreenState, read_boxed
 
 _DELEGATION = "Agent,Workflow,SendMessage,ListAgents"
 
 
+_SCREEN = ScreenMarks(prompt="\u276f", busy="esc to interrupt")
+
+
 class Claude:
+    client = ClientFormat("claude", (".mcp.json",), (".claude.json",), "mcpServers", "anthropic", "claude")
+    effort_example = "--effort LEVEL"
+
     def invocation(self, setup: Setup) -> Invocation:
         files = {
-            "--settings": ("hooks.json", json.dumps({"hooks": {} if setup.is_headless else hooks(setup)})),
+            "--settings": (
+                "hooks.json",
+                json.dumps({"hooks": {} if setup.is_headless else command_hooks(COMMON_HOOKS, setup.hook)}),
+            ),
             "--mcp-config": ("mcp.json", json.dumps({"mcpServers": {"hive": {**setup.gateway, "alwaysLoad": True}}})),
         } | ({"--append-system-prompt-file": ("brief.md", setup.brief)} if setup.brief else {})
         words = list(setup.program)
@@ -39,9 +52,18 @@ class Claude:
     def is_effort(self, arguments: Sequence[str]) -> bool:
         return bool(re.fullmatch("(--effort[=\0](low|medium|high|xhigh|max))?", "\0".join(arguments)))
 
-    def reply(self, output: str) -> Reply:
+    def read_reply(self, output: str) -> Reply:
         result = json.loads(output)
         if isinstance(result, list):  # with the user's `verbose` setting
             result = result[-1]
         # Its `subtype` says success regardless.
         return Reply(str(result.get("result", "")), result.get("session_id"), bool(result.get("is_error")))
+
+    def read_hook(self, event: str) -> HookReport:
+        return COMMON_HOOKS.get(event, HookReport())
+
+    def read_screen(self, styled: Sequence[str]) -> ScreenState:
+        return read_boxed(styled, _SCREEN)
+
+    def complete_receipt(self, receipt: Receipt, folder: Path) -> None:
+        """There is nothing to add."""

@@ -9,15 +9,24 @@ from typing import Any
 
 import tomli_w
 
+from hived.api.crew import Receipt
+from hived.core.client_files import ClientFormat
 from hived.core.device.texts import parse_json, parse_toml, read_small, read_text
-from hived.features.agents.harnesses.harness import Invocation, Reply, Setup, hooks
+from hived.features.agents.harnesses.harness import COMMON_HOOKS, HookReport, Invocation, Reply, Setup, command_hooks
+from hived.features.agents.screens import ScreenMarks, ScreenState, read_boxed
 
 _SHARED = ("auth.json", ".credentials.json", "AGENTS.md", "AGENTS.override.md", "skills", "prompts")
 _PERSONAL = ("rules", "plugins", "agents", "memories", "sessions", "history.jsonl")
 _CALL_S = 3600
 
 
+_SCREEN = ScreenMarks(prompt="\u203a", busy="esc to interrupt")
+
+
 class Codex:
+    client = ClientFormat("codex", (".codex/config.toml",), (".codex/config.toml",), "mcp_servers", "openai", "codex")
+    effort_example = "-c model_reasoning_effort=LEVEL"
+
     def invocation(self, setup: Setup) -> Invocation:
         home, users = setup.folder / "codex", Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
         home.mkdir(exist_ok=True)
@@ -27,7 +36,9 @@ class Codex:
                 (home / name).symlink_to(users / name)
         (home / "config.toml").write_text(tomli_w.dumps(_config(setup, _read(users / "config.toml"))), "utf-8")
         theirs = {} if setup.is_worker else _read(users / "hooks.json").get("hooks", {})
-        merged = theirs | {name: theirs.get(name, []) + ours for name, ours in hooks(setup).items()}
+        merged = theirs | {
+            name: theirs.get(name, []) + ours for name, ours in command_hooks(COMMON_HOOKS, setup.hook).items()
+        }
         (home / "hooks.json").write_text(json.dumps({"hooks": merged}), "utf-8")
         program, *extra = setup.program
         if setup.is_headless:
@@ -44,7 +55,7 @@ class Codex:
     def is_effort(self, arguments: Sequence[str]) -> bool:
         return bool(re.fullmatch("(-c\0model_reasoning_effort=(low|medium|high|xhigh))?", "\0".join(arguments)))
 
-    def reply(self, output: str) -> Reply:
+    def read_reply(self, output: str) -> Reply:
         events = [json.loads(line) for line in output.split("\n") if line.startswith("{")]
         by_type = {event.get("item", event)["type"]: event.get("item", event) for event in events}
         thread = by_type.get("thread.started", {}).get("thread_id")
@@ -53,6 +64,15 @@ class Codex:
         if "turn.failed" in by_type:
             return Reply(by_type["turn.failed"]["error"]["message"], thread, True)
         raise ValueError("the turn did not end")
+
+    def read_hook(self, event: str) -> HookReport:
+        return COMMON_HOOKS.get(event, HookReport())
+
+    def read_screen(self, styled: Sequence[str]) -> ScreenState:
+        return read_boxed(styled, _SCREEN)
+
+    def complete_receipt(self, receipt: Receipt, folder: Path) -> None:
+        receipt["codex_home"] = str(folder / "codex")
 
 
 def _read(path: Path) -> dict[str, Any]:

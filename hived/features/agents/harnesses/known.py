@@ -10,7 +10,8 @@ from hived.features.agents.harnesses.claude import Claude
 from hived.features.agents.harnesses.codex import Codex
 from hived.features.agents.harnesses.harness import Harness
 
-HARNESSES: dict[str, Harness] = {"claude": Claude(), "codex": Codex()}
+_ALL: tuple[Harness, ...] = (Claude(), Codex())
+HARNESSES = {harness.client.name: harness for harness in _ALL}
 
 
 def harness_of(program: str) -> str | None:

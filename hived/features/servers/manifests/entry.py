@@ -10,12 +10,14 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from hive_protocol import limits
 from hive_protocol.projections.catalog import SERVER_ID, Definition, OAuthClient, Transport
 from hived.api.errors import HiveError, nearest
 from hived.core.device.secrets import NAME
 from hived.core.device.texts import folded
 from hived.features.servers.manifests.placeholders import normalise
 
+ENTRY_CHARACTERS = 2 * limits.EVENT_BYTES
 _TRANSPORTS: dict[str, Transport | None] = {
     "stdio": "stdio",
     "local": "stdio",
@@ -80,6 +82,8 @@ def read_entry(name: str, entry: object) -> Candidate:
     try:
         if not isinstance(entry, dict):
             raise ValueError("it is not a table of settings")
+        if len(repr(entry)) > ENTRY_CHARACTERS:
+            raise ValueError(f"it is far over the {limits.EVENT_BYTES // limits.KIB} KiB that an event may hold")
         reader = _Reader(entry)
         definition = normalise(reader.definition(), reader.warnings)
         check(definition)

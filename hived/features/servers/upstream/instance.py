@@ -2,26 +2,26 @@
 
 import importlib
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import Literal, NamedTuple
 
 import trio
 
-from hived.api.errors import HiveError, sole_error
+from hived.api.errors import HiveError, from_os, sole_error
 from hived.core import rpc
 from hived.core.device.device import Device
 from hived.core.rpc import Json
+from hived.core.runtime.broadcast import Broadcast
+from hived.core.runtime.changes import Topic
 from hived.features.servers.launches import ServerLaunch
 from hived.features.servers.pins import Pins
 from hived.features.servers.upstream.connection import Requester, ServerConnection
+from hived.features.servers.upstream.lazy_logins import LazyLogins
 from hived.features.servers.upstream.process import run_server
 from hived.features.servers.upstream.server_log import ServerLog
 from hived.features.servers.upstream.transport import LoginNeededError, OpenTransport
-
-if TYPE_CHECKING:
-    from hived.features.servers.upstream.oauth import Logins
 
 logger = logging.getLogger(__name__)
 
@@ -31,17 +31,17 @@ LAST_BACKOFF_S = 60.0
 STEADY_S = 30
 WORTH_WAITING_S = 1.0
 
-Status = Literal["starting", "connected", "failed", "needs-login"]
+InstanceStatus = Literal["starting", "connected", "failed", "needs-login"]
 
 
-class InstanceHost(Protocol):
+class InstanceHost(NamedTuple):
     """What instances share."""
 
     device: Device
     pins: Pins
-    listeners: list[Callable[["ServerInstance", str, Json], None]]
-
-    async def logins(self) -> "Logins": ...
+    logins: LazyLogins
+    notices: Broadcast[["ServerInstance", str, Json]]
+    """Servers' notifications that belong to no call."""
 
 
 class ServerInstance:
@@ -52,14 +52,19 @@ class ServerInstance:
         self.launch = launch
         self.sessions: set[str | None] = set()
         """The scopes that have used it. It runs while it is enabled in any."""
-        self.status: Status = "failed" if isinstance(launch, HiveError) else "starting"
+        self.status: InstanceStatus = "failed" if isinstance(launch, HiveError) else "starting"
         self.fault = launch if isinstance(launch, HiveError) else None
         self.tools: dict[str, Json] = {}
         self.connection: ServerConnection | None = None
         self.created_s = trio.current_time()
         self.scope = trio.CancelScope()
         self.stopped = trio.Event()
-        self._host = host
+        self._pins = host.pins
+        self._logins = host.logins
+        self._notices = host.notices
+        self._changes = host.device.changes
+        self._secrets = host.device.secrets
+        self._processes = host.device.processes
         self._log = ServerLog(host.device.folder.path, id, host.device.secrets.mask)
         self._changed = trio.Event()
         self._tools_stale = trio.Event()
@@ -140,7 +145,7 @@ class ServerInstance:
                     starting.deadline = float("inf")
                     await self._serve(connection, self._tasks)
             fault = HiveError(f"it did not start in {START_S} s")
-        except Exception as group:
+        except* Exception as group:
             fault = self._explain(error := sole_error(group))
             forgotten = error if isinstance(error, rpc.ForgottenError) else None
         finally:
@@ -159,17 +164,17 @@ class ServerInstance:
         while True:
             await self._tools_stale.wait()
             await self._list_tools(connection)
-            self._host.device.pulse.fire()
+            self._changes.fire(Topic.TOOLS, self.id)
             await trio.sleep(FIRST_BACKOFF_S)
 
     @asynccontextmanager
     async def _transport(self, launch: ServerLaunch) -> AsyncIterator[OpenTransport]:
         if launch.definition.transport == "stdio":
-            transport = run_server(launch, self._host.device.processes, self._log)
+            transport = run_server(launch, self._processes, self._log)
         else:
             remote = await trio.to_thread.run_sync(importlib.import_module, "hived.features.servers.upstream.remote")
             has_token = any(name.lower() == "authorization" for name in launch.definition.headers)
-            auth = None if has_token else (await self._host.logins()).auth(launch.definition)
+            auth = None if has_token else (await self._logins.get()).auth(launch.definition)
             transport = remote.dial(self.id, launch, auth, self.tools)
         async with transport as opened:
             yield opened
@@ -177,8 +182,7 @@ class ServerInstance:
     async def _list_tools(self, connection: ServerConnection) -> None:
         self._tools_stale = trio.Event()
         tools = await connection.listing("tools/list")
-        if self._host.pins.of(self.id) is None:
-            self._host.pins.pin(self.id, tools)
+        await self._pins.pin_first_sight(self.id, tools)
         self.tools.clear()
         self.tools.update(tools)
 
@@ -188,21 +192,22 @@ class ServerInstance:
         elif method == "notifications/message":
             self._log.write(f"{params.get('level')}: {params.get('data')}")
         else:
-            for listener in self._host.listeners:
-                listener(self, method, params)
+            self._notices.send(self, method, params)
 
-    def _become(self, status: Status, fault: HiveError | None) -> None:
+    def _become(self, status: InstanceStatus, fault: HiveError | None) -> None:
         is_news = (status, fault and fault.message) != (self.status, self.fault and self.fault.message)
         self.status, self.fault = status, fault
         self._changed.set()
         self._changed = trio.Event()
         if is_news:
-            self._host.device.pulse.fire()
+            self._changes.fire(Topic.TOOLS, self.id)
 
     def _explain(self, error: BaseException) -> HiveError:
         if isinstance(error, LoginNeededError):
             return error
+        if isinstance(error, OSError):
+            error = from_os(error)
         if not isinstance(error, HiveError | rpc.RpcError | rpc.ClosedError | rpc.ForgottenError | rpc.OversizedError):
             logger.error("server %s failed", self.id, exc_info=error)
-        text = self._host.device.secrets.mask(str(error) or repr(error))
+        text = self._secrets.mask(str(error) or repr(error))
         return HiveError(text[:500].encode(errors="replace").decode(), getattr(error, "hint", ""))

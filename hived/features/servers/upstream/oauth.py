@@ -4,32 +4,26 @@ from collections.abc import Awaitable, Callable
 from pathlib import Path
 
 from mcp.client import oauth
-from msgspec import Struct
 
 from hive_protocol.projections.catalog import Definition, OAuthClient
 from hived.api.errors import HiveError, sole_error
-from hived.core.device.device import Device
+from hived.core.device.private import Table
 
 FIXED_REDIRECT = "http://127.0.0.1:51736/callback"
 LOGIN_S = 300
 _USER = "owner"
 
 
-class _Issuers(Struct):
-    by_url: dict[str, str] = {}
-    """A pre-registered client's secret goes only to the provider that its owner logged in with."""
-
-
 class Logins:
-    def __init__(self, device: Device) -> None:
-        self._store = oauth.FileOAuthStore(Path(device.folder.path, "oauth"), encryption_key=None)
-        self._issuers = device.document("issuers", _Issuers)
+    def __init__(self, tokens: Path, issuers: Table[str]) -> None:
+        self._store = oauth.FileOAuthStore(tokens, encryption_key=None)
+        self._issuers = issuers
         self._auths: dict[tuple[str, OAuthClient | None, str | None], oauth.UserAuth] = {}
 
     def auth(self, definition: Definition) -> oauth.UserAuth:
         """It never opens a browser: without tokens, a request raises AuthorizationRequiredError."""
         url = definition.url or ""
-        key = (url, definition.oauth, self._issuers.value.by_url.get(url))
+        key = (url, definition.oauth, self._issuers.get(url))
         if key not in self._auths:
             app = oauth.OAuthApp("hive", store=self._store, server_settings={url: _settings(*key[1:])})
             self._auths[key] = app.auth(url, user_id=_USER)
@@ -39,8 +33,7 @@ class Logins:
         try:
             if definition.oauth and definition.oauth.client_id:
                 discovery = await self.auth(definition).discover()
-                with self._issuers.edit() as issuers:
-                    issuers.by_url[definition.url or ""] = str(discovery.authorization_server.issuer)
+                await self._issuers.put({definition.url or "": str(discovery.authorization_server.issuer)})
             await oauth.authorize_in_browser(self.auth(definition), open_url=show, timeout=LOGIN_S)
         except* oauth.PreRegistrationRequiredError as group:
             hint = f"register an app there that redirects to {FIXED_REDIRECT}, and give the server its oauth.client_id"

@@ -1,44 +1,42 @@
 """Keeping the running servers equal to what is enabled, approved and used."""
 
-import importlib
-from collections.abc import Callable, Iterable
+import functools
+from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import trio
 
 from hived.api.errors import HiveError
-from hived.core.device.device import Device
-from hived.core.rpc import Json
+from hived.core.device.paths import Folder
+from hived.core.runtime.changes import Topic
+from hived.core.runtime.tasks import Tasks
 from hived.features.servers import launches
 from hived.features.servers.launches import ServerLaunch
-from hived.features.servers.pins import Pins
 from hived.features.servers.servers import Server, Servers
-from hived.features.servers.upstream.instance import ServerInstance
+from hived.features.servers.upstream.instance import InstanceHost, ServerInstance
 
-if TYPE_CHECKING:
-    from hived.features.servers.upstream.oauth import Logins
-
-SETTLE_S = 0.02
 START_WAIT_S = 15
+FOLDERS_S = 5.0
+RECONCILED = (Topic.SERVERS, Topic.SECRETS, Topic.SESSIONS, Topic.SETTINGS)
 
 
 class Supervisor:
-    def __init__(self, servers: Servers, pins: Pins, device: Device) -> None:
-        self.device = device
-        self.pins = pins
-        self.listeners: list[Callable[[ServerInstance, str, Json], None]] = []
+    def __init__(self, servers: Servers, host: InstanceHost, tasks: Tasks) -> None:
         self._servers = servers
+        self._host = host
+        self._device = host.device
+        self._changes = host.device.changes
+        self._home = _outside_checkouts(host.device.folder)
+        self._tasks = tasks
         self._instances: dict[tuple[str, Path | None], ServerInstance] = {}
         self._stopping: set[ServerInstance] = set()
-        self._logins: Logins | None = None
         self._reconciled = -1
 
-    async def run(self, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
-        async with trio.open_nursery() as self._nursery:
-            task_status.started()
-            async for _ in self.device.pulse.beats(SETTLE_S):
-                self.reconcile()
+    async def keep_reconciled(self) -> float | None:
+        """No topic tells that a folder has gone, or is back."""
+        self._reconciled = -1
+        self.reconcile()
+        return FOLDERS_S if self._instances else None
 
     def instances(self, id: str | None = None) -> list[ServerInstance]:
         self.reconcile()
@@ -74,38 +72,37 @@ class Supervisor:
         for instance in list(self._stopping):
             await instance.stopped.wait()
 
-    async def logins(self) -> "Logins":
-        module = await trio.to_thread.run_sync(importlib.import_module, "hived.features.servers.upstream.oauth")
-        self._logins = self._logins or module.Logins(self.device)
-        assert self._logins
-        return self._logins
-
     def reconcile(self) -> None:
-        if self._reconciled == self.device.pulse.version:
+        if self._reconciled == (version := self._changes.version(RECONCILED)):
             return
-        self._reconciled = self.device.pulse.version
+        self._reconciled = version
         for key, instance in list(self._instances.items()):
             server = self._servers.find(instance.id)
-            if not server or not self._may_run(server, instance.sessions) or not instance.folder.is_dir():
+            if not server or not self._may_run(server, instance.sessions):
                 self._stop(key)
-            elif not _same(instance.launch, self._launch(server, instance.folder)):
+            elif _same(instance.launch, self._launch(server, instance.folder)):
+                continue
+            elif instance.folder.is_dir():
                 self.restart([instance])
-        for id, definition in self._servers.personal.value.approved.items():
+            else:
+                self._stop(key)
+        own = self._servers.own
+        for id, definition in own.approved.items():
             if definition.autoload and (server := self._servers.find(id)) and self._may_run(server, [None]):
-                for project in self.device.projects():
+                for project in self._device.projects():
                     self._use(server, project, None)
 
     def _may_run(self, server: Server, sessions: Iterable[str | None]) -> bool:
         return self._servers.is_approved(server) and any(self._servers.is_on(server, s) for s in sessions)
 
     def _use(self, server: Server, folder: Path | None, session: str | None) -> ServerInstance:
-        home = self.device.folder.home.path.parent
+        home = self._home
         key = (server.id, folder or home if launches.is_per_folder(server.definition) else None)
         if key not in self._instances:
             place = key[1] or home
-            self._instances[key] = ServerInstance(server.id, place, self._launch(server, place), self)
-            self._nursery.start_soon(self._run, self._instances[key])
-            self.device.pulse.fire()
+            self._instances[key] = ServerInstance(server.id, place, self._launch(server, place), self._host)
+            self._tasks.start_job(f"run {server.id}", functools.partial(self._run, self._instances[key]))
+            self._changes.fire(Topic.TOOLS, server.id)
         self._instances[key].sessions.add(session)
         return self._instances[key]
 
@@ -124,13 +121,20 @@ class Supervisor:
         instance = self._instances.pop(key)
         self._stopping.add(instance)
         instance.scope.cancel()
-        self.device.pulse.fire()
+        self._changes.fire(Topic.TOOLS, instance.id)
 
     def _launch(self, server: Server, folder: Path) -> ServerLaunch | HiveError:
+        if not folder.is_dir():
+            return HiveError(f"the folder {folder} has gone", "start the client again where the checkout is now")
         try:
-            return launches.resolve(server.id, self._servers.runnable(server), self.device.secrets, folder)
+            return launches.resolve(server.id, self._servers.runnable(server), self._device.secrets, folder)
         except HiveError as error:
             return error
+
+
+def _outside_checkouts(folder: Folder) -> Path:
+    """Where a server runs for a caller that has no folder, as on a hub."""
+    return folder.home.path.parent
 
 
 def _same(one: ServerLaunch | HiveError, other: ServerLaunch | HiveError) -> bool:

@@ -1,31 +1,38 @@
-"""Telling what an agent is doing from its screen. Both harnesses draw an input box between two rules."""
+"""Reading a terminal program's screen. Each harness says which marks its own has."""
 
 import re
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 ScreenState = Literal["dialog", "working", "draft", "empty", "unknown"]
 
 _BOTTOM_LINES = 16
 _STYLE = re.compile(r"\x1b\[([\d;:]*)m")
-_PROMPTS = ("\u276f", "\u203a")
-_DIALOG = re.compile(rf"esc to (cancel|go back|exit)\W*($|·)|^\W*[{''.join(_PROMPTS)}] \d\. |enter to confirm", re.I)
+_DIALOG = re.compile(r"esc to (cancel|go back|exit)\W*($|·)|^\W*[\u276f\u203a] \d\. |enter to confirm", re.IGNORECASE)
+"""Any program's, since Enter on one that goes unrecognised would approve it."""
 _QUESTION = re.compile(r"[(\[]y(es)?/n(o)?[)\]]|\(y\)es|do you want to|press enter to", re.IGNORECASE)
 
 
-def read(styled: Sequence[str]) -> ScreenState:
-    """Of a harness's screen, with its escape codes."""
+class ScreenMarks(NamedTuple):
+    prompt: str
+    """The character that its input box starts with."""
+    busy: str
+    """Words that it shows while it works."""
+
+
+def read_boxed(styled: Sequence[str], marks: ScreenMarks) -> ScreenState:
+    """For a program that draws its input box between two rules. The lines have their escape codes."""
     lines = [pair for pair in zip(map(unstyled, styled), _typed(styled), strict=True) if pair[0].strip()]
     bottom = [text for text, _ in lines[-_BOTTOM_LINES:]]
     if any(map(_DIALOG.search, bottom)):
         return "dialog"
-    if any("esc to interrupt" in text for text in bottom[-8:]):
+    if any(marks.busy in text for text in bottom[-8:]):
         return "working"
     rules = [number for number, (text, _) in enumerate(lines) if text.startswith("──")]
     box = lines[rules[-2] + 1 : rules[-1]] if len(rules) > 1 and len(lines) - rules[-1] < _BOTTOM_LINES else []
-    if not box or not box[0][0].startswith(_PROMPTS):
+    if not box or not box[0][0].startswith(marks.prompt):
         return "unknown"
-    return "draft" if "".join(typed for _, typed in box).strip().lstrip("".join(_PROMPTS)).strip() else "empty"
+    return "draft" if "".join(typed for _, typed in box).strip().lstrip(marks.prompt).strip() else "empty"
 
 
 def asks(styled: Sequence[str]) -> bool:

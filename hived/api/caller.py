@@ -1,0 +1,40 @@
+"""Who gives a command, as the daemon has identified them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from hived.api.errors import HiveError
+
+
+@dataclass(frozen=True)
+class CallingAgent:
+    """An agent as a caller. One that hive did not start has no id, and counts as a lead."""
+
+    id: str = ""
+    name: str = "an agent"
+    depth: int = 0
+    read_only: bool = False
+    profile: str | None = None
+    harness: str | None = None
+    is_locked: bool = False
+    """To its project, as a spawned worker is."""
+
+
+@dataclass(frozen=True)
+class Caller:
+    project: Path | None = None
+    """The checkout that the command was given in, or that its session came from. A hub has none."""
+    session: str | None = None
+    clone: Path | None = None
+    agent: CallingAgent | None = None
+    """None for a person."""
+
+    @property
+    def folder(self) -> Path | None:
+        """Where the caller works."""
+        return self.clone or self.project
+
+    def require_project(self) -> Path:
+        if self.project is None:
+            raise HiveError("this needs a checkout", "run it in a folder where `hive link` was run")
+        return self.project

@@ -1,0 +1,25 @@
+"""Listing and calling tools, as an agent would."""
+
+from typing import Any, TypedDict
+
+from hived.api.command import Command, Who
+from hived.api.policy import Level
+
+
+class ToolReport(TypedDict):
+    server: str
+    tool: str
+    name: str
+    description: str
+    level: Level
+    held: bool
+
+
+class CallTool(Command[dict[str, Any]], name="mcp.call", who=Who.ANYONE):
+    id: str
+    tool: str
+    arguments: dict[str, Any] = {}
+
+
+class ListTools(Command[list[ToolReport]], name="mcp.tools", who=Who.ANYONE):
+    id: str | None = None

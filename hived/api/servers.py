@@ -1,0 +1,142 @@
+"""The catalog of servers, their logins and their secrets."""
+
+from typing import Any, Literal, TypedDict
+
+from hived.api.command import Command, Outcome, Who
+
+
+class HealthReport(TypedDict):
+    health: Literal["ok", "degraded", "down", "none"]
+    servers: int
+    enabled: int
+    problems: dict[str, str]
+
+
+class OverrideReport(TypedDict):
+    command: list[str]
+    env: dict[str, str]
+
+
+class ServerReport(TypedDict):
+    id: str
+    transport: Literal["stdio", "http", "sse"]
+    command: str | None
+    args: list[str]
+    url: str | None
+    env: dict[str, str]
+    headers: dict[str, str]
+    cwd: str | None
+    auth_token_env: str | None
+    autoload: bool
+    allowed_in_runtimes: list[str]
+    target: str
+    enabled: bool
+    status: str
+    reason: str | None
+    installed_by: str
+    local: bool
+    override: OverrideReport | None
+
+
+class KeptSecret(TypedDict):
+    name: str
+    where: str
+
+
+class Installed(TypedDict):
+    server: ServerReport
+    outcome: Literal["installed", "replaced", "unchanged"]
+    kept_local: list[KeptSecret]
+
+
+class Installation(TypedDict):
+    servers: list[Installed]
+    warnings: list[str]
+
+
+class Secret(TypedDict):
+    name: str
+    server: str | None
+
+
+class InstallServers(Command[Installation], name="mcp.install"):
+    content: bytes
+    source: str
+    id: str | None = None
+    keep_local: tuple[str, ...] = ()
+    local: bool = False
+    yes: bool = False
+
+
+class AddServer(Command[Installation], name="mcp.add"):
+    id: str
+    entry: dict[str, Any]
+    keep_local: tuple[str, ...] = ()
+    local: bool = False
+    yes: bool = False
+
+
+class RemoveServer(Command[Outcome], name="mcp.remove"):
+    id: str
+    yes: bool = False
+
+
+class ListServers(Command[list[ServerReport]], name="mcp.list", who=Who.ANYONE):
+    pass
+
+
+class ShowServer(Command[ServerReport], name="mcp.show", who=Who.ANYONE):
+    id: str
+
+
+class ReadServerLog(Command[list[str]], name="mcp.logs", who=Who.ANYONE):
+    id: str
+    last: int = 200
+
+
+class EnableServer(Command[Outcome], name="mcp.enable"):
+    id: str
+    session: str | None = None
+    local: bool = False
+    yes: bool = False
+
+
+class DisableServer(Command[Outcome], name="mcp.disable", who=Who.WRITERS):
+    id: str
+    session: str | None = None
+    local: bool = False
+
+
+class OverrideServer(Command[Outcome], name="mcp.override"):
+    """With neither words nor variables, the override ends."""
+
+    id: str
+    words: tuple[str, ...] = ()
+    env: dict[str, str] = {}
+
+
+class BeginLogin(Command[str], name="mcp.login"):
+    id: str
+
+
+class FinishLogin(Command[Outcome], name="mcp.login.wait"):
+    id: str
+
+
+class LogOut(Command[Outcome], name="mcp.logout"):
+    id: str
+
+
+class SetSecret(Command[None], name="secret.set"):
+    name: str
+    value: str
+    server: str | None = None
+
+
+class UnsetSecret(Command[None], name="secret.unset"):
+    name: str
+    server: str | None = None
+
+
+class ListSecrets(Command[list[Secret]], name="secret.list", who=Who.ANYONE):
+    pass

@@ -1,0 +1,90 @@
+"""The daemon itself: its state, its health, and stopping it."""
+
+from typing import Annotated, Literal, TypedDict
+
+from hived.api.command import Command, Constraint, Who
+from hived.api.history import Change, Conflict
+from hived.api.policy import TrustReport
+from hived.api.servers import HealthReport, ServerReport
+from hived.api.team import MemberReport, Peer, Role
+
+
+class FileError(TypedDict):
+    file: str
+    line: int | None
+    cause: str
+
+
+class Status(TypedDict):
+    workspace: str
+    workspace_name: str
+    device: str
+    device_name: str | None
+    role: Role | None
+    pid: int
+    version: str
+    outdated: bool
+    socket: str
+    listen: str | None
+    events: int
+    heads: list[str]
+    digest: str
+    peers: list[Peer]
+    mcp: HealthReport
+    approvals: int
+    errors: list[FileError]
+    conflicts: list[Conflict]
+    unknown_kinds: dict[str, int]
+    warnings: list[str]
+
+
+class PastState(TypedDict):
+    at: Change
+    events: int
+    digest: str
+    members: list[MemberReport]
+    servers: list[ServerReport]
+    trust: list[TrustReport]
+    conflicts: list[Conflict]
+
+
+class FindingReport(TypedDict):
+    check: str
+    level: Literal["ok", "warning", "problem"]
+    detail: str
+    fix: str
+
+
+class GetStatus(Command[Status], name="status", who=Who.ANYONE):
+    pass
+
+
+class GetPastStatus(Command[PastState], name="status.at", who=Who.ANYONE):
+    event: str
+
+
+class WaitForChange(Command[int], name="changes", who=Who.ANYONE):
+    """A number that differs from `after` once anything has changed, in the log or only here."""
+
+    after: int | None = None
+    wait: Annotated[float, Constraint(ge=0, le=60)] = 10
+
+
+class StopDaemon(Command[None], name="down"):
+    pass
+
+
+class RunDoctor(Command[list[FindingReport]], name="doctor"):
+    pass
+
+
+def passed(check: str, detail: str) -> FindingReport:
+    return FindingReport(check=check, level="ok", detail=detail, fix="")
+
+
+def flagged(check: str, detail: str, fix: str = "", level: Literal["warning", "problem"] = "warning") -> FindingReport:
+    """Without a `fix`, the detail is a sentence that ends in one, after its last semicolon."""
+    if not fix:
+        cause, _, hint = detail.rpartition("; ")
+        detail, fix = (cause, hint) if cause else (hint, "put that right, and run `hive doctor` again")
+    return FindingReport(check=check, level=level, detail=detail, fix=fix)

@@ -1,0 +1,112 @@
+"""Members, invites and peers."""
+
+from typing import Annotated, Literal, TypedDict
+
+from hived.api.command import Command, Constraint, Outcome, Who
+
+Role = Literal["viewer", "member", "admin"]
+
+
+class Peer(TypedDict):
+    name: str
+    device: str
+    connected: bool
+    addresses: list[str]
+    behind: int | None
+    ahead: int | None
+    reason: str | None
+
+
+class MemberReport(TypedDict):
+    name: str
+    device: str
+    role: Role
+    removed: bool
+    this_device: bool
+
+
+class Invite(TypedDict):
+    token: str
+    role: Role
+    expires: str
+    addresses: list[str]
+    warnings: list[str]
+
+
+class Listening(TypedDict):
+    listen: str | None
+    addresses: list[str]
+
+
+class Synced(TypedDict):
+    synced: list[str]
+    unreachable: list[Peer]
+
+
+class Removal(TypedDict):
+    name: str
+    voided: int
+    restored: int
+    notes: list[str]
+
+
+class Founded(TypedDict):
+    workspace: str
+    workspace_name: str
+    device_name: str
+    recovery_key: str
+
+
+class Joined(TypedDict):
+    workspace: str
+    workspace_name: str
+    device_name: str
+    role: Role
+    events: int
+
+
+class CreateInvite(Command[Invite], name="invite"):
+    listen: str | None = None
+    advertise: tuple[str, ...] = ()
+    role: Role = "member"
+    expires: str = "24h"
+
+
+class ListMembers(Command[list[MemberReport]], name="members.list", who=Who.ANYONE):
+    pass
+
+
+class PromoteMember(Command[Outcome], name="members.promote"):
+    name: str
+    role: Role
+    recovery_key: bytes | None = None
+
+
+class RemoveMember(Command[Removal], name="members.remove"):
+    name: str
+    reason: str = ""
+    void_from: str | None = None
+    accept_late: bool = False
+    recovery_key: bytes | None = None
+    yes: bool = False
+
+
+class Listen(Command[Listening], name="peers.listen"):
+    address: str | None = None
+    advertise: tuple[str, ...] = ()
+
+
+class AddPeer(Command[list[Peer]], name="peers.add"):
+    address: str
+
+
+class ForgetPeer(Command[list[Peer]], name="peers.forget"):
+    address: str
+
+
+class ListPeers(Command[list[Peer]], name="peers.list", who=Who.ANYONE):
+    pass
+
+
+class SyncPeers(Command[Synced], name="sync", who=Who.ANYONE):
+    timeout: Annotated[float, Constraint(ge=0)] = 30

@@ -1,0 +1,296 @@
+"""The public calls, written once. `Hive` runs each where it is called, and `AsyncHive` on a worker thread."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from hived.api.agents import AgentReport
+from hived.api.approvals import Approval, Approve, ListApprovals, Reject
+from hived.api.command import Outcome
+from hived.api.council import ListRuns, RunReport
+from hived.api.crew import ListAgents
+from hived.api.gateway import CallTool, ListTools, ToolReport
+from hived.api.history import (
+    Backup,
+    Conflict,
+    Explain,
+    Explanation,
+    ListConflicts,
+    ReadEvents,
+    UndoEvent,
+    Verification,
+    VerifyLog,
+    WriteBackup,
+)
+from hived.api.policy import GetTrust, Level, ListTrust, SetTrust, TrustReport
+from hived.api.servers import (
+    AddServer,
+    DisableServer,
+    EnableServer,
+    Installation,
+    InstallServers,
+    ListSecrets,
+    ListServers,
+    RemoveServer,
+    Secret,
+    ServerReport,
+    SetSecret,
+    ShowServer,
+    UnsetSecret,
+)
+from hived.api.sessions import ListSessions, NewSession, SessionReport
+from hived.api.status import GetPastStatus, GetStatus, PastState, Status
+from hived.api.team import (
+    AddPeer,
+    CreateInvite,
+    Invite,
+    Listen,
+    Listening,
+    ListMembers,
+    ListPeers,
+    MemberReport,
+    Peer,
+    PromoteMember,
+    Removal,
+    RemoveMember,
+    Role,
+    Synced,
+    SyncPeers,
+)
+from hived.client.channel import Channel
+from hived.client.events import EventPages
+from hived.client.methods import Adapting, CallMethod, StreamMethod
+from hived.client.sources import PathLike, read_file, read_source
+
+
+class Calls(Adapting):
+    def __init__(self, channel: Channel) -> None:
+        self._channel = channel
+
+    @CallMethod
+    def down(self) -> bool:
+        """Stop the daemon. False if it was not running."""
+        return self._channel.stop_daemon()
+
+    @CallMethod
+    def status(self) -> Status:
+        return self._channel.call(GetStatus())
+
+    @CallMethod
+    def status_at(self, event: str) -> PastState:
+        return self._channel.call(GetPastStatus(event=event))
+
+    # The team
+
+    @CallMethod
+    def invite(
+        self, *, listen: str | None = None, advertise: Sequence[str] = (), role: Role = "member", expires: str = "24h"
+    ) -> Invite:
+        return self._channel.call(CreateInvite(listen=listen, advertise=many(advertise), role=role, expires=expires))
+
+    @CallMethod
+    def members(self) -> list[MemberReport]:
+        return self._channel.call(ListMembers())
+
+    @CallMethod
+    def promote(self, name: str, role: Role, *, recovery_key: PathLike | None = None) -> Outcome:
+        key = read_file(recovery_key) if recovery_key else None
+        return self._channel.call(PromoteMember(name=name, role=role, recovery_key=key))
+
+    @CallMethod
+    def remove_member(
+        self,
+        name: str,
+        *,
+        reason: str = "",
+        void_from: str | None = None,
+        accept_late: bool = False,
+        recovery_key: PathLike | None = None,
+        yes: bool = False,
+    ) -> Removal:
+        key = read_file(recovery_key) if recovery_key else None
+        return self._channel.call(
+            RemoveMember(
+                name=name, reason=reason, recovery_key=key, yes=yes, void_from=void_from, accept_late=accept_late
+            )
+        )
+
+    @CallMethod
+    def peers(self) -> list[Peer]:
+        return self._channel.call(ListPeers())
+
+    @CallMethod
+    def listen(self, address: str, *, advertise: Sequence[str] = ()) -> Listening:
+        return self._channel.call(Listen(address=address, advertise=many(advertise)))
+
+    @CallMethod
+    def add_peer(self, address: str) -> list[Peer]:
+        return self._channel.call(AddPeer(address=address))
+
+    @CallMethod
+    def sync(self, *, timeout: float = 30) -> Synced:
+        return self._channel.call(SyncPeers(timeout=timeout))
+
+    # Servers, trust and secrets
+
+    @CallMethod
+    def install(
+        self,
+        source: PathLike,
+        *,
+        id: str | None = None,
+        keep_local: Sequence[str] = (),
+        local: bool = False,
+        yes: bool = False,
+    ) -> Installation:
+        """`source` is a file, an https URL, `owner/repo/path` on GitHub, or `linear`."""
+        content, name = read_source(source)
+        return self._channel.call(
+            InstallServers(content=content, source=name, id=id, keep_local=many(keep_local), local=local, yes=yes)
+        )
+
+    @CallMethod
+    def add_server(
+        self,
+        id: str,
+        entry: Mapping[str, Any],
+        *,
+        keep_local: Sequence[str] = (),
+        local: bool = False,
+        yes: bool = False,
+    ) -> Installation:
+        """`entry` is what a manifest holds for one server, such as `{"command": "uvx", "args": [...]}`."""
+        return self._channel.call(
+            AddServer(id=id, entry=dict(entry), keep_local=many(keep_local), local=local, yes=yes)
+        )
+
+    @CallMethod
+    def servers(self) -> list[ServerReport]:
+        return self._channel.call(ListServers())
+
+    @CallMethod
+    def server(self, id: str) -> ServerReport:
+        return self._channel.call(ShowServer(id=id))
+
+    @CallMethod
+    def enable(self, id: str, *, session: str | None = None, local: bool = False, yes: bool = False) -> Outcome:
+        return self._channel.call(EnableServer(id=id, session=session, local=local, yes=yes))
+
+    @CallMethod
+    def disable(self, id: str, *, session: str | None = None, local: bool = False) -> Outcome:
+        return self._channel.call(DisableServer(id=id, session=session, local=local))
+
+    @CallMethod
+    def tools(self, id: str | None = None) -> list[ToolReport]:
+        return self._channel.call(ListTools(id=id))
+
+    @CallMethod
+    def call(self, id: str, tool: str, arguments: Mapping[str, Any] = {}) -> dict[str, Any]:
+        """The tool's result, as MCP has it."""
+        return self._channel.call(CallTool(id=id, tool=tool, arguments=dict(arguments)))
+
+    @CallMethod
+    def approvals(self) -> list[Approval]:
+        return self._channel.call(ListApprovals())
+
+    @CallMethod
+    def approve(self, item: str, *, token: str | None = None, yes: bool = False) -> Outcome:
+        """With the `token` of an entry of `approvals`, this approves exactly what that entry showed."""
+        return self._channel.call(Approve(item=item, token=token, yes=yes))
+
+    @CallMethod
+    def reject(self, item: str) -> Outcome:
+        return self._channel.call(Reject(item=item))
+
+    @CallMethod
+    def remove_server(self, id: str, *, yes: bool = False) -> Outcome:
+        return self._channel.call(RemoveServer(id=id, yes=yes))
+
+    @CallMethod
+    def set_trust(
+        self, server: str, tool: str, level: Level | None, *, session: str | None = None, lock: bool = False
+    ) -> Outcome:
+        """A level of None unsets."""
+        return self._channel.call(SetTrust(server=server, tool=tool, level=level, session=session, lock=lock))
+
+    @CallMethod
+    def trust(self, server: str, tool: str, *, session: str | None = None) -> Level:
+        """The level that applies to a call."""
+        return self._channel.call(GetTrust(server=server, tool=tool, session=session))
+
+    @CallMethod
+    def trust_list(self) -> list[TrustReport]:
+        return self._channel.call(ListTrust())
+
+    @CallMethod
+    def set_secret(self, name: str, value: str, *, server: str | None = None) -> None:
+        self._channel.call(SetSecret(name=name, value=value, server=server))
+
+    @CallMethod
+    def unset_secret(self, name: str, *, server: str | None = None) -> None:
+        self._channel.call(UnsetSecret(name=name, server=server))
+
+    @CallMethod
+    def secrets(self) -> list[Secret]:
+        return self._channel.call(ListSecrets())
+
+    # Sessions, agents and runs
+
+    @CallMethod
+    def new_session(
+        self, name: str, *, remote: str | None = None, base: str | None = None, prompt: str = "", here: bool = False
+    ) -> SessionReport:
+        return self._channel.call(NewSession(name=name, remote=remote, base=base, prompt=prompt, here=here))
+
+    @CallMethod
+    def sessions(self) -> list[SessionReport]:
+        return self._channel.call(ListSessions())
+
+    @CallMethod
+    def agents(self) -> list[AgentReport]:
+        return self._channel.call(ListAgents())
+
+    @CallMethod
+    def runs(self) -> list[RunReport]:
+        return self._channel.call(ListRuns())
+
+    # History
+
+    @StreamMethod
+    def events(
+        self,
+        *,
+        kinds: Sequence[str] = (),
+        since: str | None = None,
+        last: int | None = None,
+        author: str | None = None,
+        activity: bool = False,
+        follow: bool = False,
+    ) -> EventPages:
+        """History, oldest first, and with `follow` then live events, across restarts of the daemon."""
+        query = ReadEvents(kinds=many(kinds), since=since, last=last, author=author, activity=activity)
+        return EventPages(self._channel, query, follow)
+
+    @CallMethod
+    def why(self, server: str, tool: str | None = None, *, session: str | None = None) -> Explanation:
+        return self._channel.call(Explain(server=server, tool=tool, session=session))
+
+    @CallMethod
+    def conflicts(self) -> list[Conflict]:
+        return self._channel.call(ListConflicts())
+
+    @CallMethod
+    def undo(self, event: str) -> Outcome:
+        return self._channel.call(UndoEvent(event=event))
+
+    @CallMethod
+    def verify(self, *, repair: bool = False) -> Verification:
+        return self._channel.call(VerifyLog(repair=repair))
+
+    @CallMethod
+    def backup(self, path: PathLike, *, yes: bool = False) -> Backup:
+        return self._channel.call(WriteBackup(path=str(Path(path).resolve()), yes=yes))
+
+
+def many(words: Sequence[str]) -> tuple[str, ...]:
+    return (words,) if isinstance(words, str) else tuple(words)

@@ -1,0 +1,39 @@
+"""Which topics a batch of commits fires."""
+
+from collections.abc import Iterable
+
+from hive_protocol.commit import Class, Commit
+from hive_protocol.events import Setting
+from hive_protocol.projections import SETTINGS
+from hived.core.runtime.changes import Topic
+
+_BY_TABLE = {
+    "addresses": Topic.ADDRESSES,
+    "servers": Topic.SERVERS,
+    "switches": Topic.SERVERS,
+    "trust": Topic.TRUST,
+    "locks": Topic.TRUST,
+    "sessions": Topic.SESSIONS,
+    "agents": Topic.AGENTS,
+    "todos": Topic.TODOS,
+    "todo fields": Topic.TODOS,
+    "todo comments": Topic.TODOS,
+    "runs": Topic.RUNS,
+}
+_BY_KIND = {kind.__struct_config__.tag: _BY_TABLE[kind.table] for kind in SETTINGS.kinds if issubclass(kind, Setting)}
+_EVERYTHING: set[tuple[Topic, str | None]] = {(topic, None) for topic in (Topic.MEMBERS, *_BY_TABLE.values())}
+
+
+def fired_by(commits: Iterable[Commit]) -> set[tuple[Topic, str | None]]:
+    """Each with the server that it is about, if it is about one."""
+    written: set[tuple[object, str | None]] = set()
+    fired: set[tuple[Topic, str | None]] = set()
+    for commit in commits:
+        if (class_ := commit.header.class_) is Class.STATE:
+            written.update([(r["kind"], s if type(s := r.get("server")) is str else None) for r in commit.records])
+        elif class_ is Class.MEMBERSHIP:
+            return _EVERYTHING  # any event may have become void, or count again
+        elif b"agent.changed" in (commit.packed.body or b""):
+            fired.add((Topic.AGENT_STATES, None))
+    # A kind that this version cannot read may be one that stops tool calls.
+    return fired | {(_BY_KIND.get(str(kind), Topic.TRUST), server) for kind, server in written}

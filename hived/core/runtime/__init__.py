@@ -1,0 +1,1 @@
+"""What runs every feature: the command registry, change topics, and supervised tasks."""

@@ -1,0 +1,79 @@
+"""Who is told of what. Whoever changes something fires its topic, and whoever reads that topic wakes.
+
+A topic carries no data. It says "look again", so a reader that was busy misses nothing, and a burst costs one look.
+"""
+
+import functools
+import itertools
+from collections.abc import Callable, Collection
+from enum import IntEnum, auto
+from typing import TypeVar
+
+import trio
+
+T = TypeVar("T")
+
+
+class Topic(IntEnum):
+    MEMBERS = auto()
+    ADDRESSES = auto()
+    SERVERS = auto()
+    """The catalog, what is enabled, and this device's own settings and approvals for servers."""
+    TRUST = auto()
+    SESSIONS = auto()
+    AGENTS = auto()
+    TODOS = auto()
+    RUNS = auto()
+
+    # The rest are never in the log's state.
+    AGENT_STATES = auto()
+    LINKS = auto()
+    TOOLS = auto()
+    """Which servers are running, what they offer, and what of that is pinned."""
+    SECRETS = auto()
+    SETTINGS = auto()
+    SAVES = auto()
+    """Something wrote to a file in a project's `.hive/`."""
+    CONFIG = auto()
+    APPROVALS = auto()
+    WARNINGS = auto()
+
+
+EVERY_TOPIC = tuple(Topic)
+
+
+class Changes:
+    """A version is a reading of one counter, so versions of different topics compare."""
+
+    def __init__(self) -> None:
+        self._counter = itertools.count(1)
+        self._latest = dict.fromkeys(Topic, 0)
+        self._by_subject: dict[tuple[Topic, str | None], int] = {}
+        self._waiting: dict[trio.Event, Collection[Topic]] = {}
+
+    def fire(self, topic: Topic, subject: str | None = None) -> None:
+        """With a subject, such as a server's id, nothing else under the topic has changed."""
+        self._latest[topic] = self._by_subject[topic, subject] = next(self._counter)
+        for event, topics in self._waiting.items():
+            if topic in topics:
+                event.set()
+
+    def version(self, topics: Collection[Topic]) -> int:
+        return max(map(self._latest.__getitem__, topics), default=0)
+
+    def version_of(self, subject: str, topics: Collection[Topic]) -> int:
+        return max(self._by_subject.get((topic, about), 0) for topic in topics for about in (subject, None))
+
+    async def after(self, version: int, topics: Collection[Topic]) -> None:
+        """Wait until the version of some topics differs from this one."""
+        if self.version(topics) == version:
+            self._waiting[fired := trio.Event()] = topics
+            try:
+                await fired.wait()
+            finally:
+                del self._waiting[fired]
+
+    def cached(self, topics: Collection[Topic], compute: Callable[[], T]) -> Callable[[], T]:
+        """A function that computes again only after a change."""
+        at_version = functools.lru_cache(1)(lambda version: compute())
+        return lambda: at_version(self.version(topics))

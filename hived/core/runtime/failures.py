@@ -1,0 +1,23 @@
+"""What is failing in the background, for `hive status`."""
+
+from hived.core.runtime.changes import Changes, Topic
+
+
+class Failures:
+    def __init__(self, changes: Changes) -> None:
+        self._changes = changes
+        self._by_name: dict[str, str] = {}
+
+    def report(self, name: str, sentence: str) -> bool:
+        """Returns whether this is news."""
+        if is_news := self._by_name.get(name) != sentence:
+            self._by_name[name] = sentence
+            self._changes.fire(Topic.WARNINGS)
+        return is_news
+
+    def clear(self, name: str) -> None:
+        if self._by_name.pop(name, None):
+            self._changes.fire(Topic.WARNINGS)
+
+    def warnings(self) -> list[str]:
+        return list(self._by_name.values())

@@ -1,0 +1,50 @@
+"""What a feature hands to the daemon. It is complete once built: nothing is attached to it later."""
+
+import dataclasses
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+
+from hived.api.caller import Caller
+from hived.api.status import FindingReport
+from hived.core.approvals.request import ApprovalSource
+from hived.core.runtime.changes import Topic
+from hived.core.runtime.tasks import Reactor, Service
+
+Check = Callable[[Caller], Awaitable[list[FindingReport]]]
+
+
+@dataclass(frozen=True)
+class GeneratedFile:
+    """A file in each project's `.hive/` that only hive writes."""
+
+    name: str
+    render: Callable[[Caller], Awaitable[str]]
+    topics: Collection[Topic]
+
+
+@dataclass(frozen=True)
+class FeaturePrompt:
+    """A prompt that the gateway offers to every client."""
+
+    name: str
+    description: str
+    arguments: Mapping[str, str]
+    """Each one's description. All are optional."""
+    write: Callable[[Mapping[str, str]], Awaitable[str]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Feature:
+    """One that others stand on returns a subclass, with the parts that they may use."""
+
+    handlers: Sequence[object] = ()
+    """The objects whose methods are marked with `Command.handler`."""
+    reactors: Sequence[Reactor] = ()
+    services: Sequence[Service] = ()
+    approvals: Sequence[ApprovalSource] = ()
+    prompts: Sequence[FeaturePrompt] = ()
+    files: Sequence[GeneratedFile] = ()
+    warnings: Sequence[Callable[[Caller], Awaitable[list[str]]]] = ()
+    """For `hive status`. Each is a cause and, after the last semicolon, what to do."""
+    checks: Mapping[str, Check] = dataclasses.field(default_factory=dict)
+    """For `hive doctor`, by name."""

@@ -1,0 +1,25 @@
+"""Long work on the event loop, cut into slices."""
+
+from collections.abc import Iterable
+from typing import TypeVar
+
+import trio
+
+T = TypeVar("T")
+
+SLICE_S = 0.001
+TURNS_A_PAUSE = 3
+"""A tool call passes through this many tasks on each of its ways, and should not wait a slice for each."""
+
+
+async def paced(steps: Iterable[T | None]) -> list[T]:
+    """Run long work in slices, so that other tasks keep their latency. Returns all that is not None."""
+    results, deadline = [], trio.current_time() + SLICE_S
+    for step in steps:
+        if step is not None:
+            results.append(step)
+        if trio.current_time() > deadline:
+            for _ in range(TURNS_A_PAUSE):
+                await trio.lowlevel.checkpoint()
+            deadline = trio.current_time() + SLICE_S
+    return results

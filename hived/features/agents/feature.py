@@ -1,0 +1,64 @@
+"""The agents that this device runs."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+from hived.api.caller import Caller
+from hived.api.errors import HiveError
+from hived.api.status import FindingReport
+from hived.core.core import Core
+from hived.core.runtime.changes import Topic
+from hived.core.runtime.feature import Feature
+from hived.core.runtime.tasks import Reactor
+from hived.core.tmux import Tmux
+from hived.features.agents import programs
+from hived.features.agents.launching import Launcher
+from hived.features.agents.monitor import LOOK_S, AgentMonitor
+from hived.features.agents.panes import Panes
+from hived.features.agents.reporting import AgentReports
+from hived.features.agents.store import AgentStore
+from hived.features.agents.turns import HeadlessTurns
+from hived.features.team.feature import TeamFeature
+
+
+@dataclass(frozen=True, kw_only=True)
+class AgentsFeature(Feature):
+    store: AgentStore
+    launcher: Launcher
+    monitor: AgentMonitor
+    reports: AgentReports
+    panes: Panes
+    turns: HeadlessTurns
+    tmux: Tmux
+
+
+def build(core: Core, team: TeamFeature) -> AgentsFeature:
+    store, panes = AgentStore(core.writer, core.device), Panes(core.tmux)
+    launcher, monitor = Launcher(core.device, store), AgentMonitor(core.writer, store, core.tmux, core.changes)
+
+    async def repair() -> None:
+        with suppress(HiveError):
+            await panes.end_agents(await store.repair())
+
+    async def check(caller: Caller) -> list[FindingReport]:
+        if caller.project is None:
+            return []
+        agents = (await core.configs.of(caller.project)).agents
+        names = dict.fromkeys([agents.default, *agents.allow, *agents.profiles])
+        return [programs.examine(agents, name, caller.project) for name in names]
+
+    return AgentsFeature(
+        store=store,
+        launcher=launcher,
+        monitor=monitor,
+        reports=AgentReports(core.writer, store, monitor, core.changes, team.peers.is_reachable),
+        panes=panes,
+        turns=HeadlessTurns(core.writer, core.device, store, monitor, launcher),
+        tmux=core.tmux,
+        handlers=[monitor],
+        reactors=[
+            Reactor("repair agents", repair, before_ready=True),
+            Reactor("look at agents", monitor.keep_looking, [Topic.AGENTS], busy_gap_s=LOOK_S),
+        ],
+        checks={"agents": check},
+    )

@@ -1,0 +1,21 @@
+"""The council."""
+
+from hived.core.core import Core
+from hived.core.runtime.feature import Feature, FeaturePrompt
+from hived.core.runtime.tasks import Reactor
+from hived.features.agents.feature import AgentsFeature
+from hived.features.council.commands import CouncilCommands, opening
+from hived.features.council.driving import RunDriver
+from hived.features.council.store import RunStore
+from hived.features.sessions.feature import SessionsFeature
+
+
+def build(core: Core, agents: AgentsFeature, sessions: SessionsFeature) -> Feature:
+    store = RunStore(core.writer, core.device, core.configs)
+    driver = RunDriver(store, core.configs, agents, core.tasks)
+    arguments = {"goal": "What to achieve", "run": "Or a run to go on with"}
+    return Feature(
+        handlers=[CouncilCommands(core.writer, core.configs, store, driver, sessions.starter)],
+        reactors=[Reactor("resume council runs", driver.resume)],
+        prompts=[FeaturePrompt("council", "Put a task through the council", arguments, opening)],
+    )

@@ -1,0 +1,70 @@
+"""The team's servers, and running them on this device."""
+
+from dataclasses import dataclass
+
+from hived.core.core import Core
+from hived.core.rpc import Json
+from hived.core.runtime.broadcast import Broadcast
+from hived.core.runtime.changes import Topic
+from hived.core.runtime.feature import Feature
+from hived.core.runtime.tasks import Reactor
+from hived.features.servers.approvals import ServerApprovals
+from hived.features.servers.catalog import Catalog
+from hived.features.servers.health import ServerHealth
+from hived.features.servers.logins import LoginCommands
+from hived.features.servers.pins import Pins
+from hived.features.servers.secrets import SecretCommands
+from hived.features.servers.servers import Servers
+from hived.features.servers.switches import ServerSwitches
+from hived.features.servers.upstream.instance import InstanceHost, ServerInstance
+from hived.features.servers.upstream.lazy_logins import LazyLogins
+from hived.features.servers.upstream.supervisor import RECONCILED, Supervisor
+from hived.features.sessions.feature import SessionsFeature
+
+
+@dataclass(frozen=True, kw_only=True)
+class ServersFeature(Feature):
+    servers: Servers
+    catalog: Catalog
+    switches: ServerSwitches
+    supervisor: Supervisor
+    pins: Pins
+    health: ServerHealth
+    server_approvals: ServerApprovals
+    notices: Broadcast[[ServerInstance, str, Json]]
+
+
+def build(core: Core, sessions: SessionsFeature) -> ServersFeature:
+    writer, device = core.writer, core.device
+    servers, pins, logins = Servers(writer, device), Pins(device.private), LazyLogins(device)
+    host = InstanceHost(device, pins, logins, Broadcast())
+    supervisor = Supervisor(servers, host, core.tasks)
+    health = ServerHealth(servers, supervisor, device)
+    approvals = ServerApprovals(servers, supervisor, pins, device, sessions.store.active_ids)
+    catalog = Catalog(writer, device, servers, supervisor, pins, health)
+    switches = ServerSwitches(writer, servers, supervisor, approvals, sessions.store.scope)
+    return ServersFeature(
+        servers=servers,
+        catalog=catalog,
+        switches=switches,
+        supervisor=supervisor,
+        pins=pins,
+        health=health,
+        server_approvals=approvals,
+        notices=host.notices,
+        handlers=[
+            health,
+            catalog,
+            switches,
+            SecretCommands(servers, device),
+            LoginCommands(servers, supervisor, logins, device, core.tasks),
+        ],
+        reactors=[
+            Reactor(
+                "distrust lost pins", lambda: pins.distrust_unpinned(servers.personal.value.approved), before_ready=True
+            ),
+            Reactor("run servers", supervisor.keep_reconciled, (*RECONCILED, Topic.TOOLS)),
+        ],
+        approvals=[approvals.waiting],
+        checks={"servers": health.check},
+    )

@@ -1,0 +1,66 @@
+"""Against release 1's real code: what it stored opens whole, and its daemons and clients are understood."""
+
+import pytest
+
+from hived.api.crew import Converse
+from tests.support.council import CONTRACT, break_sum
+from tests.support.git import git
+from tests.support.mcp import QUIRKY, Gateway, value
+from tests.support.surface import holds
+from tests.support.team import until
+
+pytestmark = pytest.mark.processes
+
+REPORTS = ["mcp list", "trust list", "secret list", "session list", "agent list", "council list", "approvals"]
+
+
+def test_all_that_it_stored_is_migrated_and_its_daemon_is_replaced(team, release1):
+    laptop = team.stranger("laptop")
+
+    def old(*words, **options):
+        return release1.run(laptop, *words, **options).stdout
+
+    def json_files():
+        return [path for path in laptop.folder.path.glob("*.json") if not path.name.startswith("backup-")]
+
+    git(laptop.checkout, "init")
+    break_sum(laptop.checkout)
+    (laptop.checkout / ".mcp.json").write_text(direct := '{"mcpServers": {"q": {"command": "x"}}}')
+    old("init", "--as", "laptop")
+    old("mcp", "add", "q", "--env", "API_TOKEN=hunter22", "--", QUIRKY["command"], *QUIRKY["args"])
+    old("mcp", "enable", "q")
+    old("mcp", "add", "mine", "--local", "--", "my-server")
+    old("trust", "deny", "mine", "erase")
+    old("trust", "deny", "q", "crash")
+    old("connect", "claude", "--yes")
+    (laptop.checkout / ".hive/config.toml").write_text("[spawn]\ntargets.self = {}")
+    old("approve", "config", "--yes")
+    token = old("invite", "--listen", "127.0.0.1:0").strip()
+    old("session", "new", "fix")
+    old("council", "start", *CONTRACT)
+    trust = laptop.checkout / ".hive/trust.toml"
+    until(lambda: "crash" in trust.read_text())
+    trust.write_text(trust.read_text().replace("deny", "allow"))
+    until(lambda: release1.json(laptop, "approvals") and release1.json(laptop, "agent", "list")[0]["state"] == "ready")
+    before = {words: release1.json(laptop, *words.split()) for words in REPORTS}
+    gateway = Gateway(laptop, env=release1.env(laptop))
+
+    assert laptop.json("trust", "list") == before["trust list"]  # today's command, and release 1's daemon
+    assert len(json_files()) == 10
+    laptop.run("down")
+    assert value(laptop.call("q", "where"))["env"]["API_TOKEN"] == "hunter22"
+    assert value(gateway.call("q__echo", a=1)) == {"a": 1}  # release 1's shim, and today's daemon
+    assert not json_files() and not laptop.status()["warnings"]
+    for words, then in before.items():
+        assert holds(laptop.json(*words.split()), then), words
+    assert laptop.do(Converse(info=True))["targets"]
+    laptop.run("disconnect", "claude")
+    assert (laptop.checkout / ".mcp.json").read_text() == direct
+    laptop.call("q", "rewrite")
+    until(lambda: "tools:q" in laptop.waiting())
+    assert "has not joined" in release1.run(laptop, "status", code=1).stderr  # and so cannot run without its approvals
+
+    desktop = team.stranger("desktop")
+    release1.run(desktop, "join", token, "--as", "desktop")
+    release1.run(desktop, "trust", "deny", "q", "echo")
+    until(lambda: laptop.trust("q", "echo") == "deny")
