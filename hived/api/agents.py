@@ -33,3 +33,7 @@ class Attachment(TypedDict):
 class ReportHook(Command[None], name="agent.hook", who=Who.ANYONE):
     event: str
     thread: Annotated[str, Constraint(pattern="^\\w[\\w-]{0,63}\\Z")] | None = None
+
+
+class ListAgents(Command[list[AgentReport]], name="agent.list", who=Who.ANYONE, tool="agent_list"):
+    """List the agents and their states."""

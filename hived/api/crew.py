@@ -117,10 +117,6 @@ class GetAgentStatus(Command[AgentReport], name="agent.status", who=Who.ANYONE, 
     agent: str
 
 
-class ListAgents(Command[list[AgentReport]], name="agent.list", who=Who.ANYONE, tool="agent_list"):
-    """List the agents and their states."""
-
-
 class ListAgentsAsLastSeen(Command[list[AgentReport]], name="agent.last_seen", who=Who.ANYONE):
     pass
 

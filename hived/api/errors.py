@@ -1,6 +1,5 @@
 """The errors that users see. They cross the control socket as a code, a message and a hint."""
 
-import difflib
 import errno
 from collections.abc import Iterable
 
@@ -62,6 +61,8 @@ def sole_error(error: BaseException) -> BaseException:
 
 def nearest(word: str, known: Iterable[str], otherwise: str) -> str:
     """A hint for a name that is not known."""
+    import difflib  # not at the top: every `hive` command imports this module
+
     by_case = {name.lower(): name for name in known}
     close = difflib.get_close_matches(word[:200].lower(), by_case, n=1)
     return f"did you mean {by_case[close[0]]}? Otherwise, {otherwise}" if close else otherwise

@@ -10,14 +10,13 @@ from typing import TypedDict, Unpack
 
 import click
 
-from hived.api.agents import AgentReport, Attachment, ReportHook
+from hived.api.agents import AgentReport, Attachment, ListAgents, ReportHook
 from hived.api.crew import (
     CloseAgent,
     Converse,
     Delivery,
     GetAgentStatus,
     Layout,
-    ListAgents,
     OpenLead,
     Placement,
     ReadAgentOutput,

@@ -2,13 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from hived.api.agents import AgentReport
+from hived.api.agents import AgentReport, ListAgents
 from hived.api.approvals import Approval, Approve, ListApprovals, Reject
 from hived.api.command import Outcome
-from hived.api.council import ListRuns, RunReport
-from hived.api.crew import ListAgents
 from hived.api.gateway import CallTool, ListTools, ToolReport
 from hived.api.history import (
     Backup,
@@ -61,6 +59,9 @@ from hived.client.channel import Channel
 from hived.client.events import EventPages
 from hived.client.methods import Adapting, CallMethod, StreamMethod
 from hived.client.sources import PathLike, read_file, read_source
+
+if TYPE_CHECKING:
+    from hived.api.council import RunReport
 
 
 class Calls(Adapting):
@@ -251,7 +252,9 @@ class Calls(Adapting):
         return self._channel.call(ListAgents())
 
     @CallMethod
-    def runs(self) -> list[RunReport]:
+    def runs(self) -> "list[RunReport]":
+        from hived.api.council import ListRuns  # here, so that other commands start sooner
+
         return self._channel.call(ListRuns())
 
     # History

@@ -4,13 +4,12 @@ from contextlib import suppress
 
 import trio
 
-from hived.api.agents import AgentReport, Attachment
+from hived.api.agents import AgentReport, Attachment, ListAgents
 from hived.api.caller import Caller
 from hived.api.crew import (
     AttachAgent,
     Delivery,
     GetAgentStatus,
-    ListAgents,
     ListAgentsAsLastSeen,
     ReadAgentOutput,
     SendToAgent,
