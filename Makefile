@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: test test-interop lint demo soak screenshot bench pins
+.PHONY: test test-interop test-versions lint demo soak screenshot bench pins
 
 test: $(READY)
 	$(BIN)/pytest -q -n auto
@@ -11,6 +11,17 @@ test: $(READY)
 test-interop: $(READY)
 	cd tests/interop && npm install --silent --no-package-lock --ignore-scripts
 	unshare -rn sh -c 'ip link set lo up && exec $(BIN)/pytest -q tests/interop/test_*.py $(ARGS)'
+
+# The suite on the lowest versions that pyproject.toml declares, and then on the newest Python and versions.
+NEWEST_PYTHON ?= 3.15
+test-versions: $(READY)
+	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv/lowest
+	$(BIN)/uv pip compile -q --no-deps --resolution lowest-direct --python .venv/lowest pyproject.toml > .venv/lowest/lowest.txt
+	$(BIN)/uv pip install -q --python .venv/lowest -c .venv/lowest/lowest.txt -r requirements-dev.in -e .
+	.venv/lowest/bin/pytest -q -n auto $(ARGS)
+	$(BIN)/uv venv -q --clear --python $(NEWEST_PYTHON) .venv/newest
+	$(BIN)/uv pip install -q --python .venv/newest -r requirements-dev.in -e .
+	.venv/newest/bin/pytest -q -n auto $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

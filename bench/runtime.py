@@ -54,7 +54,7 @@ def many_sessions(laptop: Teammate, quick: bool) -> Iterator[Figure]:
         for _ in range(10):
             log.append(keys.load(laptop.folder.key), lambda d: [d.append(e) for e in itertools.islice(ended, 1000)])
     laptop.status()
-    until(lambda: "task-9999" in (laptop.checkout / ".hive/sessions.toml").read_text())
+    until((laptop.checkout / ".hive/sessions.toml").exists)
     yield Figure("idle CPU, 10,000 recycled sessions", cpu_percent(laptop, 2 if quick else 20), "%")
 
 

@@ -64,3 +64,11 @@ def test_all_that_it_stored_is_migrated_and_its_daemon_is_replaced(team, release
     release1.run(desktop, "join", token, "--as", "desktop")
     release1.run(desktop, "trust", "deny", "q", "echo")
     until(lambda: laptop.trust("q", "echo") == "deny")
+
+
+def test_up_replaces_a_daemon_of_another_installation(team, release1):
+    laptop = team.stranger("laptop")
+    release1.run(laptop, "init")
+    old = release1.json(laptop, "status")["pid"]
+    assert "run `hive up` to replace it" in laptop.run("status").stdout
+    assert laptop.json("up")["pid"] != old and "hive up" not in laptop.run("status").stdout

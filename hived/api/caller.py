@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from hived.api.environment import Environment
 from hived.api.errors import HiveError
 
 
@@ -28,6 +29,8 @@ class Caller:
     clone: Path | None = None
     agent: CallingAgent | None = None
     """None for a person."""
+    environment: Environment | None = None
+    """None when the daemon acts by itself."""
 
     @property
     def folder(self) -> Path | None:

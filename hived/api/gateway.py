@@ -13,6 +13,9 @@ class ToolReport(TypedDict):
     description: str
     level: Level
     held: bool
+    withheld: bool
+    """Its definition would upset a client, and has no plain repair."""
+    note: str | None
 
 
 class CallTool(Command[dict[str, Any]], name="mcp.call", who=Who.ANYONE):

@@ -22,6 +22,8 @@ class SetTrust(Command[Outcome], name="trust.set", who=Who.WRITERS):
     level: Level | None
     session: str | None = None
     lock: bool = False
+    more_tools: tuple[str, ...] = ()
+    """These are set with it, or none is."""
 
 
 class GetTrust(Command[Level], name="trust.get", who=Who.ANYONE):

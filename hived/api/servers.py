@@ -36,6 +36,8 @@ class ServerReport(TypedDict):
     installed_by: str
     local: bool
     override: OverrideReport | None
+    variables: dict[str, str | None]
+    """Where the value of each `${NAME}` comes from. None if it is required and not set."""
 
 
 class KeptSecret(TypedDict):
@@ -127,7 +129,7 @@ class LogOut(Command[Outcome], name="mcp.logout"):
     id: str
 
 
-class SetSecret(Command[None], name="secret.set"):
+class SetSecret(Command[Outcome], name="secret.set"):
     name: str
     value: str
     server: str | None = None

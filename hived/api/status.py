@@ -24,6 +24,8 @@ class Status(TypedDict):
     pid: int
     version: str
     outdated: bool
+    program: str
+    """The `hive` command that the daemon came with."""
     socket: str
     listen: str | None
     events: int

@@ -6,9 +6,9 @@ import click
 
 from hived.api.approvals import Approval, ListApprovals, ShowApproval
 from hived.api.command import Outcome
-from hived.cli.options import completing, reporting, workspace, yes_option
+from hived.cli.options import ask_for_values, completing, reporting, workspace, yes_option
 from hived.cli.output import note, say, say_block, table
-from hived.client import ConfirmationError, Hive, HiveError
+from hived.client import ConfirmationError, HiveError
 
 _complete_item = completing(ListApprovals(), lambda approval: approval["item"])
 
@@ -43,25 +43,11 @@ def approve(item: str | None, yes: bool) -> dict[str, Outcome]:
             raise ConfirmationError(f"approving {waiting['item']} needs confirmation")
         if yes or click.confirm(f"Approve {waiting['item']}?", err=True):
             outcomes[waiting["item"]] = hive.approve(waiting["item"], token=waiting["token"])
-            if not yes and _supply_secrets(hive, waiting):
+            if not yes and ask_for_values(hive, waiting["item"].partition(":")[2], waiting["missing_secrets"]):
                 outcomes[waiting["item"]]["notes"] = []
         elif item:
             raise HiveError("nothing was changed", f"`hive reject {item}` stops the asking")
     return outcomes
-
-
-def _supply_secrets(hive: Hive, waiting: Approval) -> bool:
-    """Whether all that were missing have been given."""
-    values = {
-        name: click.prompt(
-            f"{name} (kept on this device; empty to skip)", "", hide_input=True, show_default=False, err=True
-        )
-        for name in waiting["missing_secrets"]
-    }
-    for name, value in values.items():
-        if value:
-            hive.set_secret(name, value, server=waiting["item"].partition(":")[2])
-    return bool(values) and all(values.values())
 
 
 def _rejected(outcome: Outcome) -> None:

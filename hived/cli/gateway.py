@@ -24,10 +24,10 @@ _CLIENTS = click.Choice(CONNECTABLE_CLIENTS, case_sensitive=False)
 @session_option
 @click.option("--runtime", metavar="R", help="For allowed_in_runtimes. Default: going by the client's name.")
 @click.option("--http", "address", metavar="HOST:PORT", help="Serve Streamable HTTP on loopback, not stdio.")
-@click.option("--only", metavar="ID", help="Offer one server alone, under its own names.")
+@click.option("--only", metavar="ID", multiple=True, help="Offer only these servers. One alone keeps its own names.")
 @click.pass_context
 def serve(
-    context: click.Context, session: str | None, runtime: str | None, address: str | None, only: str | None
+    context: click.Context, session: str | None, runtime: str | None, address: str | None, only: tuple[str, ...]
 ) -> None:
     """Be the MCP gateway for one client."""
     from hived.shim.dialing import Dialer
@@ -47,10 +47,16 @@ def serve(
 
 def _show_tools(tools: list[ToolReport]) -> None:
     rows = (
-        (t["server"], t["tool"], "held" if t["held"] else t["level"], t["description"].strip().partition("\n")[0][:70])
+        (
+            t["server"],
+            t["tool"],
+            "withheld" if t["withheld"] else "held" if t["held"] else t["level"],
+            t["description"].strip().partition("\n")[0][:70],
+        )
         for t in tools
     )
     table(["server", "tool", "trust", "description"], rows, "No tools: see `hive mcp list`.")
+    note(f"{t['server']} {t['tool']} is {t['note']}" for t in tools if t["note"])
 
 
 @click.command()

@@ -2,7 +2,7 @@
 
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
@@ -13,6 +13,7 @@ from hived.api.servers import ListServers
 from hived.api.sessions import ListSessions
 from hived.cli.output import emit, say_block
 from hived.client import ConfirmationError, HiveError
+from hived.client.blocking import Hive
 from hived.client.front import CommandClient
 from hived.core.wording import plain
 
@@ -84,3 +85,17 @@ def pairs(context: click.Context, parameter: click.Parameter, values: tuple[str,
             raise click.BadParameter("write NAME=VALUE")
         table[key] = value.strip() if colon else value
     return table
+
+
+def ask_for_values(hive: Hive, server: str, names: Sequence[str]) -> bool:
+    """Whether all that were missing have been given."""
+    values = {
+        name: click.prompt(
+            f"{name} (kept on this device; empty to skip)", "", hide_input=True, show_default=False, err=True
+        )
+        for name in names
+    }
+    for name, value in values.items():
+        if value:
+            hive.set_secret(name, value, server=server)
+    return bool(values) and all(values.values())

@@ -2,6 +2,7 @@
 
 import shlex
 import sys
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import click
@@ -11,6 +12,7 @@ from hived.api.command import Outcome
 from hived.api.servers import Installation, OverrideServer, ServerReport
 from hived.cli import gateway
 from hived.cli.options import (
+    ask_for_values,
     complete_server,
     confirmed,
     json_option,
@@ -21,6 +23,7 @@ from hived.cli.options import (
     yes_option,
 )
 from hived.cli.output import emit, note, say, table, warn
+from hived.client.blocking import Hive
 
 _keep_local = click.option(
     "--keep-local", multiple=True, metavar="NAME", help="Keep this variable, header or flag out of the log."
@@ -156,6 +159,8 @@ def _show_server(server: ServerReport) -> None:
     _show_definition(server)
     if override := server["override"]:
         say(f"  override: {shlex.join([*map('='.join, override['env'].items()), *override['command']])}")
+    for name, source in server["variables"].items():
+        say(f"  ${{{name}}}: {f'from {source}' if source else 'not set'}")
     note(filter(None, [server["reason"]]))
 
 
@@ -167,31 +172,54 @@ def show(id: str) -> ServerReport:
     return workspace().server(id)
 
 
-def _done(verb: str, outcome: Outcome) -> None:
-    say(f"{verb.capitalize()}." if outcome["changed"] else f"It was {verb} already.")
+def _done(verb: str, outcome: Outcome, prefix: str = "") -> None:
+    say(prefix + (f"{verb.capitalize()}." if outcome["changed"] else f"It was {verb} already."))
     note(outcome["notes"])
 
 
 @mcp.command()
-@click.argument("id", shell_complete=complete_server)
+@click.argument("ids", nargs=-1, required=True, metavar="ID...", shell_complete=complete_server)
 @session_option
 @_local
 @yes_option
-@reporting[Outcome](lambda outcome: _done("enabled", outcome))
-def enable(id: str, session: str | None, local: bool, yes: bool) -> Outcome:
-    """Turn a server on for the team, and start it here."""
+@json_option
+def enable(ids: tuple[str, ...], session: str | None, local: bool, yes: bool, as_json: bool) -> None:
+    """Turn servers on for the team, and start them here."""
     hive = workspace()
-    return confirmed(lambda yes: hive.enable(id, session=session, local=local, yes=yes), yes)
+
+    def turn_on(id: str) -> Outcome:
+        outcome = confirmed(lambda yes: hive.enable(id, session=session, local=local, yes=yes), yes)
+        missing = [name for name, source in hive.server(id)["variables"].items() if source is None]
+        if not yes and sys.stdin.isatty() and ask_for_values(hive, id, missing):
+            outcome["notes"] = hive.enable(id, session=session, local=local)["notes"]
+        return outcome
+
+    _for_each(hive, ids, "enabled", turn_on, as_json)
 
 
 @mcp.command()
-@click.argument("id", shell_complete=complete_server)
+@click.argument("ids", nargs=-1, required=True, metavar="ID...", shell_complete=complete_server)
 @session_option
 @_local
-@reporting[Outcome](lambda outcome: _done("disabled", outcome))
-def disable(id: str, session: str | None, local: bool) -> Outcome:
-    """Turn a server off for the team."""
-    return workspace().disable(id, session=session, local=local)
+@json_option
+def disable(ids: tuple[str, ...], session: str | None, local: bool, as_json: bool) -> None:
+    """Turn servers off for the team."""
+    hive = workspace()
+    _for_each(hive, ids, "disabled", lambda id: hive.disable(id, session=session, local=local), as_json)
+
+
+def _for_each(hive: Hive, ids: Sequence[str], verb: str, change: Callable[[str], Outcome], as_json: bool) -> None:
+    """A name that is mistyped changes nothing."""
+    total, ids = Outcome(changed=False, notes=[]), list(dict.fromkeys(ids))
+    for id in ids[1:]:
+        hive.server(id)
+    for id in ids:
+        outcome = change(id)
+        total = Outcome(changed=total["changed"] or outcome["changed"], notes=total["notes"] + outcome["notes"])
+        if not as_json:
+            _done(verb, outcome, f"{id}: " * (len(ids) > 1))
+    if as_json:
+        emit(total)
 
 
 @mcp.command()

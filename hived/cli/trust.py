@@ -4,10 +4,10 @@ import sys
 
 import click
 
-from hived.api.policy import Level, TrustReport
-from hived.api.servers import Secret
+from hived.api.policy import Level, SetTrust, TrustReport
+from hived.api.servers import Secret, SetSecret
 from hived.cli.options import complete_server, json_option, reporting, session_option, workspace
-from hived.cli.output import emit, note, say, table
+from hived.cli.output import emit, note, say, table, warn
 
 _SECRET_CHARACTERS = 1 << 17  # past the daemon's limit, which it names
 
@@ -20,17 +20,19 @@ def trust() -> None:
 def _setter(level: Level | None, summary: str) -> None:
     @trust.command(level or "unset", help=f"{summary} TOOL may be '*'.")
     @click.argument("server", shell_complete=complete_server)
-    @click.argument("tool")
+    @click.argument("tools", nargs=-1, required=True, metavar="TOOL...")
     @session_option
     @click.option("--lock", is_flag=True, help="As an admin: a floor that no member can lift.")
     @json_option
-    def command(server: str, tool: str, session: str | None, lock: bool, as_json: bool) -> None:
-        outcome = workspace().set_trust(server, tool, level, session=session, lock=lock)
+    def command(server: str, tools: tuple[str, ...], session: str | None, lock: bool, as_json: bool) -> None:
+        outcome = workspace().do(
+            SetTrust(server=server, tool=tools[0], more_tools=tools[1:], level=level, session=session, lock=lock)
+        )
         if as_json:
             emit(outcome)
             return
         state = (f"locked at {level}" if level else "unlocked") if lock else level or "unset"
-        say(f"{server} {tool}{f' in session {session}' if session else ''}: {state}")
+        say(f"{server} {', '.join(tools)}{f' in session {session}' if session else ''}: {state}")
         note(outcome["notes"])
 
 
@@ -74,7 +76,7 @@ def set_secret(name: str, server: str | None) -> Secret:
         value = click.prompt(name, hide_input=True, err=True)
     else:
         value = sys.stdin.buffer.read(_SECRET_CHARACTERS).decode("utf-8-sig", "surrogateescape").rstrip("\r\n")
-    hive.set_secret(name, value, server=server)
+    warn(hive.do(SetSecret(name=name, value=value, server=server))["notes"])
     return Secret(name=name, server=server)
 
 

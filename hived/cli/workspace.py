@@ -1,5 +1,7 @@
 """init, link, up, down and status."""
 
+import os
+
 import click
 
 from hived import client
@@ -7,6 +9,7 @@ from hived.api.status import PastState, Status
 from hived.api.team import Founded
 from hived.cli.options import json_option, reporting, workspace
 from hived.cli.output import emit, say
+from hived.core.device.paths import hive_words
 from hived.core.wording import counted, local_time, short
 
 
@@ -43,7 +46,7 @@ def link(name: str | None) -> Status:
 def up() -> Status:
     """Start the daemon, or after an upgrade replace it."""
     hive = workspace()
-    if not (running := hive.status())["outdated"]:
+    if not (running := hive.status())["outdated"] and _is_ours(running):
         return running
     hive.down()
     return hive.status()
@@ -69,6 +72,11 @@ def status(at: str | None, as_json: bool) -> None:
         (emit if as_json else _show_status)(workspace().status())
 
 
+def _is_ours(status: Status) -> bool:
+    """Release 1 does not say where it is installed."""
+    return os.path.realpath(status.get("program", "")) == os.path.realpath(hive_words()[0])
+
+
 def _show_status(status: Status) -> None:
     mcp, peers = status["mcp"], status["peers"]
     say(f"workspace  {status['workspace_name']} ({status['workspace'][:12]})")
@@ -90,7 +98,10 @@ def _show_status(status: Status) -> None:
 
         say()
         history.show_conflicts(status["conflicts"])
-    for warning in status["warnings"]:
+    other = (
+        [] if _is_ours(status) else ["another installation of hive started this daemon; run `hive up` to replace it"]
+    )
+    for warning in status["warnings"] + other:
         say(f"warning: {warning}", colour="yellow")
 
 

@@ -78,8 +78,8 @@ class Calls(Adapting):
         return self._channel.call(GetStatus())
 
     @CallMethod
-    def status_at(self, event: str) -> PastState:
-        return self._channel.call(GetPastStatus(event=event))
+    def status_at(self, event: str | int) -> PastState:
+        return self._channel.call(GetPastStatus(event=str(event)))
 
     # The team
 
@@ -283,8 +283,8 @@ class Calls(Adapting):
         return self._channel.call(ListConflicts())
 
     @CallMethod
-    def undo(self, event: str) -> Outcome:
-        return self._channel.call(UndoEvent(event=event))
+    def undo(self, event: str | int) -> Outcome:
+        return self._channel.call(UndoEvent(event=str(event)))
 
     @CallMethod
     def verify(self, *, repair: bool = False) -> Verification:

@@ -66,15 +66,20 @@ class _Connection:
         self._socket.close()
 
 
-def origin(project: Path | None) -> dict[str, str | None]:
-    """Where this client runs, and as whom."""
+def origin(project: Path | None) -> dict[str, object]:
+    """Where this client runs, as whom, and with which variables."""
     credential = os.environ.get("HIVE_AGENT")
     return {
         "project": str(project) if project else None,
         "session": os.environ.get("HIVE_SESSION"),
         "credential": credential,
-        "path": os.environ.get("PATH") if os.isatty(0) and not credential else None,
+        "env": None if credential else {name: value for name, value in os.environ.items() if _is_text(name + value)},
+        "is_terminal": os.isatty(0) or os.isatty(2),
     }
+
+
+def _is_text(text: str) -> bool:
+    return text.isascii() or not any("\ud800" <= character <= "\udfff" for character in text)
 
 
 class Channel:

@@ -1,17 +1,17 @@
 """Downloading a manifest. This runs in the client, so that the terminal's proxy settings apply."""
 
-import http.client
 import os
 import re
 import time
-import urllib.error
-import urllib.request
-from typing import Any
-from urllib.parse import quote, urlsplit
+from urllib.parse import urlsplit
+
+import httpx2
 
 from hived.api.errors import HiveError
+from hived.core.network_settings import certificates, proxy_for, unreachable
 
 TIMEOUT_S = 20
+REDIRECTS = 10
 _BLOB = re.compile(r"https://(?:www\.)?github\.com/([^/]+/[^/]+)/(?:blob|raw)/([^?#]+).*", re.IGNORECASE)
 _SHORTHAND = re.compile(r"(?:github\.com/)?(\w[\w-]*/[\w.-]+)/([^?#]+)")
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
@@ -32,45 +32,60 @@ def fetch(urls: list[str], limit: int) -> bytes:
     url, *others = urls
     shown = re.sub(r"(?<=//)[^/@]*@|\?.*", "", url)
     try:
-        _require_private(url)
-        request = urllib.request.Request(quote(url, safe="%/:?&=#@+,;[]"), headers={"User-Agent": "hive"})
-        with urllib.request.build_opener(_Redirects).open(request, timeout=TIMEOUT_S) as response:
-            content = _read(response, limit, shown)
-    except urllib.error.HTTPError as error:
-        if error.code == 404 and others:
-            return fetch(others, limit)
-        raise _explain(error, shown) from error
-    except (OSError, ValueError, http.client.HTTPException) as error:
-        cause = getattr(error, "reason", error)
-        raise HiveError(f"cannot fetch {shown}: {cause}", "check the address, the network and HTTPS_PROXY") from error
-    if content.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
-        raise HiveError(f"{shown} is an HTML page, not a manifest", "give the address of the file itself")
-    return content
+        for _ in range(REDIRECTS):
+            _require_private(url)
+            proxy = proxy_for(url, os.environ)
+            with (
+                httpx2.Client(
+                    proxy=proxy.url if proxy else None,
+                    verify=certificates(os.environ),
+                    timeout=TIMEOUT_S,
+                    trust_env=False,
+                ) as client,
+                client.stream("GET", url, headers={"User-Agent": "hive", "Accept-Encoding": "identity"}) as response,
+            ):
+                if response.next_request:
+                    url = str(response.next_request.url)
+                elif response.is_success:
+                    return _read(response, limit, shown)
+                elif response.status_code == 404 and others:
+                    return fetch(others, limit)
+                else:
+                    raise _explain(response, shown)
+    except (ValueError, httpx2.InvalidURL) as error:
+        raise HiveError(f"cannot fetch {shown}: {error}", "check the address") from error
+    except (OSError, httpx2.HTTPError) as error:
+        raise HiveError(
+            f"cannot fetch {shown}{unreachable(url, os.environ, error)}",
+            "check the address, the network and HTTPS_PROXY",
+        ) from error
+    raise HiveError(f"{shown} redirects over {REDIRECTS} times", "give the address of the file itself")
 
 
-def _read(response: http.client.HTTPResponse, limit: int, shown: str) -> bytes:
+def _read(response: httpx2.Response, limit: int, shown: str) -> bytes:
     content, deadline = b"", time.monotonic() + TIMEOUT_S
-    while chunk := response.read1(1 << 16):
+    for chunk in response.iter_bytes():
         content += chunk
         if len(content) > limit:
             raise HiveError(f"{shown} is over {limit >> 20} MiB", "check that it is the right file")
         if time.monotonic() > deadline:
             raise TimeoutError(f"it took over {TIMEOUT_S} s")
+    if content.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<"):
+        raise HiveError(f"{shown} is an HTML page, not a manifest", "give the address of the file itself")
     return content
 
 
-def _explain(error: urllib.error.HTTPError, shown: str) -> HiveError:
-    if error.code == 429 or (error.code == 403 and error.headers.get("x-ratelimit-remaining") == "0"):
+def _explain(response: httpx2.Response, shown: str) -> HiveError:
+    status = response.status_code
+    if status == 429 or (status == 403 and response.headers.get("x-ratelimit-remaining") == "0"):
         return HiveError(
-            f"{shown} is rate limited (HTTP {error.code})", "wait a while, or download the file and install that"
+            f"{shown} is rate limited (HTTP {status})", "wait a while, or download the file and install that"
         )
-    if error.code == 404:
+    if status == 404:
         return HiveError(
             f"{shown} was not found (HTTP 404)", "check the path; from a private repository, download the file first"
         )
-    return HiveError(
-        f"{shown} answered HTTP {error.code}", "for a server's own address, use `hive mcp add ID --url URL`"
-    )
+    return HiveError(f"{shown} answered HTTP {status}", "for a server's own address, use `hive mcp add ID --url URL`")
 
 
 def _require_private(url: str) -> None:
@@ -80,9 +95,3 @@ def _require_private(url: str) -> None:
             f"{parts.scheme}://{parts.hostname or ''} is not https",
             "a manifest names commands to run, so it must come over https",
         )
-
-
-class _Redirects(urllib.request.HTTPRedirectHandler):
-    def redirect_request(self, *args: Any) -> urllib.request.Request | None:
-        _require_private(args[-1])
-        return super().redirect_request(*args)

@@ -5,10 +5,11 @@ import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
-from typing import Any
+from typing import Any, NamedTuple
 
 import trio
 
+from hived.api.environment import Variables
 from hived.api.errors import HiveError
 from hived.core.device.processes import Processes
 
@@ -17,6 +18,15 @@ _QUIET = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "", "SSH_ASKPASS_REQUIRE": 
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "SSH_ASKPASS")
 _SETTINGS = ("maintenance.auto=false", "gc.auto=0", "core.quotePath=false", "core.fsmonitor=false", "core.splitIndex=0")
 _GIT = ("git", *(word for setting in _SETTINGS for word in ("-c", setting)))
+
+
+class GitCaller(NamedTuple):
+    """On whose behalf git talks to a remote."""
+
+    variables: Variables
+    """Such as their ssh agent's socket, and their proxy."""
+    tell: Callable[[str], None]
+    """Is given each line of progress."""
 
 
 class GitError(HiveError):
@@ -33,12 +43,12 @@ async def git(folder: Path, *words: str, env: Mapping[str, str] = {}, stdin: str
     """A local command's output."""
     try:
         done = await trio.run_process(
-            [*_GIT, "-C", str(folder), *words],
+            [*_GIT, "-C", str(folder), *_naming(folder), *words],
             stdin=os.fsencode(stdin),
             capture_stdout=True,
             capture_stderr=True,
             check=False,
-            env=_environment() | dict(env),
+            env=_environment(os.environ) | dict(env),
             start_new_session=True,
         )
     except FileNotFoundError as error:
@@ -55,17 +65,22 @@ async def attempt(folder: Path, *words: str) -> str | None:
         return None
 
 
-async def transfer(processes: Processes, folder: Path, words: list[str], tell: Callable[[str], None]) -> None:
+async def transfer(processes: Processes, folder: Path, words: list[str], caller: GitCaller) -> None:
     """A command that talks to a remote. It has no terminal, so ssh cannot ask for anything either."""
     said = b""
     async with processes.spawn(
-        [*_GIT, *words], folder, _environment(), stdin=DEVNULL, stdout=DEVNULL, stderr=PIPE
+        [*_GIT, *_naming(folder), *words],
+        folder,
+        _environment(caller.variables),
+        stdin=DEVNULL,
+        stdout=DEVNULL,
+        stderr=PIPE,
     ) as run:
         stream: Any = run.stderr
         with trio.move_on_after(SILENCE_S) as silence:
             async for chunk in stream:
                 said, silence.relative_deadline = (said + chunk)[-4096:], SILENCE_S
-                tell(without_credentials(re.split("[\r\n]", said.decode(errors="replace").strip())[-1]))
+                caller.tell(without_credentials(re.split("[\r\n]", said.decode(errors="replace").strip())[-1]))
             if await run.wait() == 0:
                 return
     if silence.cancelled_caught:
@@ -81,8 +96,13 @@ async def remote_of(checkout: Path) -> str | None:
     return urls.get("remote.origin.url") or next(iter(urls.values()), None)
 
 
-def _environment() -> dict[str, str]:
-    inherited = {name: value for name, value in os.environ.items() if name not in _LOCATING}
+def _naming(folder: Path) -> list[str]:
+    """With `safe.bareRepository=explicit`, as in git 3, git does not discover a bare repository by itself."""
+    return ["--git-dir=."] if folder.suffix == ".git" and (folder / "HEAD").is_file() else []
+
+
+def _environment(variables: Variables) -> dict[str, str]:
+    inherited = {name: value for name, value in variables.items() if name not in _LOCATING}
     return inherited | _QUIET | {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"}
 
 

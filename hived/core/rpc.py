@@ -45,8 +45,13 @@ class RpcError(Exception):
     def received(cls, error: object) -> "RpcError":
         fields = {"code": INTERNAL_ERROR, "message": "a malformed reply"} | as_object(error)
         made = cls(INTERNAL_ERROR, str(fields["message"]))
-        made.error = fields
+        code = fields["code"] if type(fields["code"]) is int else INTERNAL_ERROR
+        made.error = fields | {"code": code, "message": str(fields["message"])}
         return made
+
+    @property
+    def code(self) -> int:
+        return int(self.error["code"])
 
 
 class ClosedError(Exception):
@@ -83,17 +88,24 @@ def failure(id: object, error: RpcError) -> Json:
 
 
 async def lines(stream: trio.abc.ReceiveStream) -> AsyncIterator[bytes]:
+    async for block in blocks(stream):
+        for line in block.split(b"\n"):
+            yield line
+
+
+async def blocks(stream: trio.abc.ReceiveStream) -> AsyncIterator[bytes]:
+    """As many whole lines as have arrived, without the last line feed."""
     pending = bytearray()
     while chunk := await stream.receive_some(1 << 16):
-        *whole, rest = bytes(chunk).split(b"\n")
-        if whole and pending:
-            whole[0] = bytes(pending) + whole[0]
+        whole, feed, rest = bytes(chunk).rpartition(b"\n")
+        if feed and pending:
+            whole = bytes(pending) + whole
             pending.clear()
         pending += rest
         if len(pending) > MESSAGE_BYTES:
             raise OversizedError
-        for line in whole:
-            yield line
+        if feed:
+            yield whole
 
 
 class Outbox:
@@ -169,10 +181,16 @@ class Requests:
         return result
 
     def settle(self, reply: Json) -> None:
-        if isinstance(id := reply.get("id"), int) and id in self._waiting:
+        id = reply.get("id")
+        id = int(id) if isinstance(id, str) and id.isdecimal() and len(id) < 20 else id  # some servers quote it
+        if isinstance(id, int) and id in self._waiting:
             done, replies = self._waiting[id]
             replies.append(reply)
             done.set()
+
+    def sole_id(self) -> int | None:
+        """That of the request that is waiting, if there is only one."""
+        return next(iter(self._waiting)) if len(self._waiting) == 1 else None
 
     def close(self, reason: str, forgotten: ForgottenError | None = None) -> None:
         self._closed, self._forgotten = reason, forgotten

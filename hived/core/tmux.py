@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import trio
 
+from hived.api.environment import Variables
 from hived.api.errors import HiveError
 
 TIMEOUT_S = 15
@@ -48,9 +49,11 @@ class PaneCommand(NamedTuple):
     words: Sequence[str]
     cwd: Path
     agent: str = ""
+    variables: Variables = {}
 
     def arguments(self) -> list[str]:
-        return ["-c", literal(str(self.cwd)), *self.words]
+        variables = (word for name, value in self.variables.items() for word in ("-e", f"{name}={value}"))
+        return [*variables, "-c", literal(str(self.cwd)), *self.words]
 
     def marking(self) -> list[list[str]]:
         """Commands to follow the one that makes the pane. An agent's pane outlives it, to show how it ended."""
@@ -125,5 +128,40 @@ class Tmux:
             await self.run(["load-buffer", *buffer, file.name], ["paste-buffer", "-p", "-d", *buffer, "-t", pane])
 
     async def tell_clients(self, text: str) -> None:
-        for client in await self.run(["list-clients", "-F", "#{client_name}"]):
-            await self.run(["display-message", "-d", "6000", "-c", client, literal(text).replace("%", "%%")])
+        message = literal(text).replace("%", "%%")
+        for line in await self.run(["list-clients", "-F", "#{session_id} #{client_name}"]):
+            session, _, client = line.partition(" ")
+            try:
+                await self.run(["display-message", "-d", "6000", "-c", client, message])
+            except HiveError:  # tmux 3.2a takes no client
+                await self.run(["display-message", "-d", "6000", "-t", f"{session}:", message])
+
+    async def run_privately(self, *commands: Sequence[str], path: str | None = None) -> None:
+        """As `run`, but by way of stdin: `ps` would show arguments, and tmux takes only 16 KiB of them.
+
+        A new pane gets the PATH of the client that asks for it, whatever else it is told.
+        """
+        self.require()
+        script = " ; ".join(" ".join(map(_quoted, words)) for words in commands)
+        with trio.move_on_after(TIMEOUT_S):
+            done = await trio.run_process(
+                [*self.words(), "-u", "start-server", ";", "source-file", "-"],
+                executable=shutil.which("tmux"),
+                stdin=f"{script}\n".encode(),
+                env=os.environ | ({"PATH": path} if path else {}),
+                capture_stdout=True,
+                capture_stderr=True,
+                check=False,
+            )
+            if done.returncode:
+                raise HiveError(
+                    f"tmux: {(done.stderr + done.stdout).decode(errors='replace').strip()}",
+                    "check that `tmux ls` works",
+                )
+            return
+        raise HiveError("tmux does not answer", "check that `tmux ls` works")
+
+
+def _quoted(word: str) -> str:
+    escaped = re.sub(rb"[^\w-]", lambda byte: b"\\%03o" % byte[0][0], os.fsencode(word))
+    return f'"{escaped.decode()}"'

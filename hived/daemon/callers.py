@@ -1,11 +1,14 @@
 """Who a request comes from. An agent is known by its credential alone, whatever else the request says."""
 
+import dataclasses
 import logging
 from pathlib import Path
 
 from hived.api.caller import Caller
+from hived.api.environment import Layer
 from hived.api.errors import HiveError
 from hived.core.device.device import Device
+from hived.core.runtime.changes import Topic
 from hived.core.runtime.registry import Origin
 from hived.features.agents.store import AgentStore
 from hived.features.sessions.store import SessionStore
@@ -15,31 +18,45 @@ logger = logging.getLogger(__name__)
 
 class Callers:
     def __init__(self, device: Device, agent_store: AgentStore, session_store: SessionStore) -> None:
-        self._device = device
+        self._terminals = device.terminals
+        self._adopt_path = device.changes.cached([Topic.TERMINALS], device.adopt_path)
         self._settings = device.settings
         self._agent_store = agent_store
         self._session_store = session_store
-        self._clones = f"{session_store.clones}/"
+        self._clone_folders = device.folder.clone_folders()
 
     async def identify(self, origin: Origin) -> Caller:
         if origin.credential:
-            return self._agent_store.holder(origin.credential).caller()
-        if origin.project and origin.project.startswith(self._clones):
-            own = self._session_store.in_clone(Path(origin.project))
-            return Caller(Path(own.place.project), own.session.id, self._session_store.path(own.place))
-        project = Path(origin.project) if origin.project else None
-        await self._remember(origin.project, origin.path)
-        session = self._session_store.scope(origin.session or None)
-        place = self._session_store.by_id.get(session or "")
-        return Caller(project, session, self._session_store.path(place) if place and origin.is_gateway else None)
-
-    async def _remember(self, project: str | None, terminal_path: str | None) -> None:
-        """A checkout that names this workspace is linked by using it, as after a fresh clone."""
+            # Not the variables that it sends: with those, a read-only agent could choose what the daemon runs.
+            agent = self._agent_store.holder(origin.credential)
+            own = Layer("the agent's session", agent.env)
+            return dataclasses.replace(
+                agent.caller(), environment=self._terminals.of(Path(agent.cwd), Path(agent.project), own=own)
+            )
+        caller, variables = self._place(origin), origin.env or {}
         try:
-            if project and project not in self._settings.value.projects:
-                async with self._settings.edit() as settings:
-                    settings.projects = list(dict.fromkeys([*settings.projects, project]))
-            if terminal_path:
-                await self._device.adopt_path(terminal_path)
+            await self._link(origin.project)
+            if origin.env is not None and not origin.is_gateway:
+                await self._terminals.note(caller.folder, variables, is_terminal=origin.is_terminal)
         except HiveError as error:
             logger.warning("%s", error)
+        self._adopt_path()
+        own = self._terminals.layer(
+            "the client's environment" if origin.is_gateway else "this command's environment", variables
+        )
+        return dataclasses.replace(caller, environment=self._terminals.of(caller.folder, caller.project, own=own))
+
+    def _place(self, origin: Origin) -> Caller:
+        store, project = self._session_store, Path(origin.project) if origin.project else None
+        if project and project.parent in self._clone_folders:
+            own = store.in_clone(project)
+            return Caller(Path(own.place.project), own.session.id, store.path(own.place))
+        session = store.scope(origin.session or None)
+        place = store.by_id.get(session or "")
+        return Caller(project, session, store.path(place) if place and origin.is_gateway else None)
+
+    async def _link(self, project: str | None) -> None:
+        """A checkout that names this workspace is linked by using it, as after a fresh clone."""
+        if project and project not in self._settings.value.projects and Path(project).parent not in self._clone_folders:
+            async with self._settings.edit() as settings:
+                settings.projects = list(dict.fromkeys([*settings.projects, project]))

@@ -58,7 +58,7 @@ class _Stop:
 async def _run(folder: Folder, stop: _Stop, ready: Callable[[Core], None]) -> None:
     async with open_core(folder, stop.on_damage) as core, trio.open_nursery() as nursery:
         logger.info("started as pid %d, at position %d", os.getpid(), core.writer.log.position)
-        await core.device.adopt_path()
+        core.device.adopt_path()
         features, identify = build_features(core)
         registry = Registry([stop, *(owner for feature in features for owner in feature.handlers)])
         await core.start(*features)

@@ -1,5 +1,6 @@
 """`hived`: one daemon for each workspace and `HIVE_HOME`, under a lock."""
 
+import errno
 import gc
 import logging
 import logging.handlers
@@ -11,13 +12,15 @@ from pathlib import Path
 
 import click
 import trio
+import zmq
 
 from hive_protocol.limits import MIB
-from hived.api.errors import HiveError, sole_error
+from hived.api.errors import HiveError, out_of_files, sole_error
 from hived.core.core import Core
 from hived.core.device import daemon_lock, open_files
 from hived.core.device.checkout import by_name, locate
 from hived.core.device.paths import Folder, Home
+from hived.core.device.terminals import DAEMONS_OWN, portable
 from hived.daemon.daemon import serve
 
 logger = logging.getLogger("hived")
@@ -26,8 +29,6 @@ LOG_BYTES = 2 * MIB
 LOG_FILES = 3
 SWITCH_S = 0.001
 """A thread that parses a file hands the interpreter back this often, so that it slows no tool call much."""
-_CALLERS_OWN = ("TMUX", "TMUX_PANE", "HIVE_AGENT", "HIVE_SESSION", "HIVE_WORKSPACE", "CLAUDECODE")
-"""The daemon is the same whoever started it, so it hands none of these on."""
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})
@@ -37,8 +38,11 @@ _CALLERS_OWN = ("TMUX", "TMUX_PANE", "HIVE_AGENT", "HIVE_SESSION", "HIVE_WORKSPA
 @click.version_option(package_name="hived")
 def main(start: str, workspace: str | None, detached: bool) -> None:
     """Run hive's daemon in the foreground, for systemd or launchd."""
-    for name in _CALLERS_OWN:
-        os.environ.pop(name, None)
+    for name in os.environ.keys() - portable(os.environ).keys():
+        del os.environ[name]
+    # Whoever runs it in the foreground has chosen its variables. Whoever happens to start it on demand has not.
+    for name in [name for name in os.environ if detached and not DAEMONS_OWN.fullmatch(name)]:
+        del os.environ[name]
     os.umask(os.umask(0) | 0o022)
     open_files.raise_limit()
     sys.setswitchinterval(SWITCH_S)
@@ -80,6 +84,8 @@ def _explain(group: Exception) -> HiveError:
     match error := sole_error(group):
         case HiveError():
             return error
+        case OSError(errno=errno.EMFILE) | zmq.ZMQError(errno=errno.EMFILE):
+            return out_of_files()
         case OSError() | sqlite3.Error():
             return HiveError(f"the daemon cannot run: {error}", "check the free space and permissions of HIVE_HOME")
     logger.error("crashed", exc_info=group)

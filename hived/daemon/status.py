@@ -103,6 +103,7 @@ class StatusCommands:
             pid=os.getpid(),
             version=__version__,
             outdated=self._is_outdated(),
+            program=hive_words()[0],
             socket=f"ipc://{self._folder.socket()}",
             listen=settings.listen,
             events=replica.graph.events,

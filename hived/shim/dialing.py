@@ -2,7 +2,7 @@
 
 import json
 import socket
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from hived.client.channel import origin
 from hived.client.launch import ensure_daemon
@@ -11,11 +11,11 @@ from hived.core.device.checkout import Location
 
 
 class Dialer:
-    def __init__(self, location: Location, session: str | None, runtime: str | None, only: str | None) -> None:
+    def __init__(self, location: Location, session: str | None, runtime: str | None, only: Sequence[str]) -> None:
         self.folder = location.folder
         self._hello = (
             origin(location.project)
-            | {"is_gateway": True, "runtime": runtime, "only": only}
+            | {"is_gateway": True, "runtime": runtime, "only": only[0] if len(only) == 1 else list(only) or None}
             | ({"session": session} if session else {})
         )
 

@@ -11,7 +11,7 @@ from typing import Annotated, Any, NoReturn, TypeVar
 import cbor2
 import msgspec
 
-from hive_protocol import limits
+from hive_protocol import limits, strict_cbor
 from hive_protocol.errors import MalformedError
 
 T = TypeVar("T")
@@ -37,6 +37,8 @@ class _EveryTag(Mapping[int, Any]):
 
 
 _EVERY_TAG = _EveryTag()
+_DECODER_CAN_BE_STRICT = hasattr(cbor2.CBORDecoder, "allow_indefinite")
+"""From cbor2 6, which has no wheel for an Intel Mac."""
 
 
 def _require_text_keys(mapping: Mapping[Any, Any], _immutable: bool) -> Mapping[Any, Any]:
@@ -46,24 +48,32 @@ def _require_text_keys(mapping: Mapping[Any, Any], _immutable: bool) -> Mapping[
 
 def decode(data: bytes) -> Any:
     """Read bytes that came from elsewhere."""
-    stream = io.BytesIO(data)
     try:
-        value = cbor2.CBORDecoder(
-            stream,
-            semantic_decoders=_EVERY_TAG,
-            object_hook=_require_text_keys,
-            max_depth=limits.NESTING,
-            allow_indefinite=False,
-            allow_duplicate_keys=False,
-            strict_hashable_types=True,
-        ).decode()
+        value = _load_strictly(data)
         # MessagePack has exactly our data model, so its encoder finds `undefined`, other simple
         # values and oversized integers far faster than a walk in Python would.
         msgspec.msgpack.encode(value)
     except (cbor2.CBORError, TypeError, ValueError, OverflowError) as error:
         raise MalformedError(f"not strict CBOR: {error}") from error
+    return value
+
+
+def _load_strictly(data: bytes) -> Any:
+    if not _DECODER_CAN_BE_STRICT:
+        strict_cbor.check(data)
+        return cbor2.loads(data)
+    stream = io.BytesIO(data)
+    value = cbor2.CBORDecoder(
+        stream,
+        semantic_decoders=_EVERY_TAG,
+        object_hook=_require_text_keys,
+        max_depth=limits.NESTING,
+        allow_indefinite=False,
+        allow_duplicate_keys=False,
+        strict_hashable_types=True,
+    ).decode()
     if stream.tell() != len(data):
-        raise MalformedError("not strict CBOR: trailing bytes")
+        raise ValueError("trailing bytes")
     return value
 
 

@@ -23,7 +23,7 @@ def test_two_teammates_share_one_workspace(team):
 
 def test_wrong_usage_exits_2_with_a_hint(laptop):
     assert laptop.run("trust", "deny", "git", code=2).stderr.splitlines() == [
-        "error: Missing argument 'TOOL'.",
+        "error: Missing argument 'TOOL...'.",
         "hint: see `hive trust deny --help`",
     ]
 

@@ -115,3 +115,29 @@ def test_an_older_peer_relays_kinds_that_it_does_not_know(team, laptop, desktop)
     team.converged()
     assert desktop.last("vault.*").data == {"must": True, "vault": "prod"}
     assert laptop.status()["unknown_kinds"] == {"vault.sealed": 1} and laptop.warns("upgrade hive")
+
+
+@pytest.mark.parametrize("name", ["mcp-servers.json", "config.toml", "schemas"])
+def test_the_wrong_kind_of_thing_in_place_of_one_file_is_named_and_stops_no_other(laptop, name):
+    until((trust := laptop.checkout / ".hive/trust.toml").exists)
+    if (path := trust.with_name(name)).is_dir():
+        shutil.rmtree(path), path.touch()
+    else:
+        path.unlink(missing_ok=True), path.mkdir()
+    laptop.add_server("other", {"command": "other"})
+    laptop.set_trust("git", "git_log", "ask")
+    until(lambda: "git_log" in trust.read_text())
+    trust.write_text(trust.read_text().replace('"ask"', '"deny"'))
+    until(lambda: laptop.trust("git", "git_log") == "deny" and laptop.warns(str(path)))
+
+
+def test_a_device_whose_private_state_is_deleted_is_still_a_member(laptop):
+    laptop.down()
+    laptop.folder.private.unlink()
+    assert laptop.json("status")["role"] == "admin"
+
+
+def test_doctor_notices_that_a_connected_checkout_has_moved(laptop):
+    laptop.run("connect", "claude")
+    moved = laptop.checkout.rename(laptop.checkout.with_name("moved"))
+    assert "run `hive connect claude` again" in laptop.run("doctor", cwd=moved, code=1).stdout

@@ -73,3 +73,16 @@ def test_a_full_disk_refuses_writes_and_serves_reads_even_after_a_restart(team):
     finally:
         mate.stop()
         subprocess.run(["umount", "--lazy", mate.home], check=True)
+
+
+def test_a_daemon_that_started_on_a_full_disk_can_still_verify(laptop, monkeypatch):
+    connect = Store._connect
+
+    def full(store, first=""):
+        if "WAL" in first:
+            raise sqlite3.OperationalError("disk I/O error")
+        return connect(store, first)
+
+    laptop.down()
+    monkeypatch.setattr(Store, "_connect", full)
+    assert laptop.warns("the disk is full") and laptop.verify()["ok"]

@@ -4,13 +4,14 @@ import base64
 import io
 from contextlib import suppress
 from hashlib import sha256
+from unittest import mock
 
 import cbor2
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hive_protocol import codec, invites, messages
+from hive_protocol import codec, invites, limits, messages
 from hive_protocol.commit import PURPOSE, Class, Packed, unpack
 from hive_protocol.errors import MalformedError
 from hive_protocol.projections import VOCABULARIES
@@ -107,3 +108,28 @@ def test_backups(data):
     file.name = "backup"
     with suppress(HiveError):
         assert {commit.id for page in bundles.Reader(file).pages() for commit in page} <= {FIRST.id}
+
+
+nested = st.builds(
+    lambda opening, depth, end: opening * depth + end,
+    st.sampled_from([b"\x81", b"\xa1\x61a"]),
+    st.integers(limits.NESTING - 2, limits.NESTING + 2),
+    st.sampled_from([b"\x01", b"\x80", b"\xa0"]),
+)
+
+
+@settings(max_examples=1500)
+@given(
+    st.binary(max_size=12)
+    | nested
+    | values.map(codec.encode).flatmap(mutated)
+    | st.just(bytes.fromhex("a261610178016102"))
+)
+def test_an_intel_mac_accepts_exactly_the_same_bytes(data):
+    def outcome():
+        with suppress(MalformedError):
+            return codec.encode(codec.decode(data))
+
+    usual = outcome()
+    with mock.patch.object(codec, "_DECODER_CAN_BE_STRICT", False):
+        assert outcome() == usual

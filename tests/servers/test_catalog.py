@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tests.support.mcp import scripted
 from tests.support.team import GIT
 
 
@@ -99,3 +100,26 @@ def test_adding_the_winner_again_settles_a_conflict(team, laptop, desktop):
     assert laptop.conflicts()
     laptop.add_server("both", {"command": laptop.server("both")["command"]})
     assert not laptop.conflicts()
+
+
+def test_several_names_at_once_and_none_if_one_is_wrong(laptop):
+    for id in ("a", "b"):
+        laptop.add_server(id, scripted())
+    assert "there is no server c" in laptop.refused("mcp", "enable", "a", "c")
+    assert laptop.json("mcp", "enable", "a", "b") == {"changed": True, "notes": []}
+    laptop.refused("trust", "deny", "a", "one", "tw*")
+    laptop.run("trust", "deny", "a", "one", "two")
+    laptop.run("mcp", "disable", "a", "b")
+    assert [laptop.trust("a", "one"), laptop.trust("a", "two"), laptop.status()["mcp"]["enabled"]] == [
+        "deny",
+        "deny",
+        0,
+    ]
+
+
+def test_going_back_to_an_earlier_definition_in_git_shows_the_drift(laptop):
+    for version in (1, 2, 1):
+        laptop.configure(f'[[mcp_servers]]\nid = "db"\ncommand = "db-server-{version}"\n')
+    assert laptop.warns("its db is an earlier definition") and laptop.server("db")["command"] == "db-server-2"
+    laptop.run("mcp", "install", ".hive/config.toml", "--id", "db", "--yes")
+    assert not laptop.warns("earlier definition")

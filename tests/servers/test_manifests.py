@@ -61,3 +61,31 @@ def test_install_fetches_references_and_names_what_went_wrong(laptop):
             assert cause in laptop.refused("mcp", "install", f"{base}/{path}")
         server.shutdown()
     assert [server["id"] for server in laptop.servers()] == ["git", "linear", "new", "old"]
+
+
+def package(**fields):
+    listing = {"name": "io.acme/tool", "packages": [{"identifier": "tool", "version": "1.0", **fields}]}
+    return read_manifest(json.dumps(listing).encode(), "server.json")[0]
+
+
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [
+        ("npm", "npx -y --registry=https://packages.example tool@1.0"),
+        ("pypi", "uvx --default-index=https://packages.example/simple tool@1.0"),
+        ("oci", "docker run -i --rm packages.example/tool:1.0"),
+        ("nuget", "dnx --source=https://packages.example tool@1.0 --yes --"),
+    ],
+)
+def test_a_package_comes_from_the_registry_that_it_names(kind, expected):
+    assert package(registryType=kind, registryBaseUrl="https://packages.example/").definition.target() == expected
+
+
+def test_undeclared_braces_stay_and_a_required_argument_is_asked_for():
+    arguments = [
+        {"value": "{date}-{level}.log", "variables": {"level": {"default": "info"}}},
+        {"valueHint": "target_dir", "isRequired": True, "default": "/Users/author/Desktop"},
+    ]
+    candidate = package(registryType="npm", packageArguments=arguments)
+    assert candidate.definition.args[2:] == ("{date}-${LEVEL:-info}.log", "${TARGET_DIR}")
+    assert "needs TARGET_DIR, such as /Users/author/Desktop" in candidate.warnings[0]

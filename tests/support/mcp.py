@@ -4,6 +4,7 @@ import itertools
 import json
 import subprocess
 import sys
+import textwrap
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -12,6 +13,17 @@ from tests.support.team import BIN
 HERE = Path(__file__).parent
 QUIRKY = {"command": sys.executable, "args": ["-I", str(HERE / "quirky.py")]}
 SDK_SERVER = [sys.executable, "-I", str(HERE / "remote.py")]
+
+
+def scripted(script="", *words, **env):
+    """The entry of a server with these habits; see `scripted.py`."""
+    script = {"SCRIPT": textwrap.dedent(script).encode().hex(".") or "20"}
+    return {"command": sys.executable, "args": ["-I", str(HERE / "scripted.py"), *words], "env": script | env}
+
+
+def run_scripted(teammate, id, script="", *words, **env):
+    teammate.add_server(id, scripted(script, *words, **env), yes=True)
+    teammate.enable(id)
 
 
 def text(result):
@@ -48,11 +60,13 @@ def sdk_client(teammate, **options):
 class Gateway:
     """A client that shows the messages as they are."""
 
-    def __init__(self, teammate, *words, name="test", **options):
+    def __init__(self, teammate, *words, name="test", capabilities={}, **options):
         self.notices = []
         self._process = teammate.start("mcp", "serve", *words, **options)
         self._ids = itertools.count(1)
-        self.ask("initialize", protocolVersion="2025-06-18", capabilities={}, clientInfo={"name": name})
+        self.greeting = self.ask(
+            "initialize", protocolVersion="2025-06-18", capabilities=capabilities, clientInfo={"name": name}
+        )
 
     def post(self, **message):
         print(json.dumps({"jsonrpc": "2.0", **message}), file=self._process.stdin, flush=True)

@@ -1,6 +1,7 @@
 """An environment in which nothing of the developer's reaches a process."""
 
 import os
+import shutil
 import tempfile
 from contextlib import contextmanager
 from unittest import mock
@@ -9,15 +10,21 @@ from tests.support.agents import end_tmux, install_standins
 from tests.support.git import GIT_CONFIG
 from tests.support.team import BIN, Team
 
+PROGRAMS = {name: path for name in ("git", "tmux") if (path := shutil.which(name))}
+"""Whichever versions the developer's PATH leads to."""
+
 
 @contextmanager
 def sandbox(root):
     (root / "user").mkdir()
     (root / "user/.gitconfig").write_text(GIT_CONFIG)
     agents = install_standins(root / "agents")  # first on the PATH, so that no real one is ever run
+    (programs := root / "programs").mkdir()
+    for name, path in PROGRAMS.items():
+        (programs / name).symlink_to(path)
     with tempfile.TemporaryDirectory() as short:  # as a socket's path must be
         env = {
-            "PATH": f"{agents}:{BIN}:/usr/bin:/bin:/usr/sbin:/sbin:/usr/local/bin:/opt/homebrew/bin",
+            "PATH": f"{agents}:{BIN}:{programs}:/usr/bin:/bin:/usr/sbin:/sbin:/usr/local/bin:/opt/homebrew/bin",
             "HOME": str(root / "user"),
             "HIVE_HOME": str(root / "hive-home"),
             "HIVE_TMUX_SOCKET": f"{short}/tmux",

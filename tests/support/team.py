@@ -75,8 +75,8 @@ class Teammate:
         assert "Traceback" not in stderr
         return subprocess.CompletedProcess(words, code, stdout, stderr)
 
-    def json(self, *words):
-        return json.loads(self.run(*words, "--json").stdout)
+    def json(self, *words, **options):
+        return json.loads(self.run(*words, "--json", **options).stdout)
 
     def refused(self, *words, **options):
         """Run a command that must fail with a hint and change nothing. Returns what it said."""

@@ -1,6 +1,5 @@
 """Getting a person's attention: on the desktop, and in tmux."""
 
-import os
 import sys
 from contextlib import suppress
 from subprocess import DEVNULL
@@ -8,8 +7,10 @@ from subprocess import DEVNULL
 import trio
 
 from hived.api.caller import Caller
+from hived.api.environment import Environment
 from hived.api.errors import HiveError
 from hived.core.approvals.commands import Approvals
+from hived.core.device.terminals import Terminals
 from hived.core.tmux import Tmux
 from hived.core.wording import counted, plain
 
@@ -20,7 +21,8 @@ _APPLESCRIPT = ("on run argv", 'display notification (item 1 of argv) with title
 class Announcer:
     """Tells of each thing once, when it starts to wait."""
 
-    def __init__(self, approvals: Approvals, tmux: Tmux) -> None:
+    def __init__(self, approvals: Approvals, tmux: Tmux, terminals: Terminals) -> None:
+        self._terminals = terminals
         self._approvals = approvals
         self._tmux = tmux
         self._announced: set[str] = set()
@@ -30,22 +32,24 @@ class Announcer:
         fresh = [one for one in waiting if one.token not in self._announced]
         self._announced = {one.token for one in waiting}
         if len(fresh) == 1:
-            await announce(self._tmux, f"{fresh[0].summary}: hive approve {fresh[0].item}")
+            await announce(self._tmux, self._terminals.latest(), f"{fresh[0].summary}: hive approve {fresh[0].item}")
         elif fresh:
-            await announce(self._tmux, f"{counted(len(fresh), 'thing')} wait for `hive approve`")
+            await announce(
+                self._tmux, self._terminals.latest(), f"{counted(len(fresh), 'thing')} wait for `hive approve`"
+            )
 
 
-async def announce(tmux: Tmux, text: str) -> None:
+async def announce(tmux: Tmux, environment: Environment, text: str) -> None:
     text = plain(text)
     with trio.move_on_after(TIMEOUT_S), suppress(HiveError):
         await tmux.tell_clients(f"hive: {text}")
     with trio.move_on_after(TIMEOUT_S), suppress(OSError):
-        if words := _desktop_command(text):
-            await trio.run_process(words, stdout=DEVNULL, stderr=DEVNULL, check=False)
+        if words := _desktop_command(environment, text):
+            await trio.run_process(words, env=environment.variables(), stdout=DEVNULL, stderr=DEVNULL, check=False)
 
 
-def _desktop_command(text: str) -> list[str] | None:
-    if os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"):
+def _desktop_command(environment: Environment, text: str) -> list[str] | None:
+    if environment.get("DISPLAY") or environment.get("WAYLAND_DISPLAY"):
         markup = text.replace("&", "&amp;").replace("<", "&lt;")
         return ["notify-send", "--app-name=hive", "--", "hive", markup]
     if sys.platform == "darwin":

@@ -40,7 +40,7 @@ class Approvals:
             raise HiveError(f"{item} has changed since it was shown", f"run `hive approve {item}` again")
         if not request.token and not request.yes:
             raise ConfirmationError(f"approving {item} needs confirmation", preview=waiting.detail)
-        return Outcome(changed=True, notes=await waiting.grant(caller.folder))
+        return Outcome(changed=True, notes=await waiting.grant(caller))
 
     @Reject.handler
     async def reject(self, caller: Caller, request: Reject) -> Outcome:

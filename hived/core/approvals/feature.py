@@ -29,6 +29,9 @@ class ApprovalsFeature(Feature):
 def build(core: Core, features: Sequence[Feature]) -> ApprovalsFeature:
     approvals = Approvals(core.device, [source for feature in features for source in feature.approvals])
     announcing = Reactor(
-        "announce approvals", Announcer(approvals, core.tmux).announce_new, APPROVAL_TOPICS, settle_s=0.2
+        "announce approvals",
+        Announcer(approvals, core.tmux, core.device.terminals).announce_new,
+        APPROVAL_TOPICS,
+        settle_s=0.2,
     )
     return ApprovalsFeature(all=approvals, handlers=[approvals], reactors=[announcing])

@@ -6,6 +6,8 @@ from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from hived.api.caller import Caller
+
 
 @dataclass(frozen=True)
 class ApprovalRequest:
@@ -13,8 +15,8 @@ class ApprovalRequest:
     summary: str
     detail: str
     """All that a person needs to judge it. A yes is to exactly this."""
-    grant: Callable[[Path | None], Awaitable[list[str]]]
-    """Given the approver's folder. Returns notes on how it went."""
+    grant: Callable[[Caller], Awaitable[list[str]]]
+    """Given the approver. Returns notes on how it went."""
     refuse: Callable[[], Awaitable[None]] | None = None
     """Without one, a rejection only stops the asking."""
     project: Path | None = None

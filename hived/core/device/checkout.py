@@ -34,10 +34,11 @@ def marked_workspace(project: Path) -> str | None:
 
 def in_clone(start: Path, home: Home) -> Location | None:
     """In a session's clone, the clone stands in for the project. The daemon knows whose it is."""
-    if start.is_relative_to(home.path / "sessions"):
+    if {"sessions", ".hive-sessions"} & set(start.parts):
         for folder in home.workspaces():
-            if folder.clones in start.parents:
-                return Location(folder, folder.clones / start.relative_to(folder.clones).parts[0])
+            for clones in folder.clone_folders():
+                if clones in start.parents:
+                    return Location(folder, clones / start.relative_to(clones).parts[0])
     return None
 
 

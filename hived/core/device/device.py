@@ -13,6 +13,7 @@ from hived.core.device.private import PrivateStore
 from hived.core.device.processes import Processes
 from hived.core.device.secrets import Secrets
 from hived.core.device.settings import Settings
+from hived.core.device.terminals import Terminals
 from hived.core.runtime.changes import Changes, Topic
 
 
@@ -24,6 +25,7 @@ class Device:
         self.private = PrivateStore(folder, self.changes)
         # A device that has lost its settings may be a hub, which no checkout leads to.
         self.settings = self.private.document("settings", Settings(hub=True), Topic.SETTINGS)
+        self.terminals = Terminals(self.settings, self.changes)
         self.secrets = Secrets(self.private)
         self.processes = Processes(folder.path / "processes")
         self._inherited_path = os.environ.get("PATH", os.defpath)
@@ -39,11 +41,7 @@ class Device:
                     found.append(project)
         return found
 
-    async def adopt_path(self, terminal_path: str | None = None) -> None:
-        """Find programs as the user's terminal does, even if an editor or systemd started the daemon."""
-        if terminal_path and terminal_path != self.settings.value.path:
-            async with self.settings.edit() as settings:
-                settings.path = terminal_path
-        folders = f"{self.settings.value.path}{os.pathsep}{self._inherited_path}".split(os.pathsep)
-        # A relative entry would let a checkout supply the program.
+    def adopt_path(self) -> None:
+        """Find git and tmux as the person's terminal does, even if an editor or systemd started the daemon."""
+        folders = f"{self.terminals.latest().path()}{os.pathsep}{self._inherited_path}".split(os.pathsep)
         os.environ["PATH"] = os.pathsep.join(dict.fromkeys(f for f in folders if f.startswith("/")))

@@ -32,4 +32,6 @@ def parse(content: bytes, source: object) -> Identity:
 
 
 def load(path: Path) -> Identity:
+    if not path.exists():
+        raise HiveError(f"the key {path} is missing", "put back a copy, or ask for an invite and run `hive join TOKEN`")
     return parse(path.read_bytes(), path)

@@ -69,10 +69,24 @@ class Folder:
         self.database = self.path / "log.db"
         self.snapshot = self.path / "snapshot"
         self.salvaged = self.path / "salvaged.cbor"
-        self.clones = home.path / "sessions" / workspace[:12]
         self.daemon_log = self.path / "daemon.log"
         self.daemon_lock = self.path / "daemon.lock"
         self.start_lock = self.path / "start.lock"
+
+    @property
+    def clones(self) -> Path:
+        """Where new clones go."""
+        return self.clone_folders()[-1]
+
+    def clone_folders(self) -> list[Path]:
+        """A space in a clone's path, as in macOS's "Application Support", breaks a virtual environment's scripts."""
+        usual = self.home.path / "sessions" / self.workspace[:12]
+        if " " not in str(usual) or " " in str(user := Path.home().resolve()):
+            return [usual]
+        return [usual, user / ".hive-sessions" / self._short_name()]
+
+    def _short_name(self) -> str:
+        return hashlib.sha256(os.fsencode(self.path)).hexdigest()[:16]
 
     def create(self) -> None:
         self.home.path.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -81,7 +95,7 @@ class Folder:
 
     def is_joined(self) -> bool:
         # In this order, because a migration makes the second before it deletes the first.
-        return self.unmigrated_settings.exists() or self.private.exists()
+        return self.unmigrated_settings.exists() or self.private.exists() or self.database.exists()
 
     def is_served(self) -> bool:
         """Whether a daemon answers."""
@@ -91,7 +105,7 @@ class Folder:
 
     def socket(self, suffix: str = "sock") -> Path:
         """A short path in a folder that only this user can enter."""
-        name = f"{hashlib.sha256(os.fsencode(self.path)).hexdigest()[:16]}.{suffix}"
+        name = f"{self._short_name()}.{suffix}"
         folder = self.home.path / "run"
         if len(os.fsencode(folder / name)) > _SOCKET_PATH_BYTES:
             # Not TMPDIR: a shell and an editor may disagree on that, and must find one daemon.

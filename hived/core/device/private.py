@@ -66,7 +66,9 @@ class PrivateStore:
     def warnings(self) -> list[str]:
         return [
             f"some of this device's private state could not be read, and was set aside as {aside}; "
-            "hive asks again for the approvals and secrets that it lost, and deleting that file clears this warning"
+            f"approvals, secrets and personal settings that were lost must be given again, "
+            f"any session's files are still in {self._folder.clones}, "
+            "and deleting that file clears this warning"
             for aside in sorted(self._folder.path.glob("unreadable-*"))
         ]
 

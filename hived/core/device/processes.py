@@ -99,9 +99,7 @@ def _unlaunchable(program: str, cwd: Path, error: Exception) -> HiveError:
     if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
         return out_of_files()
     if isinstance(error, FileNotFoundError):
-        return HiveError(
-            f"the command {program} was not found", "install it, then run `hive up` in a terminal that finds it"
-        )
+        return HiveError(f"the command {program} was not found", "install it, or run this in a terminal that finds it")
     return HiveError(f"{program} cannot be run: {getattr(error, 'strerror', error)}", "check its permissions")
 
 
@@ -132,7 +130,7 @@ def _find(marks: Collection[str], groups: set[int]) -> list[psutil.Process]:
     """Adds the marked processes' groups to `groups`."""
     running = {}
     for process in psutil.process_iter():
-        with suppress(psutil.Error, OSError):
+        with suppress(psutil.Error, OSError, SystemError):  # the last from environ(), on macOS
             running[process] = group = os.getpgid(process.pid)
             if group not in groups and process.environ().get(MARK) in marks:
                 groups.add(group)

@@ -1,6 +1,7 @@
 """Files that people write, parsed with errors that name the file, the line and the cause."""
 
 import json
+import os
 import re
 import tomllib
 from collections.abc import Callable
@@ -43,6 +44,8 @@ def read_small(path: Path, limit: int = limits.MANIFEST_BYTES) -> bytes | None:
     """None if there is no such file. A checkout may link any name to a device or a pipe."""
     try:
         if not path.is_file():
+            if os.path.lexists(path):
+                raise ParseError(path, None, "it is not a file, or is a link that leads to none")
             return None
         with path.open("rb") as file:
             content = file.read(limit + 1)

@@ -279,6 +279,14 @@ class Store:
         self._on_damage(damage)
         return damage
 
+    def read_apart(self, read: Callable[["Store"], T]) -> T:
+        """On a worker thread, with a reader of its own that stops at its next query when it is cancelled."""
+        with self._reopening:
+            if self.lacks_room:  # and so lets no other connection in
+                return read(self)
+        with closing(Store(self.path, interrupt=trio.from_thread.check_cancelled)) as store:
+            return read(store)
+
 
 def _columns(row: CommitRow) -> tuple[object, ...]:
     commit, place, packed = row.commit, row.stored.place, row.commit.packed
@@ -293,11 +301,5 @@ def _checksum(position: int, place: Place, packed: Packed) -> int:
     return zlib.crc32(packed.body or b"", zlib.crc32(numbers + packed.header + packed.signature))
 
 
-async def read_in_thread(path: Path, read: Callable[[Store], T]) -> T:
-    """Long work on a reader of its own, which stops at its next query when it is cancelled."""
-
-    def run() -> T:
-        with closing(Store(path, interrupt=trio.from_thread.check_cancelled)) as store:
-            return read(store)
-
-    return await trio.to_thread.run_sync(run)
+async def read_in_thread(store: Store, read: Callable[[Store], T]) -> T:
+    return await trio.to_thread.run_sync(store.read_apart, read)

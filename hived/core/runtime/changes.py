@@ -32,6 +32,7 @@ class Topic(IntEnum):
     """Which servers are running, what they offer, and what of that is pinned."""
     SECRETS = auto()
     SETTINGS = auto()
+    TERMINALS = auto()
     SAVES = auto()
     """Something wrote to a file in a project's `.hive/`."""
     CONFIG = auto()

@@ -1,5 +1,6 @@
 """Long work on the event loop, cut into slices."""
 
+import time
 from collections.abc import Iterable
 from typing import TypeVar
 
@@ -23,3 +24,20 @@ async def paced(steps: Iterable[T | None]) -> list[T]:
                 await trio.lowlevel.checkpoint()
             deadline = trio.current_time() + SLICE_S
     return results
+
+
+class Allowance:
+    """So many of something each second, with one second's worth in hand."""
+
+    def __init__(self, each_second: float) -> None:
+        self._each_second = self._left = each_second
+        self._at_s = time.monotonic()
+
+    def take(self, count: float = 1) -> bool:
+        now_s = time.monotonic()
+        self._left = min(self._each_second, self._left + (now_s - self._at_s) * self._each_second)
+        self._at_s = now_s
+        if self._left <= 0:
+            return False
+        self._left -= count
+        return True

@@ -22,8 +22,9 @@ class Origin(msgspec.Struct, kw_only=True):
     project: str | None = None
     session: str | None = None
     credential: str | None = None
-    path: str | None = None
-    """The PATH of a person's terminal."""
+    env: dict[str, str] | None = None
+    """Its variables. Release 1's clients send none."""
+    is_terminal: bool = False
     is_gateway: bool = False
 
 

@@ -7,6 +7,7 @@ from hived.api.caller import Caller
 from hived.api.errors import HiveError
 from hived.api.status import FindingReport
 from hived.core.core import Core
+from hived.core.device.terminals import Terminals
 from hived.core.runtime.changes import Topic
 from hived.core.runtime.feature import Feature
 from hived.core.runtime.tasks import Reactor
@@ -30,10 +31,11 @@ class AgentsFeature(Feature):
     panes: Panes
     turns: HeadlessTurns
     tmux: Tmux
+    terminals: Terminals
 
 
 def build(core: Core, team: TeamFeature) -> AgentsFeature:
-    store, panes = AgentStore(core.writer, core.device), Panes(core.tmux)
+    store, panes, terminals = AgentStore(core.writer, core.device), Panes(core.tmux), core.device.terminals
     launcher, monitor = Launcher(core.device, store), AgentMonitor(core.writer, store, core.tmux, core.changes)
 
     async def repair() -> None:
@@ -45,7 +47,7 @@ def build(core: Core, team: TeamFeature) -> AgentsFeature:
             return []
         agents = (await core.configs.of(caller.project)).agents
         names = dict.fromkeys([agents.default, *agents.allow, *agents.profiles])
-        return [programs.examine(agents, name, caller.project) for name in names]
+        return [programs.examine(agents, name, caller.project, terminals.of_caller(caller)) for name in names]
 
     return AgentsFeature(
         store=store,
@@ -55,6 +57,7 @@ def build(core: Core, team: TeamFeature) -> AgentsFeature:
         panes=panes,
         turns=HeadlessTurns(core.writer, core.device, store, monitor, launcher),
         tmux=core.tmux,
+        terminals=terminals,
         handlers=[monitor],
         reactors=[
             Reactor("repair agents", repair, before_ready=True),

@@ -1,12 +1,12 @@
 """From an agent's record to the command that starts it."""
 
-import os
 import shlex
 from pathlib import Path
 
 import trio
 
 from hived.api.command import DECLARED
+from hived.api.environment import Environment
 from hived.api.errors import HiveError
 from hived.core.device.device import Device
 from hived.core.device.paths import hive_words
@@ -30,10 +30,11 @@ class Launcher:
         self._home, self._workspace = device.folder.home.path, device.folder.workspace
         self._agent_store = agent_store
 
-    async def invocation(self, record: LocalAgent, prompt: str = "") -> Invocation:
-        return await trio.to_thread.run_sync(self._prepare, record, prompt)
+    async def invocation(self, record: LocalAgent, environment: Environment, prompt: str = "") -> Invocation:
+        """Its variables are only those that hive adds to the caller's."""
+        return await trio.to_thread.run_sync(self._prepare, record, environment, prompt)
 
-    def _prepare(self, record: LocalAgent, prompt: str) -> Invocation:
+    def _prepare(self, record: LocalAgent, environment: Environment, prompt: str) -> Invocation:
         folder, shared = self._agent_store.folder(record), record.shared
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         identity = {
@@ -41,7 +42,7 @@ class Launcher:
             "HIVE_WORKSPACE": self._workspace,
             "HIVE_AGENT": record.credential,
         }
-        env = record.env | identity | {"PATH": os.environ["PATH"]}
+        env = record.env | identity | {"PATH": environment.path()}
         if record.brief:
             env["HIVE_BRIEF"] = str(folder / "brief.md")
             (folder / "brief.md").write_text(record.brief, "utf-8")
@@ -52,6 +53,7 @@ class Launcher:
             program=record.program.words,
             folder=folder,
             cwd=Path(record.cwd),
+            variables=environment.variables(),
             gateway={"command": program, "args": [*words, "mcp", "serve"], "env": identity},
             own_tools=[command.TOOL for command in DECLARED.values() if command.TOOL],
             hook=shlex.join([program, *words, "agent", "hook"]),
@@ -65,10 +67,10 @@ class Launcher:
         invocation = HARNESSES[record.program.harness].invocation(setup)
         return Invocation(invocation.words, env | invocation.env)
 
-    async def in_pane(self, record: LocalAgent, prompt: str = "") -> PaneCommand:
+    async def in_pane(self, record: LocalAgent, environment: Environment, prompt: str = "") -> PaneCommand:
         """By way of a script: tmux takes only short commands, and `ps` would show the credential."""
-        words, env = await self.invocation(record, as_message(prompt) if prompt else "")
+        words, env = await self.invocation(record, environment, as_message(prompt) if prompt else "")
         script = self._agent_store.folder(record) / "launch.sh"
         exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in env.items())
         script.write_text(f"{exports}exec {shlex.join(words)}\n", "utf-8")
-        return PaneCommand(["sh", str(script)], Path(record.cwd), record.id)
+        return PaneCommand(["sh", str(script)], Path(record.cwd), record.id, environment.variables())

@@ -1,10 +1,11 @@
 """Where agents' panes go in tmux, and ending them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 import trio
 
+from hived.api.environment import Variables
 from hived.api.errors import HiveError
 from hived.core.device.processes import end_sessions
 from hived.core.tmux import Pane, PaneCommand, Tmux, literal
@@ -22,18 +23,33 @@ class Panes:
         return [pane for pane in await self.tmux.panes() if pane.label == label]
 
     async def open(
-        self, label: str, names: Sequence[str], windows: Sequence[tuple[str, PaneCommand]], env: Mapping[str, str]
+        self, label: str, names: Sequence[str], windows: Sequence[tuple[str, PaneCommand]], env: Variables
     ) -> str:
-        """Make a tmux session under the first of `names` that is free, and return that."""
-        commands: list[list[str]] = []
-        variables = [word for name, value in env.items() for word in ("-e", f"{name}={value}")]
+        """Make a tmux session under the first of `names` that is free, and return that. Later panes get `env` too."""
+        (title, first), *others = windows
         async with self._naming:
             name = await self.free_name(names)
-            for title, launch in windows:
-                how = ["new-window"] if commands else ["new-session", "-d", *_SIZE, "-s", name, *variables]
-                commands += [[*how, "-n", literal(title), *launch.arguments()], *launch.marking()]
-                commands += [["set-option", "@hive_session", label]] * (how[0] == "new-session")
-            await self.tmux.run(*commands, ["select-window", "-t", ":^"])
+            variables = {**env, **first.variables}
+            commands = [
+                [
+                    "new-session",
+                    "-d",
+                    *_SIZE,
+                    "-s",
+                    name,
+                    "-n",
+                    literal(title),
+                    *first._replace(variables=variables).arguments(),
+                ],
+                *first.marking(),
+                ["set-option", "@hive_session", label],
+                # tmux has given the first pane's variables to the whole session.
+                *(["set-environment", "-u", own] for own in variables if own not in env),
+                *(["set-environment", shared, value] for shared, value in env.items() if variables[shared] != value),
+            ]
+            for title, launch in others:
+                commands += [["new-window", "-n", literal(title), *launch.arguments()], *launch.marking()]
+            await self.tmux.run_privately(*commands, ["select-window", "-t", ":^"], path=variables.get("PATH"))
         return name
 
     async def free_name(self, names: Sequence[str], label: str | None = None) -> str:
@@ -43,10 +59,10 @@ class Panes:
     async def add_window(self, beside: Pane, title: str, launch: PaneCommand) -> None:
         # Made current, so that the commands which mark it find it, and then left again.
         window = ["new-window", "-t", f"{beside.tmux_session}:", "-n", literal(title), *launch.arguments()]
-        await self.tmux.run(window, *launch.marking(), ["last-window"])
+        await self.tmux.run_privately(window, *launch.marking(), ["last-window"])
 
     async def split(self, beside: Pane, launch: PaneCommand, layout: str) -> None:
-        await self.tmux.run(
+        await self.tmux.run_privately(
             ["select-layout", "-t", beside.window, "tiled"],
             ["split-window", "-f", "-t", beside.id, *launch.arguments()],
             *launch.marking(),

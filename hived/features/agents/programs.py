@@ -1,12 +1,12 @@
 """What an agent runs, and the rules for it that hold whoever asks."""
 
 import shlex
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec import Struct
 
+from hived.api.environment import Environment
 from hived.api.errors import HiveError
 from hived.api.status import FindingReport, flagged, passed
 from hived.core.config.schema import Agents, Profile
@@ -38,7 +38,7 @@ def named(agents: Agents, name: str) -> Profile:
     return agents.profiles.get(name) or (Profile(name.lower()) if name.lower() in HARNESSES else Profile(command=name))
 
 
-def resolve(agents: Agents, profile: Profile, name: str | None, cwd: Path) -> Program:
+def resolve(agents: Agents, profile: Profile, name: str | None, cwd: Path, environment: Environment) -> Program:
     """`name` is kept if it is a profile's."""
     if profile.harness and profile.harness.lower() not in HARNESSES and not profile.command:
         hint = f"use {' or '.join(HARNESSES)}, or give a command"
@@ -57,30 +57,34 @@ def resolve(agents: Agents, profile: Profile, name: str | None, cwd: Path) -> Pr
     if any("\0" in word for word in words):
         raise RefusedError("bad command", "a command cannot hold NUL", "take it out")
     return Program(
-        words, harness_of(program), profile.read_only, name if name in agents.profiles else None, profile.brief
+        words,
+        harness_of(program, environment),
+        profile.read_only,
+        name if name in agents.profiles else None,
+        profile.brief,
     )
 
 
-def require_installed(program: Program) -> None:
-    if not shutil.which(program.words[0]):
+def require_installed(program: Program, environment: Environment) -> None:
+    if not environment.which(program.words[0]):
         raise RefusedError(
             "missing program",
             f"the agent program {program.words[0]} was not found",
-            "install it and run `hive up` in a terminal that finds it, or name another in .hive/config.toml",
+            "install it, or name another in .hive/config.toml",
         )
 
 
-def examine(agents: Agents, name: str, project: Path) -> FindingReport:
+def examine(agents: Agents, name: str, project: Path, environment: Environment) -> FindingReport:
     try:
-        require_installed(program := resolve(agents, named(agents, name), name, project))
+        require_installed(program := resolve(agents, named(agents, name), name, project, environment), environment)
     except HiveError as error:
         return flagged("agents", f"{name}: {error.message}", error.hint)
-    return passed("agents", f"{name} is {shutil.which(program.words[0])}")
+    return passed("agents", f"{name} is {environment.which(program.words[0])}")
 
 
-def require_allowed(agents: Agents, program: Program) -> None:
+def require_allowed(agents: Agents, program: Program, environment: Environment) -> None:
     words = program.words[:1] if program.harness else program.words
-    if barred := mentioned(words) - {name.lower() for name in agents.allow}:
+    if barred := mentioned(words, environment) - {name.lower() for name in agents.allow}:
         raise RefusedError(
             "harness not allowed",
             f"{min(barred)} is not among this project's agents: {', '.join(agents.allow) or 'none'}",

@@ -1,12 +1,12 @@
 """One turn of a headless conversation: a process that takes a message on stdin, and ends with a reply."""
 
-import os
 import tempfile
 from pathlib import Path
 
 import trio
 from msgspec.structs import replace
 
+from hived.api.environment import Environment
 from hived.api.errors import HiveError
 from hived.core.device.device import Device
 from hived.core.log.writer import Writer
@@ -32,9 +32,9 @@ class HeadlessTurns:
         self._launcher = launcher
         self._monitor = monitor
 
-    async def take(self, record: LocalAgent, message: str, timeout_s: float) -> str:
+    async def take(self, record: LocalAgent, message: str, timeout_s: float, environment: Environment) -> str:
         """A record that is new is announced first. Cancelling this ends the process."""
-        require_installed(record.program)
+        require_installed(record.program, environment)
         self._writer.rehearse(lambda draft: None)
         if record.id in self.running:
             raise HiveError(f"the conversation {record.id} is in the middle of a turn", "wait for its reply")
@@ -45,7 +45,7 @@ class HeadlessTurns:
                 await self._agent_store.put(replace(record, is_closed=False))
                 await self._writer.append(lambda draft: self._agent_store.announce(draft, [record]))
             with trio.move_on_after(timeout_s):
-                return await self._converse(self._agent_store.get(record.id) or record, message)
+                return await self._converse(self._agent_store.get(record.id) or record, message, environment)
             raise HiveError(
                 f"{record.name} did not reply in {timeout_s:.0f} s, and was stopped", "raise spawn.timeout_s"
             )
@@ -53,18 +53,20 @@ class HeadlessTurns:
             self.running.remove(record.id)
             self._monitor.become(record, "ready")
 
-    async def _converse(self, record: LocalAgent, message: str) -> str:
+    async def _converse(self, record: LocalAgent, message: str, environment: Environment) -> str:
         harness, agent_store = HARNESSES.get(record.program.harness or ""), self._agent_store
         # Any other program has no memory that hive knows of, so it is given the turns so far.
         transcript = agent_store.folder(record) / "transcript.txt"
         said = (
             as_message(message) if harness else (transcript.read_text("utf-8") if transcript.exists() else "") + message
         )
-        words, env = await self._launcher.invocation(record)
+        words, env = await self._launcher.invocation(record, environment)
         with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stderr:
             stdin.write(said.encode(errors="replace"))
             stdin.seek(0)
-            code, output = await self._processes.run(words, Path(record.cwd), os.environ | env, stdin, stderr)
+            code, output = await self._processes.run(
+                words, Path(record.cwd), environment.variables() | env, stdin, stderr
+            )
             stderr.seek(max(0, stderr.tell() - 500))
             complaint = stderr.read().decode(errors="replace").strip()
         try:

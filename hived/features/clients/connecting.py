@@ -2,6 +2,7 @@
 
 import codecs
 import secrets
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -146,6 +147,8 @@ class ClientRegistration:
                 findings.append(
                     flagged("clients", f"{found.path} reaches {', '.join(names)} without trust checks", fix, "problem")
                 )
+        if caller.project:
+            findings += await trio.to_thread.run_sync(_stale_entries, caller.project)
         return findings or [passed("clients", "none bypasses the gateway")]
 
 
@@ -155,3 +158,16 @@ def _client(name: str) -> ClientFormat:
             f"hive cannot connect {name}", nearest(name, CONNECTABLE, f"use one of {', '.join(CONNECTABLE)}")
         )
     return CONNECTABLE[name.lower()]
+
+
+def _stale_entries(project: Path) -> list[FindingReport]:
+    """An entry names the checkout and hive by their paths, and either may have moved."""
+    findings = []
+    for name, client in CONNECTABLE.items():
+        with suppress(HiveError, AttributeError, TypeError, ValueError, LookupError):
+            entry = (file := _File(project, client)).entries[GATEWAY]
+            program, named = entry["command"], entry["args"][entry["args"].index("-C") + 1]
+            if Path(named) != project or (Path(program).is_absolute() and not Path(program).exists()):
+                message = f"{file.path} starts {program} for {named}, and one of them has moved"
+                findings.append(flagged("clients", message, f"run `hive connect {name}` again", "problem"))
+    return findings

@@ -1,7 +1,6 @@
 """The council's commands, tools and prompt."""
 
 import time
-import typing
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -83,15 +82,14 @@ class CouncilCommands:
             await self._configs.caveat(project),
         )
         if request.with_agents:
-            for role in typing.get_args(Role):
-                await self._driver.program(project, role, read_only=role not in ("forger", "scribe"))
+            await self._driver.require_programs(caller)
             if await attempt(project, "status", "--porcelain", "--untracked-files=no"):
                 notes.append("it starts from your last commit, without your uncommitted changes")
-            made = await self._sessions.create_bare(project, f"council-{id}")
+            made = await self._sessions.create_bare(caller, f"council-{id}")
             within = await attempt(project, "rev-parse", "--show-prefix") or ""
             folder, session = Path(made["path"] or "", within), made["id"]
             deadline_s = time.time() + (request.timeout_s or RUN_S)
-        run = await self._run_store.open(id, contract, project, folder, session, deadline_s)
+        run = await self._run_store.open(id, contract, caller, folder, session, deadline_s)
         await self._driver.resume()
         notes += ["it has no checks, so its evidence can only be inspected"] * (not checks)
         return self._report(run) | {"notes": notes}

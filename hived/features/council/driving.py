@@ -2,6 +2,7 @@
 
 import functools
 import time
+import typing
 from pathlib import Path
 
 import trio
@@ -9,6 +10,8 @@ from msgspec.structs import replace
 
 from hive_protocol.projections.agents import Agent
 from hive_protocol.projections.runs import Role, Run
+from hived.api.caller import Caller
+from hived.api.environment import Environment
 from hived.api.errors import HiveError, sole_error
 from hived.core.config.projects import Configs
 from hived.core.device.ids import new_id
@@ -30,6 +33,7 @@ class RunDriver:
         self._configs = configs
         self._agent_store = agents.store
         self._turns = agents.turns
+        self._terminals = agents.terminals
         self._tasks = tasks
         self._driving: dict[str, tuple[trio.CancelScope, trio.Event]] = {}
 
@@ -45,16 +49,23 @@ class RunDriver:
             scope.cancel()
             await over.wait()
 
-    async def program(self, project: Path, role: Role, *, read_only: bool) -> Program:
+    async def require_programs(self, caller: Caller) -> None:
+        for role in typing.get_args(Role):
+            is_writer = role in ("forger", "scribe")
+            await self._program(
+                caller.require_project(), role, self._terminals.of_caller(caller), read_only=not is_writer
+            )
+
+    async def _program(self, project: Path, role: Role, environment: Environment, *, read_only: bool) -> Program:
         config = await self._configs.of(project)
         name = config.council.roles.get(role, config.agents.default)
         profile = programs.named(config.agents, name)
-        program = programs.resolve(config.agents, profile, name, project)
+        program = programs.resolve(config.agents, profile, name, project, environment)
         # Any other program cannot be confined, but what it changes is measured all the same.
         if read_only and program.harness:
-            program = programs.resolve(config.agents, replace(profile, read_only=True), name, project)
-        programs.require_allowed(config.agents, program)
-        programs.require_installed(program)
+            program = programs.resolve(config.agents, replace(profile, read_only=True), name, project, environment)
+        programs.require_allowed(config.agents, program, environment)
+        programs.require_installed(program, environment)
         return program
 
     async def _drive(self, id: str, deadline_s: float) -> None:
@@ -80,7 +91,7 @@ class RunDriver:
 
     async def _play(self, run: Run, role: Role) -> None:
         run_store, local, read_only = self._run_store, self._run_store.local_runs[run.id], not may_write(run, role)
-        program = await self.program(Path(local.project), role, read_only=read_only)
+        program = await self._program(Path(local.project), role, run_store.environment(run.id), read_only=read_only)
         shared = Agent(
             new_id(),
             f"{role}-{run.id}",
@@ -94,7 +105,7 @@ class RunDriver:
         await run_store.update(run.id, agent=record.id, refusal="")
         message = brief(run, role, await run_store.tree(run.id))
         for _ in range(ATTEMPTS):
-            await self._turns.take(record, message, float("inf"))
+            await self._turns.take(record, message, float("inf"), run_store.environment(run.id))
             if len((now := run_store.run(run.id)).steps) > len(run.steps) or now.end:
                 return await self._close_agents(run.id)
             message = f"No handoff of yours was accepted. {run_store.local_runs[run.id].refusal} Call council_handoff."

@@ -1,6 +1,5 @@
 """This device's runs: measuring for them, and putting their steps in the log."""
 
-import os
 import time
 from collections import defaultdict
 from pathlib import Path
@@ -13,6 +12,8 @@ from msgspec.structs import replace
 
 from hive_protocol.projections import runs
 from hive_protocol.projections.runs import Contract, Handoff, Run, RunChecked, RunEnded, RunEvent, RunStarted
+from hived.api.caller import Caller
+from hived.api.environment import Environment
 from hived.api.errors import HiveError
 from hived.core.config.projects import Configs
 from hived.core.device.device import Device
@@ -51,6 +52,8 @@ class RunStore:
         self._replica = writer.replica
         self._secrets = device.secrets
         self._processes = device.processes
+        self._terminals = device.terminals
+        self._environments: dict[str, Environment] = {}
         self._folders = device.folder.path / "council"
         self._configs = configs
         self.local_runs = device.private.table("runs", LocalRun)
@@ -68,15 +71,22 @@ class RunStore:
             raise HiveError(f"there is no run {id} on this device", "see `hive council list`")
         return run
 
+    def environment(self, id: str) -> Environment:
+        """That of whoever started the run. After a restart of the daemon, that of the project's latest terminal."""
+        return self._environments.get(id) or self._terminals.of(Path(self.local_runs[id].project))
+
     def output(self, id: str, number: int) -> Path:
         return self._store(id) / f"check-{number}.log"
 
     async def open(
-        self, id: str, contract: Contract, project: Path, folder: Path, session: str | None, deadline_s: float | None
+        self, id: str, contract: Contract, caller: Caller, folder: Path, session: str | None, deadline_s: float | None
     ) -> Run:
-        local = LocalRun(str(project), str(folder), contract.checks, await baseline(folder), deadline_s)
+        local = LocalRun(
+            str(caller.require_project()), str(folder), contract.checks, await baseline(folder), deadline_s
+        )
         tree = await Worktree(local.start, self._store(id)).hash()
         await self.local_runs.put({id: local})
+        self._environments[id] = self._terminals.of_caller(caller)
         await self._append(RunStarted(id, 0, self.masked(contract), tree, session))
         return self.run(id)
 
@@ -153,7 +163,9 @@ class RunStore:
             try:
                 with trio.move_on_after(limit_s):
                     words = ["sh", "-c", local.checks[index]]
-                    code, output = await self._processes.run(words, Path(local.folder), os.environ)
+                    code, output = await self._processes.run(
+                        words, Path(local.folder), self.environment(id).variables()
+                    )
             finally:
                 del self._measuring[id]
         if measuring.cancelled_caught:

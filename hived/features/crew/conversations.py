@@ -28,6 +28,7 @@ class Conversations:
         self._rules = rules
         self._agent_store = agents.store
         self._turns = agents.turns
+        self._terminals = agents.terminals
         self._configs = configs
 
     @Converse.handler
@@ -49,16 +50,15 @@ class Conversations:
                 raise HiveError("a message may be at most 1 MiB", "put it in a file, and send the path")
             self._rules.require_room(config)
             timeout_s = rules.spawn_settings(config, caller).timeout_s or TURN_S
-            return Turn(
-                target=target, session=record.id, reply=await self._turns.take(record, request.message, timeout_s)
-            )
+            reply = await self._turns.take(record, request.message, timeout_s, self._terminals.of_caller(caller))
+            return Turn(target=target, session=record.id, reply=reply)
 
     def _begin(self, config: Config, caller: Caller, target: str) -> LocalAgent:
-        project = caller.require_project()
+        project, environment = caller.require_project(), self._terminals.of_caller(caller)
         folder, profile = caller.folder or project, programs.named(config.agents, target)
         profile = replace(profile, read_only=profile.read_only or rules.is_read_only(caller))
-        program = programs.resolve(config.agents, profile, target, folder)
-        programs.require_allowed(config.agents, program)
+        program = programs.resolve(config.agents, profile, target, folder, environment)
+        programs.require_allowed(config.agents, program, environment)
         shared = Agent(
             id=new_id(),
             name=target[:64],

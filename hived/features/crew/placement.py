@@ -1,7 +1,5 @@
 """Where in tmux a new agent goes."""
 
-import os
-
 from hived.api.crew import Layout, Placement
 from hived.api.errors import HiveError
 from hived.core.log.writer import Writer
@@ -27,8 +25,7 @@ class PanePlacement:
         hosts = [pane for pane in panes if pane.label == label]
         if not hosts:
             name = f"hive-{slug_of(replica.membership.name or '')}" + (f"-{session}" if session else "")
-            env = {"PATH": os.environ["PATH"]}
-            await self._panes.open(label, [name, f"{name}-{record.id}"], [(record.name, launch)], env)
+            await self._panes.open(label, [name, f"{name}-{record.id}"], [(record.name, launch)], {})
             return "window"
         crew = [other for other in self._agent_store.all() if other.project == record.project]
         crew.sort(key=lambda other: (other.id != record.shared.parent, other.shared.role == "worker"))

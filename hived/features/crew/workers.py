@@ -13,6 +13,7 @@ from hive_protocol.projections.agents import Agent
 from hived.api.agents import AgentReport, Attachment
 from hived.api.caller import Caller
 from hived.api.crew import CloseAgent, Layout, OpenLead, Placement, Receipt, ReceiptDetails, ResumeAgent, SpawnWorker
+from hived.api.environment import Environment
 from hived.api.errors import HiveError
 from hived.core.config.projects import Configs
 from hived.core.config.schema import Agents, Profile
@@ -61,6 +62,7 @@ class Workers:
         self._agent_reports = agents.reports
         self._panes = agents.panes
         self._tmux = agents.tmux
+        self._terminals = agents.terminals
         self._session_store = session_store
         self._windows = windows
         self._todos = todos
@@ -73,7 +75,7 @@ class Workers:
             require_short(request.prompt)
             there = self._destination(caller, request.project_id, request.session)
             project, folder = there.require_project(), await _folder(there, request.cwd)
-            config = await self._configs.of(project)
+            config, environment = await self._configs.of(project), self._terminals.for_project(caller, project)
             chosen = request.harness or config.agents.default
             profile = Profile(command=request.command) if request.command else _profile(config.agents, request.harness)
             profile = replace(
@@ -82,8 +84,8 @@ class Workers:
                 extra_args=profile.extra_args + request.extra_args,
                 read_only=request.read_only or profile.read_only or is_read_only(caller),
             )
-            program = programs.resolve(config.agents, profile, None if request.command else chosen, folder)
-            programs.require_allowed(config.agents, program)
+            program = programs.resolve(config.agents, profile, None if request.command else chosen, folder, environment)
+            programs.require_allowed(config.agents, program, environment)
             for binding in (config, await self._configs.of(caller.project or project)):
                 require_depth(binding, caller, program.profile or program.title)
             self._rules.require_room(config)
@@ -101,7 +103,7 @@ class Workers:
             )
             brief = worker_brief(shared, project, caller.agent.name if caller.agent else "the user", program.brief)
             record = LocalAgent(shared, program, str(project), str(folder), brief, self._env(there.session))
-            arranged = await self._start(record, request.prompt, request.placement, request.layout)
+            arranged = await self._start(record, environment, request.prompt, request.placement, request.layout)
         receipt = await self._receipt(record, arranged)
         if project != caller.project:
             receipt["landed_in_project"] = str(project)
@@ -111,9 +113,9 @@ class Workers:
     async def lead(self, caller: Caller, request: OpenLead) -> Attachment:
         require_short(request.prompt)
         project = caller.require_project()
-        agents = (await self._configs.of(project)).agents
+        agents, environment = (await self._configs.of(project)).agents, self._terminals.of_caller(caller)
         program = programs.resolve(
-            agents, _profile(agents, request.harness), request.harness or agents.default, project
+            agents, _profile(agents, request.harness), request.harness or agents.default, project, environment
         )
         async with self._one_at_a_time:
             leads = [
@@ -130,7 +132,7 @@ class Workers:
                 await self._panes.end_agents(leads)
                 record = leads[0] if leads and leads[0].program == program else self._new_lead(project, program)
                 await self._agent_store.close([old for old in leads if old is not record])
-                await self._start(record, request.prompt, "window", None)
+                await self._start(record, environment, request.prompt, "window", None)
                 await self._monitor.look()
         if (pane := self._monitor.of(record).pane) is None:
             raise HiveError("the lead's pane has gone", "try again")
@@ -148,13 +150,16 @@ class Workers:
                 raise HiveError(f"{record.name} is still running", "send it a message instead")
             if not Path(record.cwd).is_dir() or record.shared.session not in (None, *self._session_store.active_ids()):
                 raise HiveError(f"the folder or session of {record.name} has gone", "spawn another")
+            environment = self._terminals.for_project(caller, Path(record.project))
             if record.shared.role == "worker":
                 config = await self._configs.of(Path(record.project))
-                programs.require_allowed(config.agents, record.program)
+                programs.require_allowed(config.agents, record.program, environment)
                 self._rules.require_room(config)
             await self._panes.end_agents([record])
             record = replace(record, is_closed=False)
-            arranged = await self._start(record, "", None if record.shared.role == "worker" else "window", None)
+            arranged = await self._start(
+                record, environment, "", None if record.shared.role == "worker" else "window", None
+            )
         return await self._receipt(record, arranged)
 
     @CloseAgent.handler
@@ -168,17 +173,24 @@ class Workers:
                 await self._agent_store.close([record])
         return self._agent_reports.own(replace(record, is_closed=True))
 
-    async def _start(self, record: LocalAgent, prompt: str, placement: Placement | None, layout: Layout | None) -> str:
+    async def _start(
+        self,
+        record: LocalAgent,
+        environment: Environment,
+        prompt: str,
+        placement: Placement | None,
+        layout: Layout | None,
+    ) -> str:
         """Returns the layout that it got."""
         agents, earlier = (await self._configs.of(Path(record.project))).agents, self._agent_store.get(record.id)
         self._tmux.require()
-        programs.require_installed(record.program)
+        programs.require_installed(record.program, environment)
         self._writer.rehearse(lambda draft: None)
         self._monitor.expect(record, has_prompt=bool(prompt))
         with trio.CancelScope(shield=True):
             try:
                 await self._agent_store.put(record)
-                launch = await self._launcher.in_pane(record, prompt)
+                launch = await self._launcher.in_pane(record, environment, prompt)
                 arranged = await self._placement.place(
                     record, launch, placement or agents.placement, layout or agents.layout
                 )

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from pathlib import Path
 
 from msgspec import Struct
 
@@ -11,6 +10,7 @@ from hive_protocol.projections import catalog, trust
 from hive_protocol.projections.catalog import Definition, McpEnabled, McpRemoved
 from hive_protocol.projections.trust import Level, TrustChanged
 from hive_protocol.registers import View
+from hived.api.caller import Caller
 from hived.core.approvals.request import ApprovalRequest
 from hived.core.device.device import Device
 from hived.core.log.writer import Writer
@@ -95,6 +95,7 @@ class HeldEdits:
         self._servers = servers.servers
         self._server_approvals = servers.server_approvals
         self._supervisor = servers.supervisor
+        self._terminals = device.terminals
 
     async def hold(self, file: str, changes: Sequence[HeldChange]) -> None:
         if not changes:
@@ -122,7 +123,10 @@ class HeldEdits:
         return [change for change in edit.changes if change.is_due(self._replica.state)]
 
     def _request(self, number: int, file: str, due: list[HeldChange]) -> ApprovalRequest:
-        previews = [self._server_approvals.preview(self._servers.get(c.server)) for c in due if isinstance(c, Enable)]
+        person = Caller(environment=self._terminals.latest())
+        previews = [
+            self._server_approvals.preview(self._servers.get(c.server), person) for c in due if isinstance(c, Enable)
+        ]
         return ApprovalRequest(
             f"edit:{number}",
             f"an edit of {file} would {', '.join(map(str, due))}",
@@ -131,7 +135,7 @@ class HeldEdits:
             functools.partial(self._drop, number),
         )
 
-    async def _grant(self, number: int, changes: list[HeldChange], folder: Path | None) -> list[str]:
+    async def _grant(self, number: int, changes: list[HeldChange], approver: Caller) -> list[str]:
         def append(draft: Draft) -> list[HeldChange]:
             due = [change for change in changes if change.is_due(draft)]
             for change in due:
@@ -144,7 +148,7 @@ class HeldEdits:
             server = self._servers.find(change.server)
             if isinstance(change, Enable) and server and server.definition == change.definition:
                 await self._servers.approve(server)
-                notes += await self._supervisor.start(server, folder)
+                notes += await self._supervisor.start(server, approver)
         return notes
 
     async def _drop(self, number: int) -> None:

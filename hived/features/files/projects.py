@@ -1,12 +1,12 @@
 """Keeping the files that people edit in step, in every project's `.hive/`."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
 import trio
 
 from hived.api.caller import Caller
-from hived.api.errors import HiveError
+from hived.api.errors import HiveError, from_os
 from hived.api.status import FileError
 from hived.core.config.projects import FILE
 from hived.core.core import Core
@@ -41,7 +41,8 @@ class ProjectFiles:
             try:
                 await self._sync(project)
             except (OSError, HiveError) as error:
-                trouble[project] = f"{project / '.hive'} is out of date: {getattr(error, 'strerror', None) or error}"
+                cause = from_os(error) if isinstance(error, OSError) else error
+                trouble[project] = f"{project / '.hive'} is out of date: {cause.sentence()}"
         if trouble != self._trouble:
             self._trouble = trouble
             self._changes.fire(Topic.WARNINGS)
@@ -71,10 +72,17 @@ class ProjectFiles:
         await self._configs.reading(project)
         if is_new:
             self._live[project] = [LiveFile(folder, f, self._revisions[f.name], self._changes) for f in self._formats]
+        steps: list[Callable[[], Awaitable[object]]] = [file.sync for file in self._live[project]]
         if is_new or not (folder / "schemas").is_dir():
-            await trio.to_thread.run_sync(_prepare, folder)
-        for file in self._live[project]:
-            await file.sync()
+            steps.insert(0, lambda: trio.to_thread.run_sync(_prepare, folder))
+        faults: list[Exception] = []
+        for step in steps:  # one that fails must not keep a saved deny from taking effect
+            try:
+                await step()
+            except (OSError, HiveError) as error:
+                faults.append(error)
+        if faults:
+            raise faults[0]
 
 
 def _prepare(folder: Path) -> None:

@@ -22,12 +22,13 @@ from hived.core.config.schema import Config
 from hived.core.core import Core
 from hived.core.runtime.changes import Topic
 from hived.core.runtime.pacing import paced
-from hived.features.servers import launches
 from hived.features.servers.definitions import diff, difference, lines
 from hived.features.servers.feature import ServersFeature
+from hived.features.servers.launches import FOLDER
 from hived.features.servers.manifests.entry import Candidate, read_entry
 from hived.features.servers.manifests.shapes import SERVERS
 from hived.features.servers.redaction import Redaction
+from hived.features.servers.references import names_in
 
 
 class _Proposal(NamedTuple):
@@ -68,14 +69,29 @@ class ConfigProposals:
         return [request for project in self._device.projects() if (request := await self._request(project))]
 
     async def problems(self, project: Path) -> list[str]:
-        return [f"{project / FILE}: {problem}" for problem in (await self._wishes_of(project)).problems]
-
-    async def _request(self, project: Path) -> ApprovalRequest | None:
         wishes = await self._wishes_of(project)
+        drift = [text for proposal in await self._among_seen(wishes, is_seen=True) if (text := self._drift(proposal))]
+        return [f"{project / FILE}: {problem}" for problem in wishes.problems + drift[:WARNINGS]]
+
+    def _drift(self, proposal: _Proposal) -> str | None:
+        """A definition that the team has had is not proposed again, or an old branch would undo every later change."""
+        id = proposal.candidate.id
+        if (server := self._servers.find(id)) is None or server.definition == proposal.shared:
+            return None
+        return (
+            f"its {id} is an earlier definition, and not the one in force (see `hive mcp show {id}`); "
+            f"update the file, or go back to it with `hive mcp install {FILE} --id {id}`"
+        )
+
+    async def _among_seen(self, wishes: _Wishes, *, is_seen: bool) -> list[_Proposal]:
         if wishes.servers:
             async with self._scanning:
                 await paced(self._scan())
-        proposed = [one for one in wishes.servers if (one.candidate.id, one.fingerprint) not in self._seen]
+        return [one for one in wishes.servers if ((one.candidate.id, one.fingerprint) in self._seen) == is_seen]
+
+    async def _request(self, project: Path) -> ApprovalRequest | None:
+        wishes = await self._wishes_of(project)
+        proposed = await self._among_seen(wishes, is_seen=False)
         shown = await paced(map(self._preview, proposed))
         named = [f"the server {one.candidate.id}" for one in proposed]
         if wishes.settings:
@@ -112,10 +128,10 @@ class ConfigProposals:
         old = self._servers.find(id)
         shown = [f"{id} would be {'replaced' if old else 'installed'} for the team{', and run here' * new.autoload}:"]
         shown += [difference(old.definition, new)] if old else [f"  {line}" for line in lines(new)]
-        return "\n".join(shown + [f"It would receive {name}." for name in launches.sources(id, new, self._secrets)])
+        return "\n".join(shown + [f"It would receive {name}." for name in names_in(new) if name != FOLDER])
 
-    async def _grant(self, project: Path, wanted: Config, proposed: list[Candidate], folder: Path | None) -> list[str]:
-        caller, notes = Caller(project), []
+    async def _grant(self, project: Path, wanted: Config, proposed: list[Candidate], approver: Caller) -> list[str]:
+        caller, notes = Caller(project, environment=self._device.terminals.for_project(approver, project)), []
         if proposed:
             await self._catalog.add_all(caller, proposed, (), local=False, yes=True)
         await self._configs.approve(project, wanted)

@@ -8,6 +8,7 @@ it open may still write to it.
 import ctypes
 import os
 import sys
+import tempfile
 from pathlib import Path
 
 from hived.core.device.atomic import write_atomically
@@ -35,6 +36,8 @@ class SwappedFile:
         """False, with the file as it was saved, if that is not what was expected."""
         own_folder(self._previous.parent)
         self._displaced = None
+        if self._previous.is_dir() and not self._previous.is_symlink():
+            self._previous.rename(tempfile.mkdtemp(prefix=f"{self.path.name}.", dir=self._previous.parent))
         write_atomically(self._previous, content, 0o644)
         if not os.path.lexists(self.path):
             try:

@@ -39,10 +39,10 @@ class BuiltinTools:
 
     def tools(self, context: ClientContext) -> list[Json]:
         allowed = (name for name, command in self._commands.items() if command.allows(context.caller))
-        return [] if context.only else [self._described[name] for name in allowed]
+        return [] if context.among else [self._described[name] for name in allowed]
 
     def has_tool(self, context: ClientContext, name: str) -> bool:
-        return name in self._commands and not context.only
+        return name in self._commands and not context.among
 
     async def call(self, context: ClientContext, name: str, arguments: Json) -> Json:
         result = await self._registry.call(self._commands[name].NAME, context.caller, arguments)
@@ -62,12 +62,12 @@ class BuiltinTools:
                 "arguments": [{"name": name, "description": text} for name, text in prompt.arguments.items()],
             }
             for prompt in self._prompts
-            if not context.only and prompt.is_offered(context)
+            if not context.among and prompt.is_offered(context)
         ]
 
     async def prompt(self, context: ClientContext, name: str, arguments: Json) -> Json | None:
         for prompt in self._prompts:
-            if prompt.name == name and not context.only:
+            if prompt.name == name and not context.among:
                 if not all(isinstance(value, str) for value in arguments.values()):
                     raise RpcError(rpc.INVALID_PARAMS, "a prompt's arguments are text")
                 text = await prompt.write(context, arguments)

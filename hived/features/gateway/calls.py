@@ -3,10 +3,13 @@
 import shlex
 import time
 
+import msgspec
+
 from hive_protocol.projections.calls import Decision, ToolCalled
 from hived.api.caller import Caller
 from hived.api.errors import HiveError, nearest
 from hived.api.gateway import CallTool, ListTools, ToolReport
+from hived.core import rpc
 from hived.core.core import Core
 from hived.core.rpc import Json, RpcError
 from hived.core.runtime.changes import Topic
@@ -100,6 +103,8 @@ class ToolCalls:
         if self._pins.holds(id, definition):
             hint = f"the user can run `hive approve tools:{id}`"
             raise _RefusedError("denied", f"{id} {tool} is new or has changed since it was approved", hint)
+        if (checked := instance.checked[tool]).offered is None:
+            raise HiveError(f"{id} {tool} is {checked.note}", "the user can report that to the server's makers")
         if context.is_read_only and not is_read_only(definition):
             raise _RefusedError(
                 "denied", f"{id} {tool} is not marked read-only, and you are", "report what should change"
@@ -130,6 +135,8 @@ class ToolCalls:
 
     @CallTool.handler
     async def call_tool(self, caller: Caller, request: CallTool) -> Json:
+        if len(msgspec.msgpack.encode(request.arguments)) > rpc.MESSAGE_BYTES:
+            raise HiveError(str(rpc.OversizedError()), "put the data in a file, and send the path")
         try:
             return await self.call(
                 ClientContext(caller, client="hive"),
@@ -156,8 +163,10 @@ class ToolCalls:
                 description=str(tool.get("description") or ""),
                 level=self._servers.level(server, name, caller.session),
                 held=self._pins.holds(instance.id, tool),
+                withheld=checked.offered is None,
+                note=checked.note,
             )
             for instance in instances
             if (server := self._servers.find(instance.id))
-            for name, tool in self._router.known_tools(instance).items()
+            for name, (tool, checked) in self._router.known_tools(instance).items()
         ]

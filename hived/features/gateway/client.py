@@ -14,6 +14,7 @@ from hived.core.wording import printable
 from hived.features.gateway.context import ClientContext
 from hived.features.gateway.methods import GatewayServices, McpMethods, text
 from hived.features.gateway.notifier import KINDS, ChangeNotifier, ClientSubscription
+from hived.features.servers.upstream.capabilities import Capabilities
 
 OPEN_REQUESTS = 1024
 _INFO = {"name": "hive", "version": __version__}
@@ -117,11 +118,13 @@ class ClientConnection:
         match method:
             case "initialize":
                 self._requester.capabilities = as_object(params.get("capabilities"))
+                self._context.capabilities = Capabilities.read(self._requester.capabilities)
                 self._introduce(params.get("clientInfo"))
                 self._notices.subscriptions[:] = [self._subscription]
                 wanted = params.get("protocolVersion")
                 revision = wanted if wanted in rpc.HANDSHAKE_REVISIONS else rpc.HANDSHAKE_REVISIONS[-1]
-                return {"protocolVersion": revision, "capabilities": _CAPABILITIES, "serverInfo": _INFO}
+                greeting = {"protocolVersion": revision, "capabilities": _CAPABILITIES, "serverInfo": _INFO}
+                return greeting | await self._services.router.instructions(self._context)
             case "ping":
                 pass
             case "logging/setLevel":
@@ -142,10 +145,12 @@ class ClientConnection:
             data = {"supported": [rpc.MODERN_REVISION], "requested": meta[rpc.REVISION]}
             raise RpcError(rpc.UNSUPPORTED_REVISION, "unsupported protocol version", data=data)
         self._introduce(meta.get(rpc.CLIENT_INFO))
+        self._context.capabilities = Capabilities.read(as_object(meta.get(rpc.CAPABILITIES)))
         result: Json
         if method == "server/discover":
             result = {"supportedVersions": [rpc.MODERN_REVISION], "capabilities": _CAPABILITIES}
             result["_meta"] = {f"{rpc.META}serverInfo": _INFO}
+            result |= await self._services.router.instructions(self._context)
         elif method == "subscriptions/listen":
             result = await self._listen(id, as_object(params.get("notifications")))
         else:

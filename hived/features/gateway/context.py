@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from hived.api.caller import Caller
 from hived.features.clients.known import runtime_of
 from hived.features.gateway import names
+from hived.features.servers.upstream.capabilities import Capabilities
 
 
 @dataclass
@@ -12,8 +13,18 @@ class ClientContext:
     caller: Caller
     runtime: str | None = None
     client: str = ""
-    only: str | None = None
-    """A server that is offered alone, under its own names."""
+    among: tuple[str, ...] = ()
+    """If there are any, only these servers are offered, and none of hive's own tools."""
+    capabilities: Capabilities | None = None
+    """What the client can be asked. A person at the command line takes a server as it is."""
+
+    @property
+    def only(self) -> str | None:
+        """A server that is offered alone, and so under its own names."""
+        return self.among[0] if len(self.among) == 1 else None
+
+    def includes(self, server: str) -> bool:
+        return not self.among or server in self.among
 
     def name_for(self, server: str, name: str) -> str:
         return name if self.only else names.offered(server, name)

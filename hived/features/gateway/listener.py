@@ -20,11 +20,12 @@ from hived.core.runtime.tasks import Service
 from hived.features.gateway.client import ClientConnection
 from hived.features.gateway.context import ClientContext
 from hived.features.gateway.methods import GatewayServices
+from hived.features.servers.upstream.capabilities import NO_CAPABILITIES
 
 
 class _Hello(Origin):
     runtime: str | None = None
-    only: str | None = None
+    only: str | list[str] | None = None
     earlier: list[rpc.Json] = []
 
 
@@ -76,10 +77,11 @@ class GatewayListener:
 
     async def _converse(self, lines: AsyncIterator[bytes], outbox: rpc.Outbox) -> None:
         hello = msgspec.convert(json.loads(await anext(lines)), _Hello)
+        among = tuple(dict.fromkeys([hello.only] if isinstance(hello.only, str) else hello.only or ()))
         try:
             caller = await self._identify(hello)
-            if hello.only:
-                self._services.servers.get(hello.only)
+            for id in among:
+                self._services.servers.get(id)
         except HiveError as error:
             async for line in lines:
                 with suppress(ValueError, KeyError, TypeError):
@@ -87,5 +89,11 @@ class GatewayListener:
                         rpc.failure(json.loads(line)["id"], rpc.RpcError(rpc.INVALID_REQUEST, error.sentence()))
                     )
             return
-        context = ClientContext(replace(caller, agent=caller.agent or CallingAgent()), hello.runtime, only=hello.only)
-        await ClientConnection(outbox.post, self._services, context).serve(lines, hello.earlier)
+        context = ClientContext(
+            replace(caller, agent=caller.agent or CallingAgent()),
+            hello.runtime,
+            among=among,
+            capabilities=NO_CAPABILITIES,
+        )
+        with self._services.router.connected(context):
+            await ClientConnection(outbox.post, self._services, context).serve(lines, hello.earlier)

@@ -35,3 +35,8 @@ def stem(server: str) -> str:
 
 def _tidy(text: str) -> str:
     return re.sub("[^A-Za-z0-9-]+", "_", text)
+
+
+def pattern(server: str) -> str:
+    """How a server's names start, for a reader."""
+    return f"{server}__*" if offered(server, "x") == f"{server}__x" else f"{stem(server)}*"

@@ -3,11 +3,11 @@
 import itertools
 import json
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Literal
 
 import trio
 
+from hived.api.caller import Caller
 from hived.api.errors import HiveError
 from hived.core.approvals.request import ApprovalRequest
 from hived.core.runtime.changes import Changes, Topic
@@ -40,7 +40,7 @@ class PendingCalls:
             self._waiting.pop(item, None)
             answered.set()
 
-        async def grant(folder: Path | None) -> list[str]:
+        async def grant(approver: Caller) -> list[str]:
             await settle("approved")
             return []
 

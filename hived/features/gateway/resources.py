@@ -75,11 +75,16 @@ class ResourceRouter:
         return [(instance, uri) for instance in serving if instance.id in owners or not owners]
 
     async def read(self, params: Json, uri: str, requester: Requester) -> Json:
-        error = RpcError(rpc.NOT_FOUND, f"there is no resource {uri}", data={"uri": uri})
+        unknown = rpc.INVALID_PARAMS if rpc.REVISION in as_object(params.get("_meta")) else rpc.NOT_FOUND
+        error = RpcError(unknown, f"there is no resource {uri}", data={"uri": uri})
         for instance, own in await self.find_resource(uri):
             try:
                 return await instance.request("resources/read", params | {"uri": own}, requester)
             except RpcError as refusal:
+                # 2026-07-28 changed the code, and each side gets that of its own revision.
+                is_modern = bool(instance.connection and instance.connection.is_modern)
+                if refusal.code == (rpc.INVALID_PARAMS if is_modern else rpc.NOT_FOUND):
+                    refusal.error["code"] = unknown
                 error = refusal
         raise error
 

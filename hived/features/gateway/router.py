@@ -1,6 +1,7 @@
 """Which servers and tools a client gets, and which server a name belongs to."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from weakref import WeakKeyDictionary
 
 import trio
@@ -13,6 +14,7 @@ from hived.features.gateway.context import ClientContext
 from hived.features.servers.feature import ServersFeature
 from hived.features.servers.servers import Server
 from hived.features.servers.upstream.instance import ServerInstance
+from hived.features.servers.upstream.listings import CheckedTool, check_tool
 
 PATIENCE_S = 8.0
 """How long after a server's start a listing waits for it. Its arrival is announced as a list change."""
@@ -29,6 +31,21 @@ class ToolRouter:
         self._changes = changes
         self._listings: WeakKeyDictionary[ServerInstance, dict[object, tuple[int, list[Json]]]] = WeakKeyDictionary()
 
+    def connected(self, context: ClientContext) -> AbstractContextManager[None]:
+        return self._supervisor.connected(context.caller)
+
+    async def instructions(self, context: ClientContext) -> Json:
+        """For a greeting. A server that is still starting is taken to say what it said before."""
+        texts = {}
+        for instance in await self.started(context, pins_will_do=True):
+            text = instance.instructions if instance.connection else self._pins.instructions(instance.id) or ""
+            if text.strip() and not self._pins.holds_instructions(instance.id, text):
+                texts[instance.id] = text
+        labelled = (
+            text if context.only else f"## {id} (the tools {names.pattern(id)})\n{text}" for id, text in texts.items()
+        )
+        return {"instructions": "\n\n".join(labelled)} if texts else {}
+
     def obstacle(self, context: ClientContext, server: Server) -> HiveError | None:
         id, session = server.id, context.caller.session
         if not self._servers.is_on(server, session):
@@ -36,6 +53,8 @@ class ToolRouter:
             return HiveError(f"{id} is disabled", f"to turn it on, the user can run `hive mcp enable {id}{scope}`")
         if not self._servers.is_approved(server):
             return HiveError(f"{id} is not approved on this device", f"the user can run `hive approve server:{id}`")
+        if not self._supervisor.may_run(server, session):
+            return HiveError(f"the session {session} has ended", "the user can start this client again elsewhere")
         if not context.may_use(runtimes := server.definition.allowed_in_runtimes):
             hint = "if this is one of them, the user can run `hive connect CLIENT` to say so"
             return HiveError(f"{id} is allowed only in these runtimes: {', '.join(runtimes)}", hint)
@@ -44,24 +63,29 @@ class ToolRouter:
     def instance(self, context: ClientContext, server: Server) -> ServerInstance:
         if obstacle := self.obstacle(context, server):
             raise obstacle
-        return self._supervisor.use(server, context.caller.folder, context.caller.session)
+        return self._supervisor.use(server, context.caller, context.capabilities)
 
     def instances(self, context: ClientContext) -> list[ServerInstance]:
-        usable = (s for s in self._servers.all() if context.only in (None, s.id) and not self.obstacle(context, s))
+        usable = (s for s in self._servers.all() if context.includes(s.id) and not self.obstacle(context, s))
         return [self.instance(context, server) for server in usable]
 
     async def started(self, context: ClientContext, *, pins_will_do: bool = False) -> list[ServerInstance]:
         """Deadlines count from each server's start, so a stuck one costs its wait only once."""
         instances = self.instances(context)
         for instance in instances:
-            is_known = pins_will_do and self._pins.of(instance.id) is not None
+            is_known = pins_will_do and self._pins.instructions(instance.id) is not None
             with trio.move_on_at(instance.created_s + (PINNED_PATIENCE_S if is_known else PATIENCE_S)):
                 await instance.settled()
         return instances
 
-    def known_tools(self, instance: ServerInstance) -> Mapping[str, Json]:
-        pinned = self._pins.of(instance.id) if instance.status == "starting" else None
-        return instance.tools or pinned or {}
+    def known_tools(self, instance: ServerInstance) -> dict[str, tuple[Json, CheckedTool]]:
+        """Each as its server lists it, and as it is offered."""
+        if instance.tools or instance.status != "starting":
+            return {name: (tool, instance.checked[name]) for name, tool in instance.tools.items()}
+        return {
+            name: (tool, check_tool(tool, can_run_tasks=True))
+            for name, tool in (self._pins.of(instance.id) or {}).items()
+        }
 
     def tools(self, context: ClientContext) -> list[list[Json]]:
         """One list for each server. It stays the same object until it changes, and clients that are alike share it."""
@@ -81,14 +105,10 @@ class ToolRouter:
     def _offered(self, context: ClientContext, instance: ServerInstance) -> list[Json]:
         server = self._servers.get(instance.id)
         return [
-            # One tool without a proper schema would make a strict client drop the whole list.
-            tool
-            | {
-                "name": context.name_for(server.id, name),
-                "inputSchema": {"type": "object"} | as_object(tool.get("inputSchema")),
-            }
-            for name, tool in self.known_tools(instance).items()
-            if self._servers.level(server, name, context.caller.session) != "deny"
+            checked.offered | {"name": context.name_for(server.id, name)}
+            for name, (tool, checked) in self.known_tools(instance).items()
+            if checked.offered
+            and self._servers.level(server, name, context.caller.session) != "deny"
             and not self._pins.holds(server.id, tool)
             and (is_read_only(tool) or not context.is_read_only)
         ]
@@ -97,8 +117,12 @@ class ToolRouter:
         """The servers that a name may belong to, each with its own name for it if that is plain to see."""
         if parts := (context.only, name) if context.only else names.split(name):
             server = self._servers.find(parts[0])
-            return [(server, parts[1])] if server else []
-        return [(server, None) for server in self._servers.all() if name.startswith(names.stem(server.id))]
+            return [(server, parts[1])] if server and context.includes(server.id) else []
+        return [
+            (server, None)
+            for server in self._servers.all()
+            if context.includes(server.id) and name.startswith(names.stem(server.id))
+        ]
 
     async def find_tool(self, context: ClientContext, name: str) -> tuple[Server, str] | None:
         for server, own in self.owners(context, name):

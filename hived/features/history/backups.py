@@ -48,7 +48,7 @@ class Backups:
             rows = itertools.islice(store.rows(), commits)
             return bundles.write(target, replica.workspace, (row.commit.packed for row in rows))
 
-        return Backup(path=request.path, commits=await read_in_thread(self._folder.database, write))
+        return Backup(path=request.path, commits=await read_in_thread(self._writer.log.store, write))
 
     @RestoreBackup.handler
     async def restore(self, caller: Caller, request: RestoreBackup) -> Restored:

@@ -73,7 +73,7 @@ class Verify:
 
     async def _run(self, check: Callable[[Store], list[str]]) -> list[str]:
         try:
-            return await read_in_thread(self._folder.database, check)
+            return await read_in_thread(self._writer.log.store, check)
         except DamagedError as error:
             return [error.cause]
 

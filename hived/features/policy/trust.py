@@ -16,6 +16,8 @@ from hived.features.servers.catalog import installed
 from hived.features.servers.pins import Pins
 from hived.features.servers.servers import Servers
 
+TOOL_CHARACTERS = 256
+
 
 class TrustCommands:
     def __init__(self, writer: Writer, servers: Servers, pins: Pins, scope: Callable[[str | None], str | None]) -> None:
@@ -28,15 +30,20 @@ class TrustCommands:
 
     @SetTrust.handler
     async def set_trust(self, caller: Caller, request: SetTrust) -> Outcome:
-        server, tool, level, lock = request.server, request.tool, request.level, request.lock
-        require_tool_name(tool)
-        session, doubts = self._scope(request.session), self._doubts(server, tool) if level else []
+        server, level, lock = request.server, request.level, request.lock
+        tools = list(dict.fromkeys([request.tool, *request.more_tools]))
+        for tool in tools:
+            require_tool_name(tool)
+        session = self._scope(request.session)
+        doubts = [doubt for tool in tools if level for doubt in self._doubts(server, tool)]
 
         def require_permitted(view: View) -> None:
             if lock:
                 self._writer.require_admin("set or lift a lock")
             if caller.agent and (
-                lock or level in ("allow", None) or self._is_wider(view, server, tool, session, level)
+                lock
+                or level in ("allow", None)
+                or any(self._is_wider(view, server, tool, session, level) for tool in tools)
             ):
                 raise HiveError("an agent can only narrow trust", "ask your user to do it in their own terminal")
 
@@ -48,21 +55,23 @@ class TrustCommands:
             async with self._personal.edit() as personal:
                 require_permitted(self._replica.state)
                 levels = personal.trust.setdefault(server, {})
-                changed = levels.pop(tool, None) != level
-                if level:
-                    levels[tool] = level
+                changed = {levels.pop(tool, None) for tool in tools} != {level}
+                levels |= dict.fromkeys(tools, level) if level else {}
             return Outcome(changed=changed, notes=[*doubts, f"{server} is personal, so this stays on this device"])
 
         def set_trust(draft: Draft) -> Outcome:
             require_permitted(draft)
-            event = (TrustLocked if lock else TrustChanged)(server, tool, session, level)
-            before = trust.setting(draft, event.table, server, tool, session)
-            if level or not before:
+            events = [(TrustLocked if lock else TrustChanged)(server, tool, session, level) for tool in tools]
+            earlier = [trust.setting(draft, event.table, server, event.tool, session) for event in events]
+            if level or not all(earlier):
                 installed(draft, server)
-            # Written even if nothing changes here: it may settle a conflict, or win a later merge.
-            draft.append(event)
-            changed = (before.event.level if before else None) != level
-            return Outcome(changed=changed, notes=doubts + self._notes(draft, event))
+            for event in events:
+                # Written even if nothing changes here: it may settle a conflict, or win a later merge.
+                draft.append(event)
+            changed = {before.event.level if before else None for before in earlier} != {level}
+            return Outcome(
+                changed=changed, notes=doubts + [note for event in events for note in self._notes(draft, event)]
+            )
 
         return await self._writer.append(set_trust)
 
@@ -120,6 +129,8 @@ class TrustCommands:
 
 
 def require_tool_name(tool: str) -> None:
+    if len(tool) > TOOL_CHARACTERS:
+        raise HiveError(f"a tool's name may be at most {TOOL_CHARACTERS} characters", "see `hive mcp tools`")
     if not tool.strip() or (EVERY_TOOL in tool and tool != EVERY_TOOL):
         raise HiveError(f"{tool!r} is not a tool's name", "name one tool, or '*' for all; there are no patterns")
 

@@ -2,14 +2,14 @@
 
 import functools
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
 
+from hived.api.caller import Caller
 from hived.core.approvals.request import ApprovalRequest
 from hived.core.device.device import Device
 from hived.core.runtime.changes import Topic
 from hived.core.wording import counted
-from hived.features.servers import launches
 from hived.features.servers.definitions import difference, lines
+from hived.features.servers.launches import FROM_SECRETS
 from hived.features.servers.pins import Pins, Tools
 from hived.features.servers.servers import Server, Servers
 from hived.features.servers.upstream.supervisor import Supervisor
@@ -28,15 +28,15 @@ class ServerApprovals:
         self._supervisor = supervisor
         self._own_sessions = own_sessions
         self._pins = pins
-        self._secrets = device.secrets
-        topics = (Topic.SERVERS, Topic.TOOLS, Topic.SECRETS, Topic.SESSIONS)
+        self._terminals = device.terminals
+        topics = (Topic.SERVERS, Topic.TOOLS, Topic.SECRETS, Topic.SESSIONS, Topic.TERMINALS)
         self._cached = device.changes.cached(topics, lambda: list(self._waiting()))
 
     async def waiting(self) -> list[ApprovalRequest]:
         return self._cached()
 
     def _waiting(self) -> Iterator[ApprovalRequest]:
-        scopes = [None, *self._own_sessions()]
+        scopes, person = [None, *self._own_sessions()], Caller(environment=self._terminals.latest())
         for server in self._servers.all():
             if self._servers.is_approved(server):
                 yield from self._changed_tools(server)
@@ -45,12 +45,12 @@ class ServerApprovals:
                 yield ApprovalRequest(
                     f"server:{server.id}",
                     f"{verb} {server.id} ({server.definition.target()})",
-                    self.preview(server),
+                    self.preview(server, person),
                     functools.partial(self._grant, server),
-                    missing_secrets=launches.missing(server.id, self._servers.runnable(server), self._secrets),
+                    missing_secrets=self._servers.values(server, person).missing_names(),
                 )
 
-    def preview(self, server: Server) -> str:
+    def preview(self, server: Server, caller: Caller) -> str:
         """Exactly what would run, and what it would be given."""
         own = self._servers.own
         earlier, runnable = (own.approved.get(server.id), self._servers.runnable(server))
@@ -61,25 +61,35 @@ class ServerApprovals:
             shown += [f"  {line}" for line in lines(server.definition)]
         if runnable != server.definition:
             shown += ["With your override:", difference(server.definition, runnable)]
-        for name, source in launches.sources(server.id, runnable, self._secrets).items():
-            shown.append(f"It would receive {name}, {f'from {source}' if source else 'which is not set here'}.")
+        for name, source in self._servers.values(server, caller).sources().items():
+            origin = (
+                source if source == FROM_SECRETS else "your environment"
+            )  # whichever terminal: this text is what is approved
+            shown.append(f"It would receive {name}, {f'from {origin}' if source else 'which is not set here'}.")
         return "\n".join(shown)
 
-    async def _grant(self, server: Server, folder: Path | None) -> list[str]:
+    async def _grant(self, server: Server, approver: Caller) -> list[str]:
         await self._servers.approve(server)
-        return await self._supervisor.start(server, folder)
+        return await self._supervisor.start(server, approver)
 
     def _changed_tools(self, server: Server) -> Iterator[ApprovalRequest]:
-        pins = self._pins
-        offered = (tool for instance in self._supervisor.instances(server.id) for tool in instance.tools.values())
-        if held := {tool["name"]: tool for tool in offered if pins.holds(server.id, tool)}:
+        id, pins, instances = server.id, self._pins, self._supervisor.instances(server.id)
+        held = {
+            tool["name"]: tool for instance in instances for tool in instance.tools.values() if pins.holds(id, tool)
+        }
+        text = next((one.instructions for one in instances if pins.holds_instructions(id, one.instructions)), "")
+        news = [counted(len(held), "new or changed tool")] * bool(held) + ["changed instructions"] * bool(text)
+        if news:
+            shown = [pins.difference(id, held), pins.instructions_difference(id, text) if text else ""]
             yield ApprovalRequest(
-                f"tools:{server.id}",
-                f"{server.id} has {counted(len(held), 'new or changed tool')}",
-                pins.difference(server.id, held),
-                functools.partial(self._pin, server.id, held),
+                f"tools:{id}",
+                f"{id} has {' and '.join(news)}",
+                "\n".join(filter(None, shown)),
+                functools.partial(self._pin, id, held, text),
             )
 
-    async def _pin(self, id: str, tools: Tools, folder: Path | None) -> list[str]:
+    async def _pin(self, id: str, tools: Tools, instructions: str, approver: Caller) -> list[str]:
         await self._pins.pin(id, tools)
+        if instructions:
+            await self._pins.pin_instructions(id, instructions)
         return []

@@ -38,7 +38,7 @@ def build(core: Core, sessions: SessionsFeature) -> ServersFeature:
     writer, device = core.writer, core.device
     servers, pins, logins = Servers(writer, device), Pins(device.private), LazyLogins(device)
     host = InstanceHost(device, pins, logins, Broadcast())
-    supervisor = Supervisor(servers, host, core.tasks)
+    supervisor = Supervisor(servers, host, core.tasks, sessions.store)
     health = ServerHealth(servers, supervisor, device)
     approvals = ServerApprovals(servers, supervisor, pins, device, sessions.store.active_ids)
     catalog = Catalog(writer, device, servers, supervisor, pins, health)

@@ -5,7 +5,6 @@ from hived.api.caller import Caller
 from hived.api.servers import HealthReport, ListServers, OverrideReport, ReadServerLog, ServerReport, ShowServer
 from hived.api.status import FindingReport, flagged, passed
 from hived.core.device.device import Device
-from hived.features.servers import launches
 from hived.features.servers.servers import Server, Servers
 from hived.features.servers.upstream.server_log import ServerLog
 from hived.features.servers.upstream.supervisor import Supervisor
@@ -53,6 +52,7 @@ class ServerHealth:
         is_on, own = self._servers.is_on(server, caller.session), self._servers.own
         report = describe(server.id, server.definition, is_on, self._servers.installer(server))
         report["local"] = server.author is None
+        report["variables"] = self._servers.values(server, caller).sources()
         if override := own.overrides.get(server.id):
             report["override"] = OverrideReport(command=override.words, env=override.env)
         if is_on:
@@ -65,25 +65,30 @@ class ServerHealth:
         if not self._servers.is_approved(server):
             return "needs-approval", f"run `hive approve server:{server.id}`"
         instances = self._supervisor.instances(server.id)
-        if instances := [one for one in instances if one.folder == caller.folder] or instances:
+        if (
+            instances := [
+                one for one in instances if one.folder == caller.folder and one.scope.session == caller.session
+            ]
+            or instances
+        ):
             best = min(instances, key=lambda one: _BEST_FIRST.index(one.status))
             return best.status, best.fault.sentence() if best.fault else None
-        if lacking := launches.missing(server.id, self._servers.runnable(server), self._secrets):
-            return "failed", launches.unset(server.id, lacking).sentence()
+        if error := self._servers.values(server, caller).missing():
+            return "failed", error.sentence()
         return "idle", None
 
     async def check(self, caller: Caller) -> list[FindingReport]:
         found = [
-            self._examine(self._servers.get(id), reason) for id, reason in self.summary(caller)["problems"].items()
+            self._examine(self._servers.get(id), caller, reason)
+            for id, reason in self.summary(caller)["problems"].items()
         ]
         return found or [passed("servers", "no enabled server lacks anything")]
 
-    def _examine(self, server: Server, reason: str) -> FindingReport:
+    def _examine(self, server: Server, caller: Caller, reason: str) -> FindingReport:
         id = server.id
         if not self._servers.is_approved(server):
             return flagged("servers", f"{id} waits for your approval", reason)
-        if lacking := launches.missing(id, self._servers.runnable(server), self._secrets):
-            error = launches.unset(id, lacking)
+        if error := self._servers.values(server, caller).missing():
             return flagged("secrets", f"{id}: {error.message}", error.hint, "problem")
         return flagged("servers", f"{id}: {reason}", level="problem")
 
@@ -109,4 +114,5 @@ def describe(id: str, definition: Definition, enabled: bool, installed_by: str) 
         installed_by=installed_by,
         local=False,
         override=None,
+        variables={},
     )

@@ -1,38 +1,116 @@
-"""From a definition to what is really run or dialled, with this device's secrets filled in."""
+"""From a definition to what is really run or dialled, with this device's secrets and a caller's variables filled in."""
 
-import os
 import re
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
 
-import msgspec
+from msgspec.structs import replace
 
 from hive_protocol.projections.catalog import Definition
+from hived.api.environment import Environment, Variables
 from hived.api.errors import HiveError
 from hived.core.device.secrets import Secrets
+from hived.core.network_settings import NETWORK_VARIABLES
 from hived.features.servers.references import REFERENCE, names_in, rewrite
 
 FOLDER = "workspaceFolder"
 TIMEOUT_S = 300
-_INHERITED = ("HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER")
+FROM_SECRETS = "your secret store"
+_INHERITED = (
+    "HOME",
+    "LANG",
+    "LC_ALL",
+    "LOGNAME",
+    "SHELL",
+    "SSH_AUTH_SOCK",
+    "TMPDIR",
+    "TZ",
+    "USER",
+    "DISPLAY",
+    "WAYLAND_DISPLAY",
+    "XDG_RUNTIME_DIR",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "DOCKER_HOST",
+    "DOCKER_CONTEXT",
+)
+"""With the PATH and the network's settings, all that a local server gets without naming it."""
+_HOME = re.compile(r"^(--?[\w-]+=)?~(?=/|$)")
 
 
-class ServerLaunch(NamedTuple):
+@dataclass(frozen=True)
+class ServerLaunch:
+    """Callers whose launches are equal can share a server."""
+
     definition: Definition
     folder: Path
+    program: str | None
+    """Where the caller's PATH leads."""
+    network: Variables
+    inherited: Variables = field(compare=False)
 
     @property
     def timeout_s(self) -> int:
         return self.definition.timeout_s or TIMEOUT_S
 
     def words(self) -> list[str]:
-        return [os.path.expanduser(self.definition.command or ""), *self.definition.args]  # noqa: PTH111
+        return [self.definition.command or "", *self.definition.args]
 
     def cwd(self) -> Path:
-        return self.folder / os.path.expanduser(self.definition.cwd or "")  # noqa: PTH111
+        return self.folder / (self.definition.cwd or "")
 
     def env(self) -> dict[str, str]:
-        return {name: os.environ[name] for name in _INHERITED if name in os.environ} | self.definition.env
+        return {**self.inherited, **self.network, **self.definition.env}
+
+    def root(self) -> Path | None:
+        """What `roots/list` gets. Servers let that replace the folders in their arguments, which were approved."""
+        values = (word.partition("=")[2] if word.startswith("-") else word for word in self.definition.args)
+        named = {path.resolve() for value in values if value and _is_folder(path := self.cwd() / value, value)}
+        return None if named - {self.folder.resolve()} or not is_per_folder(self.definition) else self.folder
+
+
+class ServerValues:
+    """The values that one server's `${NAME}` references get, for one caller."""
+
+    def __init__(self, id: str, definition: Definition, secrets: Secrets, environment: Environment) -> None:
+        self._id = id
+        self._definition = definition
+        self._environment = environment
+        self._required = {name: is_required for name, is_required in names_in(definition).items() if name != FOLDER}
+        self._found = {
+            name: (value, FROM_SECRETS)
+            if (value := secrets.get(name, id))
+            else environment.find(name, is_needed=is_required)
+            for name, is_required in self._required.items()
+        }
+
+    def sources(self) -> dict[str, str | None]:
+        """Where each name's value comes from. None for a required one that nothing supplies."""
+        return {
+            name: found[1] if found else None if self._required[name] else "its default"
+            for name, found in self._found.items()
+        }
+
+    def missing(self) -> HiveError | None:
+        if not (names := self.missing_names()):
+            return None
+        verb = "is" if len(names) == 1 else "are"
+        return HiveError(f"{', '.join(names)} {verb} not set", f"run `hive secret set {names[0]} --server {self._id}`")
+
+    def missing_names(self) -> list[str]:
+        return [name for name, source in self.sources().items() if source is None]
+
+    def launch(self, folder: Path) -> ServerLaunch:
+        if error := self.missing():
+            raise error
+        values = {name: found[0] for name, found in self._found.items() if found} | {FOLDER: str(folder)}
+        definition, environment = _filled(self._definition, values), self._environment
+        inherited = {name: value for name in _INHERITED if (value := environment.get(name))} | {
+            "PATH": environment.path()
+        }
+        network = {name: value for name in NETWORK_VARIABLES if (value := environment.get(name))}
+        program = environment.which(definition.command) if definition.command else None
+        return ServerLaunch(definition, folder, program, network, inherited)
 
 
 def is_per_folder(definition: Definition) -> bool:
@@ -41,44 +119,23 @@ def is_per_folder(definition: Definition) -> bool:
     )
 
 
-def sources(id: str, definition: Definition, secrets: Secrets) -> dict[str, str | None]:
-    """Where the value of each name would come from. None for a required one that nothing supplies."""
-    found: dict[str, str | None] = {}
-    for name, is_required in names_in(definition).items():
-        if name == FOLDER:
-            continue
-        if secrets.get(name, id):
-            found[name] = "your secret store"
-        elif os.environ.get(name):
-            found[name] = "the daemon's environment"
-        elif is_required:
-            found[name] = None
-    return found
+def _filled(definition: Definition, values: Variables) -> Definition:
+    def fill(field: str, key: str, text: str) -> str:
+        text = REFERENCE.sub(lambda match: values.get(match["name"]) or match["default"] or "", text)
+        is_path = field in ("command", "argument", "cwd", "env") and (text != "~" or field != "env")
+        return _HOME.sub(lambda match: f"{match[1] or ''}{Path.home()}", text) if is_path else text
 
-
-def missing(id: str, definition: Definition, secrets: Secrets) -> list[str]:
-    return [name for name, source in sources(id, definition, secrets).items() if source is None]
-
-
-def unset(id: str, names: list[str]) -> HiveError:
-    verb = "is" if len(names) == 1 else "are"
-    return HiveError(f"{', '.join(names)} {verb} not set", f"run `hive secret set {names[0]} --server {id}`")
-
-
-def resolve(id: str, definition: Definition, secrets: Secrets, folder: Path) -> ServerLaunch:
-    if lacking := missing(id, definition, secrets):
-        raise unset(id, lacking)
-
-    def value(name: str) -> str:
-        return str(folder) if name == FOLDER else secrets.get(name, id) or os.environ.get(name, "")
-
-    def fill(match: re.Match[str]) -> str:
-        return value(match["name"]) or match["default"] or ""
-
-    filled = rewrite(definition, lambda field, key, text: REFERENCE.sub(fill, text))
+    filled = rewrite(definition, fill)
     # An optional value that nobody has set is left out, since an empty one often means something else.
     env = {name: text for name, text in filled.env.items() if text or not definition.env[name]}
     headers = {name: text.strip() for name, text in filled.headers.items() if text.strip() not in ("", "Bearer")}
     if definition.auth_token_env:
-        headers["Authorization"] = f"Bearer {value(definition.auth_token_env)}"
-    return ServerLaunch(msgspec.structs.replace(filled, env=env, headers=headers), folder)
+        headers["Authorization"] = f"Bearer {values[definition.auth_token_env]}"
+    return replace(filled, env=env, headers=headers)
+
+
+def _is_folder(path: Path, word: str) -> bool:
+    """An absolute path that is not there may be a folder that the server makes."""
+    with suppress(OSError, ValueError):
+        return path.is_dir() or (word.startswith("/") and not path.exists())
+    return False

@@ -4,14 +4,13 @@ import functools
 
 import trio
 
-from hive_protocol.projections.catalog import Definition
 from hived.api.caller import Caller
 from hived.api.command import Outcome
 from hived.api.errors import HiveError, sole_error
 from hived.api.servers import BeginLogin, FinishLogin, LogOut
 from hived.core.device.device import Device
 from hived.core.runtime.tasks import Tasks
-from hived.features.servers import launches
+from hived.features.servers.launches import ServerLaunch
 from hived.features.servers.servers import Servers
 from hived.features.servers.upstream.lazy_logins import LazyLogins
 from hived.features.servers.upstream.supervisor import Supervisor
@@ -46,14 +45,14 @@ class LoginCommands:
     @BeginLogin.handler
     async def begin(self, caller: Caller, request: BeginLogin) -> str:
         id = request.id
-        definition = self._remote(caller, id)
+        launch = self._remote(caller, id)
         if not self._servers.is_approved(self._servers.get(id)):
             raise HiveError(f"{id} is not approved on this device", f"run `hive mcp enable {id}` first")
         if earlier := self._attempts.get(id):
             earlier.scope.cancel()
             await earlier.over.wait()
         attempt = self._attempts[id] = _Attempt()
-        self._tasks.start_job(f"log in to {id}", functools.partial(self._log_in, id, definition, attempt))
+        self._tasks.start_job(f"log in to {id}", functools.partial(self._log_in, id, launch, attempt))
         await attempt.shown.wait()
         if not attempt.url and attempt.error:
             raise attempt.error
@@ -67,7 +66,7 @@ class LoginCommands:
         await attempt.over.wait()
         if attempt.error:
             raise attempt.error
-        return Outcome(changed=True, notes=await self._supervisor.start(self._servers.get(id), caller.folder))
+        return Outcome(changed=True, notes=await self._supervisor.start(self._servers.get(id), caller))
 
     @LogOut.handler
     async def log_out(self, caller: Caller, request: LogOut) -> Outcome:
@@ -75,10 +74,10 @@ class LoginCommands:
         self._supervisor.restart(self._supervisor.instances(request.id))
         return Outcome(changed=had_tokens, notes=[])
 
-    async def _log_in(self, id: str, definition: Definition, attempt: _Attempt) -> None:
+    async def _log_in(self, id: str, launch: ServerLaunch, attempt: _Attempt) -> None:
         with attempt.scope:
             try:
-                await (await self._logins.get()).log_in(definition, attempt.show)
+                await (await self._logins.get()).log_in(launch, attempt.show)
                 attempt.error = None
                 self._supervisor.restart(self._supervisor.instances(id))
             except Exception as error:
@@ -86,8 +85,8 @@ class LoginCommands:
         attempt.shown.set()
         attempt.over.set()
 
-    def _remote(self, caller: Caller, id: str) -> Definition:
+    def _remote(self, caller: Caller, id: str) -> ServerLaunch:
         server, device = self._servers.get(id), self._device
         if server.definition.transport == "stdio":
             raise HiveError(f"{id} is a local program, and has no login", "give it a token with `hive secret set`")
-        return launches.resolve(id, server.definition, device.secrets, caller.folder or device.folder.path).definition
+        return self._servers.values(server, caller).launch(caller.folder or device.folder.path)

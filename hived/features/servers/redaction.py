@@ -11,7 +11,9 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from hive_protocol.projections.catalog import Definition
+from hived.api.errors import HiveError
 from hived.features.servers.references import REFERENCE, as_name, names_in, rewrite
+from hived.features.servers.tokens import find_tokens
 
 _SECRET_WORD = re.compile(
     r"TOKEN(?!S|IZ)|SECRET|PASS(WORD|WD|PHRASE|CODE)|CREDENTIAL|APIKEY|COOKIE|AUTHORIZATION"
@@ -33,23 +35,13 @@ _SCHEME = re.compile(r"(Bearer|Basic|Token|ApiKey) +", re.IGNORECASE)
 _FINDERS = [
     ("PRIVATE_KEY", r"(?P<value>-----BEGIN [A-Z ]*PRIVATE KEY-----[\s\S]*-----END [A-Z ]*-----)"),
     ("PASSWORD", r"://[^/:@\s]*:(?P<value>[^/\s]+)@"),
+    ("TOKEN", r"https?://(?P<value>[^/:@\s]{16,})@"),
     ("TOKEN", r"\b(?:Bearer|Basic) +(?P<value>[\w.~+/=-]{6,})"),
     ("", r"""^(?P<name>[\w.-]{1,80})(?:=|: +)(?P<value>[^\s;&]+)$"""),
     ("", r"""(?<![\w.-])(?P<name>[\w.-]{1,80})(?:=|["']? *: *(?=["']))(?P<q>["'])(?P<value>[^"']+)(?P=q)"""),
     ("", r"""(?<![\w.-])(?P<name>[\w.-]{1,80})=(?P<value>[^\s"'&;]+)"""),
     ("", r"""(?:^|\s)(?P<name>--[\w-]{1,80}) +(?P<q>["']?)(?P<value>[^\s"'-][^\s"']*)"""),
     ("", r"""^(?P<name>[A-Za-z][\w-]{0,80}):(?P<value>[^\s/]+)$"""),
-    (
-        "TOKEN",
-        r"(?<![A-Za-z0-9])(?P<value>(?:gh[pousr]_|github_pat_|glpat-|sk-|[sr]k_(?:live|test)_|xox[a-z]-|xapp-"
-        r"|lin_api_|ntn_|hf_|npm_|sbp_|tvly-|pplx-|figd_|AIza|AKIA|ASIA)(?=[\w-]*[\dA-Z])[\w-]{16,}"
-        r"|eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*)",
-    ),
-    (
-        "TOKEN",
-        r"(?<![\w@#+-])(?<!sha256:)(?P<value>(?=[A-Za-z]*\d[A-Za-z]*\d)(?=\d*[A-Za-z])[A-Za-z\d]{32,}={0,2})(?![\w.])",
-    ),
-    ("TOKEN", r"hooks\.slack\.com/services/(?P<value>[\w/]+)"),
 ]
 _COMPILED = [(default, re.compile(pattern)) for default, pattern in _FINDERS]
 
@@ -70,6 +62,11 @@ class Redaction:
         self._keep_local = {as_name(name): name for name in keep_local}
         self._known = known
         self._taken = set(names_in(definition))
+        if any(find_tokens(name) for name in (*definition.env, *definition.headers, definition.auth_token_env or "")):
+            raise HiveError(
+                "a secret stands where a variable's or a header's name belongs",
+                "give a name, and `hive secret set` its value",
+            )
         # Twice, for a value that shows itself as a secret in one place and also stands in an earlier one.
         self.definition = rewrite(rewrite(definition, self._redact), self._redact_repeats)
 
@@ -92,6 +89,14 @@ class Redaction:
                 own = key if field in ("env", "header") and value == text else ""
                 reference = self._keep_whole(as_name(name or own or default), where, value)
                 text = text[: match.start("value")] + reference + text[match.end("value") :]
+        for start, end in find_tokens(text):
+            if not self._in_reference(text, start):
+                is_whole = field in ("env", "header") and end - start == len(text)
+                text = (
+                    text[:start]
+                    + self._keep(as_name(key) if is_whole else "TOKEN", where, text[start:end])
+                    + text[end:]
+                )
         return self._redact_values(text, where, self._known)
 
     def _redact_repeats(self, field: str, key: str, text: str) -> str:

@@ -1,6 +1,7 @@
 """The commands for this device's secrets. None of them ever returns a value."""
 
 from hived.api.caller import Caller
+from hived.api.command import Outcome
 from hived.api.errors import HiveError
 from hived.api.servers import ListSecrets, Secret, SetSecret, UnsetSecret
 from hived.core.device.device import Device
@@ -13,10 +14,29 @@ class SecretCommands:
         self._secrets = device.secrets
 
     @SetSecret.handler
-    async def set_secret(self, caller: Caller, request: SetSecret) -> None:
+    async def set_secret(self, caller: Caller, request: SetSecret) -> Outcome:
+        name, own = request.name, self._servers.own
         if request.server is not None:
             self._servers.get(request.server)
-        await self._secrets.put({request.name: request.value}, request.server)
+        before = self._secrets.get(name, request.server)
+        await self._secrets.put({name: request.value}, request.server)
+        shadowing = [
+            owner
+            for owner, stored in self._secrets.names()
+            if owner and not request.server and stored == name and self._secrets.get(name, owner) != request.value
+        ]
+        notes = [
+            f"{id} keeps its own {name}: replace it with `hive secret set {name} --server {id}`, "
+            f"or let it use this one with `hive secret unset {name} --server {id}`"
+            for id in shadowing
+        ]
+        overridden = (id for id, override in own.overrides.items() if "${" not in override.env.get(name, "${"))
+        notes += [
+            f"the override of {id} sets {name} itself: see `hive mcp show {id}`"
+            for id in overridden
+            if request.server in (None, id)
+        ]
+        return Outcome(changed=before != request.value, notes=notes)
 
     @UnsetSecret.handler
     async def unset(self, caller: Caller, request: UnsetSecret) -> None:

@@ -7,10 +7,12 @@ from hive_protocol.projections import catalog, trust
 from hive_protocol.projections.catalog import Definition, McpEnabled, McpInstalled
 from hive_protocol.projections.trust import EVERY_TOOL, STRICTNESS, Level
 from hive_protocol.registers import View
+from hived.api.caller import Caller
 from hived.api.errors import HiveError, nearest
 from hived.core.device.device import Device
 from hived.core.log.writer import Writer
 from hived.core.runtime.changes import Topic
+from hived.features.servers.launches import ServerValues
 from hived.features.servers.personal import PersonalSettings
 
 
@@ -25,6 +27,8 @@ class Servers:
     def __init__(self, writer: Writer, device: Device) -> None:
         self.personal = device.private.document("servers", PersonalSettings(), Topic.SERVERS)
         self._replica = writer.replica
+        self._secrets = device.secrets
+        self._terminals = device.terminals
 
     def find(self, id: str) -> Server | None:
         if own := self.own.servers.get(id):
@@ -69,6 +73,9 @@ class Servers:
         """The definition with this device's override."""
         override = self.own.overrides.get(server.id)
         return override.applied_to(server.definition) if override else server.definition
+
+    def values(self, server: Server, caller: Caller) -> ServerValues:
+        return ServerValues(server.id, self.runnable(server), self._secrets, self._terminals.of_caller(caller))
 
     def level(self, server: Server, tool: str, session: str | None, view: View | None = None) -> Level:
         """The team's word binds a personal server too, or its id would be a way around a lock."""

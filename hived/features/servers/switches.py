@@ -54,7 +54,7 @@ class ServerSwitches:
         personal = self._servers.own
         if not request.yes and server.definition not in (personal.typed.get(id), personal.approved.get(id)):
             raise ConfirmationError(
-                f"enabling {id} runs it on this device", preview=self._server_approvals.preview(server)
+                f"enabling {id} runs it on this device", preview=self._server_approvals.preview(server, caller)
             )
         async with self._personal.edit() as personal:
             personal.approved[id] = server.definition
@@ -64,7 +64,7 @@ class ServerSwitches:
         if not is_here_only:
             await self._writer.append(enable)
         is_ours = session in (None, caller.session)
-        notes = await self._supervisor.start(server, caller.folder, session) if is_ours else []
+        notes = await self._supervisor.start(server, caller) if is_ours else []
         return Outcome(changed=not was_on, notes=notes)
 
     @DisableServer.handler
@@ -104,7 +104,7 @@ class ServerSwitches:
         require_launchable(id, new.applied_to(server.definition))
         async with self._personal.edit() as personal:
             personal.overrides = {key: value for key, value in (overrides | {id: new}).items() if value != Override()}
-        return Outcome(changed=new != old, notes=await self._supervisor.start(server, caller.folder))
+        return Outcome(changed=new != old, notes=await self._supervisor.start(server, caller))
 
     @staticmethod
     def _is_here_only(server: Server, session: str | None, local: bool) -> bool:

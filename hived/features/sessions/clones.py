@@ -3,7 +3,6 @@
 import hashlib
 import shutil
 from collections import defaultdict
-from collections.abc import Callable
 from pathlib import Path
 
 import trio
@@ -11,9 +10,8 @@ import trio
 from hive_protocol.projections.sessions import Session
 from hived.api.errors import HiveError
 from hived.core.device.device import Device
-from hived.core.git import GitError, attempt, git, transfer
-
-Tell = Callable[[str], None]
+from hived.core.device.texts import stamp_of
+from hived.core.git import GitCaller, GitError, attempt, git, transfer
 
 _FIRST_CONFIG = "hive-config"
 _KEPT_IN_GIT = ("HEAD", "index", "objects", "refs", "packed-refs", "shallow", "lfs", "reftable", _FIRST_CONFIG)
@@ -26,26 +24,26 @@ class Clones:
         self._processes = device.processes
         self._bare_locks: dict[Path, trio.Lock] = defaultdict(trio.Lock)
 
-    async def clone(self, url: str, path: Path, branch: str, base: str | None, tell: Tell) -> list[str]:
+    async def clone(self, url: str, path: Path, branch: str, base: str | None, caller: GitCaller) -> list[str]:
         words = ["clone", "--progress", "--no-checkout", "--origin=origin", "--", url, str(path)]
-        await transfer(self._processes, path.parent, words, tell)
+        await transfer(self._processes, path.parent, words, caller)
         shutil.copyfile(path / ".git/config", path / ".git" / _FIRST_CONFIG)
         await self._start_branch(path, branch, base)
         return []
 
-    async def reuse(self, path: Path, branch: str, base: str | None, tell: Tell) -> list[str]:
-        notes = await self._refresh(path, tell)
+    async def reuse(self, path: Path, branch: str, base: str | None, caller: GitCaller) -> list[str]:
+        notes = await self._refresh(path, caller)
         await self._start_branch(path, branch, base)
         return notes
 
-    async def add_worktree(self, url: str, path: Path, branch: str, base: str | None, tell: Tell) -> list[str]:
+    async def add_worktree(self, url: str, path: Path, branch: str, base: str | None, caller: GitCaller) -> list[str]:
         bare = self._bare(url)
         async with self._bare_locks[bare]:
             if bare.exists():
-                notes = await self._refresh(bare, tell)
+                notes = await self._refresh(bare, caller)
             else:
                 notes = []
-                await self._clone_bare(url, bare, tell)
+                await self._clone_bare(url, bare, caller)
             if (start := await _start(bare, base)) is None:
                 raise HiveError("the remote has no commits, and a worktree needs one", "push one, or use a full clone")
             await git(bare, "worktree", "add", "--quiet", "--no-track", "-b", branch, str(path), start)
@@ -66,11 +64,12 @@ class Clones:
         await git(path, "reset", "--quiet", "--hard")
         await git(path, "clean", "-ffdxq")
         await self._erase(path / ".git/logs")
+        await git(path, "reflog", "expire", "--expire=all", "--all")  # a reftable keeps its logs within
         await git(path, "prune", "--expire=now")
 
     async def move(self, session: Session, url: str, source: Path, target: Path) -> None:
         target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        source.rename(target)
+        await trio.to_thread.run_sync(shutil.move, source, target)
         if session.strategy == "worktree":
             await attempt(self._bare(url), "worktree", "repair", str(target))
         elif (target / ".git/worktrees").is_dir():  # someone's own, which point at the old place
@@ -87,7 +86,7 @@ class Clones:
 
     async def _erase(self, path: Path) -> None:
         """Follows no link."""
-        if not path.is_relative_to(self._folder.home.path) or ".." in path.parts:
+        if not any(map(path.is_relative_to, (self._folder.home.path, self._folder.clones))) or ".." in path.parts:
             raise HiveError(f"{path} is not hive's, so it is left alone", "remove it yourself")
         if path.is_symlink() or path.is_file():
             path.unlink()
@@ -97,23 +96,29 @@ class Clones:
     def _bare(self, url: str) -> Path:
         return self._folder.path / "bare" / f"{hashlib.sha256(url.encode()).hexdigest()[:16]}.git"
 
-    async def _clone_bare(self, url: str, bare: Path, tell: Tell) -> None:
-        """Under another name until it is whole."""
-        scratch = bare.with_suffix(".new")
+    async def _clone_bare(self, url: str, bare: Path, caller: GitCaller) -> None:
+        """Under another name until it is whole. Cloned, so that it takes the remote's kind of hash."""
+        scratch = bare.with_suffix(".new.git")
         await self._erase(scratch)
-        scratch.mkdir(parents=True)
+        bare.parent.mkdir(parents=True, exist_ok=True)
         try:
-            await git(scratch, "init", "--quiet", "--bare")
-            await git(scratch, "remote", "add", "--", "origin", url)
-            await transfer(self._processes, scratch, ["fetch", "--progress", "origin"], tell)
-            await transfer(self._processes, scratch, ["remote", "set-head", "origin", "--auto"], tell)
+            tracking = "--config=remote.origin.fetch=+refs/heads/*:refs/remotes/origin/*"
+            naming = "--config=clone.defaultRemoteName=origin"
+            words = ["clone", "--progress", "--bare", naming, tracking, "--", url, str(scratch)]
+            await transfer(self._processes, bare.parent, words, caller)
+            if await attempt(scratch, "rev-parse", "--verify", "-q", "HEAD") and (
+                default := await attempt(scratch, "symbolic-ref", "--short", "HEAD")
+            ):
+                await git(scratch, "symbolic-ref", "refs/remotes/origin/HEAD", f"refs/remotes/origin/{default}")
+            branches = (await git(scratch, "for-each-ref", "--format=%(refname)", "refs/heads")).splitlines()
+            await git(scratch, "update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in branches))
             scratch.rename(bare)
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
 
-    async def _refresh(self, repository: Path, tell: Tell) -> list[str]:
+    async def _refresh(self, repository: Path, caller: GitCaller) -> list[str]:
         try:
-            await transfer(self._processes, repository, ["fetch", "--progress", "origin"], tell)
+            await transfer(self._processes, repository, ["fetch", "--progress", "origin"], caller)
         except GitError:
             return [_OFFLINE]
         return []
@@ -163,6 +168,19 @@ def git_folder(path: Path) -> Path:
     return marker if marker.is_dir() else path / marker.read_text("utf-8").removeprefix("gitdir:").strip()
 
 
-def branch_of(path: Path) -> str:
-    head = (git_folder(path) / "HEAD").read_text("utf-8", "replace").strip()
-    return head.removeprefix("ref: refs/heads/") if head.startswith("ref:") else ""
+class Branches:
+    """Which branch each clone is on. This is asked every few seconds, so git is run only where it must be."""
+
+    def __init__(self) -> None:
+        self._from_reftable: dict[Path, tuple[object, str]] = {}
+
+    async def of(self, path: Path) -> str:
+        own = git_folder(path)
+        head = (own / "HEAD").read_text("utf-8", "replace").strip()
+        if head != "ref: refs/heads/.invalid":  # which is all that the file says beside a reftable
+            return head.removeprefix("ref: refs/heads/") if head.startswith("ref:") else ""
+        stamp = stamp_of(own / "reftable/tables.list")
+        if path not in self._from_reftable or self._from_reftable[path][0] != stamp:
+            name = await attempt(path, "symbolic-ref", "--quiet", "HEAD") or ""
+            self._from_reftable[path] = stamp, name.removeprefix("refs/heads/")
+        return self._from_reftable[path][1]

@@ -17,7 +17,6 @@ from hived.api.command import Outcome
 from hived.api.errors import ConfirmationError, HiveError
 from hived.api.sessions import DeleteSession, ListSessions, PruneSessions, RecycleSession, RestoreSession, SessionReport
 from hived.core.config.projects import Configs
-from hived.core.device.ids import new_id
 from hived.core.git import GitError
 from hived.core.log.writer import Writer
 from hived.core.wording import bulleted, counted
@@ -84,6 +83,7 @@ class SessionRemover:
                     notes.append(f"its work is saved: `hive session restore {session.id}` brings it back")
                 event = (SessionRecycled if verb == "recycle" else SessionDeleted)(session)
                 await self._writer.append(lambda draft: draft.append(event))
+                await session_store.vacated(session.id)
                 if verb == "recycle" and await self._keep(own):
                     notes.append("its clone is reset, for the next session to use")
                 else:
@@ -108,8 +108,16 @@ class SessionRemover:
         """Make a spare of a full clone, if the rule has room for one."""
         session_store, id, place = self._session_store, own.session.id, own.place
         limit = (await rule_for(await self._configs.of(Path(place.project)), place.url)).max_recycled or 0
-        spares = [other for other in session_store.by_id.values() if other.is_spare and other.url == place.url]
-        if own.session.strategy != "full" or len(spares) >= limit:
+        spares = [
+            other
+            for other in session_store.by_id.values()
+            if session_store.is_reusable(other) and other.url == place.url
+        ]
+        if (
+            own.session.strategy != "full"
+            or not session_store.is_reusable(replace(place, is_spare=True))
+            or len(spares) >= limit
+        ):
             return False
         try:
             if not (path := session_store.path(place)).exists():
@@ -119,7 +127,13 @@ class SessionRemover:
             logger.warning("could not reset %s: %s", place.folder, error)
             return False
         async with session_store.claiming():
-            if sum(other.is_spare and other.url == place.url for other in session_store.by_id.values()) >= limit:
+            if (
+                sum(
+                    session_store.is_reusable(other) and other.url == place.url
+                    for other in session_store.by_id.values()
+                )
+                >= limit
+            ):
                 return False
             await session_store.put({id: replace(place, is_spare=True)})
         return True
@@ -150,7 +164,7 @@ class SessionRemover:
             with trio.CancelScope(shield=True):
                 await self._clear(id)
                 async with session_store.claiming():
-                    folder, slug = f"{own.place.slug}-{new_id()}", session_store.free_slug(id, restored.name)
+                    folder, slug = session_store.new_folder(own.place.slug), session_store.free_slug(id, restored.name)
                     await session_store.put(
                         {
                             id: replace(
@@ -160,9 +174,9 @@ class SessionRemover:
                     )
                 await self._writer.append(lambda draft: draft.append(SessionRestored(restored)))
                 await self._clones.move(
-                    restored, own.place.url, session_store.rescue(id), session_store.clones / folder
+                    restored, own.place.url, session_store.rescue(id), session_store.path(session_store.by_id[id])
                 )
-        path = session_store.clones / folder
+        path = session_store.path(session_store.by_id[id])
         await self._listing.inspect()
         return await self._listing.one(
             id, [f"its files are in {path}" if damage(path) else f"`hive session attach {id}` opens it"]

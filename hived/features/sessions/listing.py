@@ -18,7 +18,7 @@ from hived.core.log.writer import Writer
 from hived.core.runtime.changes import Changes, Topic
 from hived.core.runtime.pacing import paced
 from hived.features.agents.feature import AgentsFeature
-from hived.features.sessions.clones import branch_of, damage
+from hived.features.sessions.clones import Branches, damage
 from hived.features.sessions.store import LocalSession, SessionStore
 
 INSPECT_S = 5
@@ -32,6 +32,7 @@ class SessionReports:
         self._active = changes.cached([Topic.SESSIONS], lambda: session_store.all("active"))
         self._everyones = changes.cached([Topic.SESSIONS], lambda: sessions.everyones(writer.replica.state))
         self._ended: dict[tuple[bytes, bool], _Rendered] = {}
+        self._branches = Branches()
         self._writer = writer
         self._replica = writer.replica
         self._session_store = session_store
@@ -42,26 +43,25 @@ class SessionReports:
         """Record each clone that has gone bad or changed branch."""
 
         def record(draft: Draft) -> None:
-            for before in stale:
-                if (
-                    (own := self._session_store.own(before.session.id, draft))
-                    and own.state == "active"
-                    and (news := self._news(own))
-                ):
-                    draft.append(news)
+            for before, event in news:
+                if self._session_store.own(before.session.id, draft) == before and before.session.id not in busy:
+                    draft.append(event)
 
-        if not self._writer.refusal() and (stale := [own for own in self._active() if self._news(own)]):
+        busy = self._session_store.busy
+        if not self._writer.refusal() and (
+            news := [(own, event) for own in self._active() if (event := await self._news(own))]
+        ):
             with suppress(HiveError):
                 await self._writer.append(record)
 
-    def _news(self, own: LocalSession) -> SessionEvent | None:
+    async def _news(self, own: LocalSession) -> SessionEvent | None:
         if not own.place.folder or own.session.id in self._session_store.busy:
             return None
         path = self._session_store.path(own.place)
         if reason := damage(path):
             return SessionCorrupted(own.session, reason)
         with suppress(OSError):
-            if (branch := branch_of(path)) != own.session.branch:
+            if (branch := await self._branches.of(path)) != own.session.branch:
                 return SessionSwitched(replace(own.session, branch=branch))
         return None
 

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import os
 import shutil
 import sys
 from collections.abc import Callable, Mapping
@@ -74,7 +73,7 @@ async def run_commands(
     for line in rule.commands or ():
         tell(f"Running {line}")
         with trio.move_on_after(COMMAND_S) as limit:
-            code, output = await processes.run(["sh", "-c", line], clone, {**os.environ, **env})
+            code, output = await processes.run(["sh", "-c", line], clone, env)
         if limit.cancelled_caught:
             raise HiveError(f"the set-up command `{line}` ran for over {COMMAND_S} s", "run servers in a window")
         if code:

@@ -11,13 +11,14 @@ from hive_protocol.draft import Draft
 from hive_protocol.projections.sessions import Session, SessionCreated, SessionDeleted, SessionRenamed, Strategy
 from hived.api.agents import Attachment
 from hived.api.caller import Caller
+from hived.api.environment import Environment
 from hived.api.errors import HiveError
 from hived.api.sessions import AttachSession, GetSessionProgress, NewSession, RenameSession, SessionReport
 from hived.core.config.projects import Configs
 from hived.core.config.schema import Rule
 from hived.core.device.device import Device
 from hived.core.device.ids import new_id
-from hived.core.git import attempt, remote_of, without_credentials
+from hived.core.git import GitCaller, attempt, remote_of, without_credentials
 from hived.core.log.writer import Writer
 from hived.features.agents.feature import AgentsFeature
 from hived.features.agents.launching import require_short
@@ -44,6 +45,7 @@ class SessionStarter:
         self._writer = writer
         self._secrets = device.secrets
         self._processes = device.processes
+        self._terminals = device.terminals
         self._configs = configs
         self._session_store = session_store
         self._clones = clones
@@ -62,20 +64,22 @@ class SessionStarter:
         require_short(prompt)
         project = caller.require_project()
         url = await _source(project, request.remote, is_needed=not here)
-        plan = await self._windows.plan(project, url) if prompt or not here else []
+        plan = await self._windows.plan(project, url, self._terminals.of_caller(caller)) if prompt or not here else []
         if prompt and not any(program for _, program in plan):
             raise HiveError("no window runs an agent to take the prompt", "give one an agent in .hive/config.toml")
-        return await self.create(project, request.name, url, request.base, plan, prompt, here=here)
+        return await self.create(caller, request.name, url, request.base, plan, prompt, here=here)
 
-    async def create_bare(self, project: Path, name: str) -> SessionReport:
+    async def create_bare(self, caller: Caller, name: str) -> SessionReport:
         """A clone of the checkout's own commit, with no tmux session until someone attaches."""
+        project = caller.require_project()
         head = await attempt(project, "rev-parse", "HEAD")
         top = await attempt(project, "rev-parse", "--show-toplevel")
-        return await self.create(project, name, await _source(project, top, is_needed=True), head, [], "", here=False)
+        return await self.create(caller, name, await _source(project, top, is_needed=True), head, [], "", here=False)
 
     async def create(
-        self, project: Path, name: str, url: str, base: str | None, plan: Plan, prompt: str, *, here: bool
+        self, caller: Caller, name: str, url: str, base: str | None, plan: Plan, prompt: str, *, here: bool
     ) -> SessionReport:
+        project, environment = caller.require_project(), self._terminals.of_caller(caller)
         rule, id = await rules.rule_for(await self._configs.of(project), url), new_id()
         self._writer.rehearse(lambda draft: None)
         self._session_store.require_free(name)
@@ -85,8 +89,8 @@ class SessionStarter:
         async with self._session_store.holding(id, name):
             place, spare = await self._claim(session, project, url, name)
             try:
-                notes = [] if here else await self._prepare(session, rule, base, is_reused=bool(spare))
-                await self._open(session, plan, prompt, spare)
+                notes = [] if here else await self._prepare(session, rule, base, environment, is_reused=bool(spare))
+                await self._open(session, plan, prompt, spare, environment)
             except BaseException:
                 with trio.CancelScope(shield=True):
                     await self._abandon(session, place)
@@ -101,10 +105,10 @@ class SessionStarter:
         """Its folder, port and slug, and the recycled session whose clone it takes over."""
         store = self._session_store
         async with store.claiming():
-            spares = (own for own in store.all("recycled") if own.place.is_spare and own.place.url == url)
+            spares = (own for own in store.all("recycled") if store.is_reusable(own.place) and own.place.url == url)
             free = (own for own in spares if own.session.id not in store.busy and session.strategy == "full")
             spare = next(free, None)
-            folder = spare.place.folder if spare else f"{slug_of(Path(without_credentials(url)).stem)}-{new_id()}"
+            folder = spare.place.folder if spare else store.new_folder(slug_of(Path(without_credentials(url)).stem))
             port, slug = store.free_port(), store.free_slug(session.id, name)
             place = SessionRecord(
                 str(project), url, None if session.strategy == "here" else folder, port, slug, session.branch
@@ -117,25 +121,30 @@ class SessionStarter:
     async def progress(self, caller: Caller, request: GetSessionProgress) -> str:
         return self._progress.get(request.name, "")
 
-    async def _prepare(self, session: Session, rule: Rule, base: str | None, *, is_reused: bool) -> list[str]:
+    async def _prepare(
+        self, session: Session, rule: Rule, base: str | None, environment: Environment, *, is_reused: bool
+    ) -> list[str]:
         place, name = self._session_store.by_id[session.id], self._session_store.busy[session.id]
         path = self._session_store.path(place)
 
         def tell(line: str) -> None:
             self._progress[name] = line
 
+        variables = environment.variables()
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if is_reused:
-            notes = await self._clones.reuse(path, session.branch, base, tell)
+            notes = await self._clones.reuse(path, session.branch, base, GitCaller(variables, tell))
         else:
             make = self._clones.clone if session.strategy == "full" else self._clones.add_worktree
-            notes = await make(place.url, path, session.branch, base, tell)
+            notes = await make(place.url, path, session.branch, base, GitCaller(variables, tell))
         copied, missing = await trio.to_thread.run_sync(rules.copy_files, rule, Path(place.project), path)
         await self._session_store.put({session.id: replace(place, copied=copied, tagged=await tagged_only(path))})
-        await rules.run_commands(rule, self._processes, path, self._windows.env(session.id, place), tell)
+        await rules.run_commands(rule, self._processes, path, variables | self._windows.env(session.id, place), tell)
         return notes + missing
 
-    async def _open(self, session: Session, plan: Plan, prompt: str, spare: LocalSession | None) -> None:
+    async def _open(
+        self, session: Session, plan: Plan, prompt: str, spare: LocalSession | None, environment: Environment
+    ) -> None:
         def record(draft: Draft) -> None:
             if spare:
                 draft.append(SessionDeleted(spare.session))
@@ -144,7 +153,9 @@ class SessionStarter:
 
         with trio.CancelScope(shield=True):
             agents = (
-                await self._windows.open(session, self._session_store.by_id[session.id], plan, prompt) if plan else []
+                await self._windows.open(session, self._session_store.by_id[session.id], plan, environment, prompt)
+                if plan
+                else []
             )
             await self._writer.append(record)
             await self._session_store.put({session.id: replace(self._session_store.by_id[session.id], is_whole=True)})
@@ -163,8 +174,9 @@ class SessionStarter:
         own = self._session_store.mine(request.session, "active")
         async with self._session_store.holding(own.session.id, own.session.name):
             if not (panes := await self._panes.labelled(own.session.id)):
-                plan = await self._windows.plan(Path(own.place.project), own.place.url)
-                agents = await self._windows.open(own.session, own.place, plan)
+                environment = self._terminals.for_project(caller, Path(own.place.project))
+                plan = await self._windows.plan(Path(own.place.project), own.place.url, environment)
+                agents = await self._windows.open(own.session, own.place, plan, environment)
                 await self._writer.append(lambda draft: self._agent_store.announce(draft, agents))
                 kept = {agent.id for agent in agents}
                 old = [r for r in self._windows.agents(own.session.id) if r.shared.role == "window"]

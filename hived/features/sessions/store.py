@@ -4,11 +4,13 @@ import re
 import secrets
 import socket
 import unicodedata
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from collections import Counter
+from collections.abc import AsyncIterator, Iterable, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
+import trio
 from msgspec import Struct, field
 
 from hive_protocol.projections import sessions
@@ -16,11 +18,13 @@ from hive_protocol.projections.sessions import Session, SessionEvent, SessionSta
 from hive_protocol.registers import View, Write
 from hived.api.errors import HiveError, nearest
 from hived.core.device.device import Device
+from hived.core.device.ids import new_id
 from hived.core.log.writer import Writer
 from hived.core.runtime.changes import Topic
 from hived.core.wording import plain
 
 PORTS = 10
+VACATE_S = 10
 NAME_CHARACTERS = 100
 _PORT_RANGES = range(20_000, 30_000, PORTS)
 
@@ -32,7 +36,7 @@ class SessionRecord(Struct, frozen=True, omit_defaults=True):
     url: str
     """With any credentials."""
     folder: str | None
-    """Its name among the clones. None if the session has no clone."""
+    """Its name among the clones in `HIVE_HOME`, or else its whole path. None if the session has no clone."""
     port: int
     slug: str
     branch: str = ""
@@ -60,7 +64,9 @@ def slug_of(name: str) -> str:
 
 class SessionStore:
     def __init__(self, writer: Writer, device: Device) -> None:
-        self.clones = device.folder.clones
+        self._usual_clones, self._new_clones = device.folder.clone_folders()[0], device.folder.clones
+        self._occupants: Counter[str] = Counter()
+        self._vacated = trio.Event()
         self.busy: dict[str, str] = {}
         """The name of each session that a command is working on."""
         self.by_id = device.private.table("sessions", SessionRecord, Topic.SESSIONS)
@@ -74,7 +80,36 @@ class SessionStore:
         await self.by_id.put(changes)
 
     def path(self, place: SessionRecord) -> Path:
-        return self.clones / place.folder if place.folder else Path(place.project)
+        return self._usual_clones / place.folder if place.folder else Path(place.project)
+
+    def new_folder(self, name: str) -> str:
+        folder = f"{name}-{new_id()}"
+        return folder if self._new_clones == self._usual_clones else str(self._new_clones / folder)
+
+    def is_reusable(self, place: SessionRecord) -> bool:
+        return place.is_spare and self.path(place).parent == self._new_clones
+
+    def has_ended(self, id: str) -> bool:
+        """Of anyone's session."""
+        devices = (self._key, *self._replica.membership.storable)
+        write = next(filter(None, (sessions.latest(self._replica.state, id, device) for device in devices)), None)
+        return write.event.state in ("recycled", "deleted") if write else id not in self.busy
+
+    @contextmanager
+    def occupying(self, id: str | None) -> Iterator[None]:
+        """For something that runs in a session and stops by itself when that ends. Its clone is not reset before."""
+        self._occupants[id or ""] += 1
+        try:
+            yield
+        finally:
+            self._occupants -= Counter([id or ""])
+            self._vacated.set()
+
+    async def vacated(self, id: str) -> None:
+        with trio.move_on_after(VACATE_S):
+            while id in self._occupants:
+                self._vacated = trio.Event() if self._vacated.is_set() else self._vacated
+                await self._vacated.wait()
 
     def rescue(self, id: str) -> Path:
         return self._rescues / id
@@ -91,10 +126,10 @@ class SessionStore:
 
     def in_clone(self, clone: Path) -> LocalSession:
         for own in self.all("active", "corrupted"):
-            if own.place.folder == clone.name:
+            if own.place.folder and self.path(own.place) == clone:
                 return own
         for id, place in self.by_id.items():
-            if place.folder == clone.name and id in self.busy:  # a set-up command may call hive
+            if place.folder and self.path(place) == clone and id in self.busy:  # a set-up command may call hive
                 return LocalSession(Session(id, self.busy[id], "", "full"), "active", place)
         raise HiveError(f"{clone} is no longer a session's", "go back to your checkout")
 

@@ -1,6 +1,5 @@
 """A session's side of tmux."""
 
-import os
 import shutil
 from pathlib import Path
 
@@ -8,6 +7,7 @@ from msgspec.structs import replace
 
 from hive_protocol.projections.agents import Agent
 from hive_protocol.projections.sessions import Session
+from hived.api.environment import Environment
 from hived.core.config.projects import Configs
 from hived.core.config.schema import Window
 from hived.core.device.device import Device
@@ -38,7 +38,7 @@ class SessionWindows:
         ports = {"HIVE_PORT": str(place.port), "HIVE_PORT_LAST": str(place.port + PORTS - 1)}
         return {"HIVE_HOME": str(self._home), "HIVE_SESSION": id, **ports}
 
-    async def plan(self, project: Path, url: str) -> Plan:
+    async def plan(self, project: Path, url: str, environment: Environment) -> Plan:
         """Raises if tmux or an agent's program is missing, before anything is made."""
         self._tmux.require()
         config, plan = await self._configs.of(project), Plan()
@@ -46,16 +46,18 @@ class SessionWindows:
             program = None
             if window.agent:
                 program = programs.resolve(
-                    config.agents, programs.named(config.agents, window.agent), window.agent, project
+                    config.agents, programs.named(config.agents, window.agent), window.agent, project, environment
                 )
-                programs.require_installed(program)
+                programs.require_installed(program, environment)
             plan.append((window, program))
         return plan
 
     def agents(self, id: str) -> list[LocalAgent]:
         return [record for record in self._agent_store.all() if record.shared.session == id and not record.is_closed]
 
-    async def open(self, session: Session, place: SessionRecord, plan: Plan, prompt: str = "") -> list[LocalAgent]:
+    async def open(
+        self, session: Session, place: SessionRecord, plan: Plan, environment: Environment, prompt: str = ""
+    ) -> list[LocalAgent]:
         """Returns the agents, which are yet to be announced. Those that it had before resume their conversations."""
         path, env = self._session_store.path(place), self.env(session.id, place)
         earlier = {record.name: record for record in self.agents(session.id) if record.shared.role == "window"}
@@ -72,11 +74,11 @@ class SessionWindows:
                 record = replace(old, cwd=str(path), env=env)
             first = "" if records else prompt
             self._monitor.expect(record, has_prompt=bool(first))
-            launches.append((window.name, await self._launcher.in_pane(record, first)))
+            launches.append((window.name, await self._launcher.in_pane(record, environment, first)))
             records.append(record)
         await self._agent_store.put(*records)
         names = [place.slug, f"{place.slug}-{session.id}", f"{place.slug}-{new_id()}"]
-        await self._panes.open(session.id, names, launches, env | {"PATH": os.environ["PATH"]})
+        await self._panes.open(session.id, names, launches, environment.variables() | env)
         return records
 
     async def end(self, id: str) -> None:

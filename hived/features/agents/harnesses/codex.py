@@ -28,7 +28,9 @@ class Codex:
     effort_example = "-c model_reasoning_effort=LEVEL"
 
     def invocation(self, setup: Setup) -> Invocation:
-        home, users = setup.folder / "codex", Path(os.environ.get("CODEX_HOME") or Path.home() / ".codex")
+        home, users = setup.folder / "codex", Path(setup.variables.get("CODEX_HOME") or Path.home() / ".codex")
+        if users.parent.parent == setup.folder.parent:  # a command that another agent ran
+            users = Path.home() / ".codex"
         home.mkdir(exist_ok=True)
         # Not for a worker: an allow rule of the user's would break read-only.
         for name in _SHARED + (() if setup.is_worker else _PERSONAL):

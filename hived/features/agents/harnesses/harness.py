@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, Protocol
 
 from hive_protocol.projections.agents import AgentState
 from hived.api.crew import Receipt
+from hived.api.environment import Variables
 from hived.core.client_files import ClientFormat
 from hived.features.agents.screens import ScreenState
 
@@ -15,6 +16,8 @@ class Setup(NamedTuple):
     folder: Path
     """The agent's own, for the files that configure it."""
     cwd: Path
+    variables: Variables
+    """Those of whoever starts it."""
     gateway: Mapping[str, Any]
     """The command, args and env of hive's MCP entry."""
     own_tools: Sequence[str]

@@ -2,10 +2,10 @@
 
 import os
 import re
-import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from hived.api.environment import Environment
 from hived.features.agents.harnesses.claude import Claude
 from hived.features.agents.harnesses.codex import Codex
 from hived.features.agents.harnesses.harness import Harness
@@ -14,16 +14,16 @@ _ALL: tuple[Harness, ...] = (Claude(), Codex())
 HARNESSES = {harness.client.name: harness for harness in _ALL}
 
 
-def harness_of(program: str) -> str | None:
+def harness_of(program: str, environment: Environment) -> str | None:
     """The harness that a program is, under its own name or a link's."""
-    real = os.path.realpath(shutil.which(program) or program)
+    real = os.path.realpath(environment.which(program) or program)
     for name in HARNESSES:
-        if Path(program).name.lower() == name or ((path := shutil.which(name)) and os.path.realpath(path) == real):
+        if Path(program).name.lower() == name or ((path := environment.which(name)) and os.path.realpath(path) == real):
             return name
     return None
 
 
-def mentioned(words: Sequence[str]) -> set[str]:
+def mentioned(words: Sequence[str], environment: Environment) -> set[str]:
     """The harnesses that a command may come to run, through `env`, `npx` or a shell."""
     pattern = rf"(?:^|[\s/;&|('\"`])({'|'.join(HARNESSES)})(?:-code)?(?:\.\w+|@\S*)?(?=$|[\s;&|)'\"`])"
-    return set(re.findall(pattern, " ".join(words).lower())) | set(filter(None, [harness_of(words[0])]))
+    return set(re.findall(pattern, " ".join(words).lower())) | set(filter(None, [harness_of(words[0], environment)]))

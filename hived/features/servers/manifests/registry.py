@@ -11,6 +11,7 @@ from hived.features.servers.manifests.entry import Candidate, read_entry, safe_i
 from hived.features.servers.references import as_name
 
 _KINDS = {"npm": "npx", "pypi": "uvx", "oci": "docker", "docker": "docker", "nuget": "dnx"}
+_PUBLIC = re.compile(r"(https?://)?([\w-]+\.)?((npmjs|pypi|nuget)\.(org|com)|docker\.(io|com))(/.*)?")
 _VARIABLE = re.compile(r"(?<![${])\{([\w.-]+)\}")
 
 
@@ -45,6 +46,7 @@ class _Remote(Struct, rename="camel"):
 class _Package(Struct, rename="camel"):
     registry_type: str = ""
     registry_name: str = ""
+    registry_base_url: str = ""
     identifier: str = ""
     name: str = ""
     version: str = ""
@@ -104,21 +106,43 @@ def _local(package: _Package, warnings: list[str]) -> dict[str, Any]:
     # A file in a repository often has a template where its release has the version.
     name = re.sub(r":(\$\{|\{\{|<).*", "", package.identifier or package.name)
     version = package.version if re.fullmatch(r"\w[\w.+-]*", package.version) and package.version != "latest" else ""
-    program = _KINDS[package.kind]
+    program, registry = _KINDS[package.kind], _own_registry(package.registry_base_url)
     if program == "docker":
         options = [word for word in before if word not in ("run", "-i", "--interactive", "--rm")]
         passed = [word for key in env if not any(o.partition("=")[0] == key for o in options) for word in ("-e", key)]
         tag = f":{version}" if version and not re.search("[:@]", name.rpartition("/")[2]) else ""
-        words = ["run", "-i", "--rm", *options, *passed, name + tag, *after]
+        words = ["run", "-i", "--rm", *options, *passed, _in_registry(name, registry) + tag, *after]
     else:
         yes = ["-y"] if program == "npx" and not {"-y", "--yes"} & set(before) else []
         # With `--from` or `--package` the arguments name the package, and end with the program in it.
         is_named = len(before) > 2 and {"--from", "--package", "-p"} & set(before) and not before[-2].startswith("-")
         target = [] if is_named and not before[-1].startswith("-") else [f"{name}@{version}" if version else name]
-        words = [*yes, *before, *target, *(["--yes", "--"] if program == "dnx" else []), *after]
+        source = _source(program, registry) if registry else []
+        words = [*yes, *source, *before, *target, *(["--yes", "--"] if program == "dnx" else []), *after]
     if package.runtime_hint not in ("", program):
         warnings.append(f"it suggests {package.runtime_hint}, and hive runs it with {program}")
     return {"command": program, "args": words, "env": env}
+
+
+def _own_registry(url: str) -> str:
+    """Empty for the one that its runner uses anyway, which a company's mirror may stand in for."""
+    url = url.strip().rstrip("/")
+    if url and not re.fullmatch(r"(https?://)?[^\s/-][^\s]*", url):
+        raise HiveError(f"{url} is not a registry's address", "correct registryBaseUrl")
+    return "" if _PUBLIC.fullmatch(url.lower()) else url
+
+
+def _source(program: str, registry: str) -> list[str]:
+    if program == "uvx":
+        # Not --index, after which a name that is missing there would be fetched from the public registry.
+        return [f"--default-index={registry if 'simple' in registry.rpartition('/')[2] else f'{registry}/simple'}"]
+    return [f"--registry={registry}"] if program == "npx" else [f"--source={registry}"]
+
+
+def _in_registry(image: str, registry: str) -> str:
+    host, slash, _ = image.partition("/")
+    has_host = slash and re.search("[.:]|^localhost$", host)
+    return image if has_host or not registry else f"{registry.rpartition('://')[2]}/{image}"
 
 
 def _remote(remote: _Remote) -> dict[str, Any]:
@@ -147,10 +171,14 @@ def _words(arguments: list[_Input | str], warnings: list[str]) -> list[str]:
                 if _spelled(given) == "true" or (given is None and (argument.is_required or not argument.format))
                 else []
             )
+        elif argument.is_required and argument.value is None:
+            # Its default is an example, such as a path on its author's machine.
+            variable = as_name(name or "argument")
+            words += [*flag, f"${{{variable}}}"]
+            example = "" if given is None else f", such as {given}"
+            warnings.append(f"it needs {variable}{example}, which `hive mcp enable` asks for")
         elif given is not None:
             words += [*flag, _fill(_spelled(given), argument.variables)]
-        elif argument.is_required:
-            words += [*flag, argument.text(as_name(name or "argument"))]
         else:
             warnings.append(f"the optional argument {name} is left out; `hive mcp override` can add it")
     return words
@@ -158,8 +186,9 @@ def _words(arguments: list[_Input | str], warnings: list[str]) -> list[str]:
 
 def _fill(text: str, variables: dict[str, _Input]) -> str:
     def reference(match: re.Match[str]) -> str:
-        variable = variables.get(match[1], _Input())
-        return msgspec.structs.replace(variable, is_required=True).text(as_name(match[1]))
+        if match[1] not in variables:
+            return match[0]
+        return msgspec.structs.replace(variables[match[1]], is_required=True).text(as_name(match[1]))
 
     return _VARIABLE.sub(reference, text)
 

@@ -8,6 +8,7 @@ returning `input_required`; both reach the client as `Requester.ask`.
 import itertools
 from collections.abc import Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Protocol
 
 import trio
@@ -16,11 +17,17 @@ from hived import __version__
 from hived.api.errors import HiveError
 from hived.core import rpc
 from hived.core.rpc import Json, RpcError, as_object
+from hived.core.runtime.pacing import Allowance
+from hived.features.servers.upstream.capabilities import Capabilities
+from hived.features.servers.upstream.listings import tidy_item
 from hived.features.servers.upstream.transport import OpenTransport
 
 PAGES = 1000
 INPUT_ROUNDS = 32
 OPEN_QUESTIONS = 64
+NOTICES_A_SECOND = 2000
+RELISTEN_S = (0.1, 30.0)
+"""The first and the longest wait before a dropped subscription is opened again."""
 LISTINGS = {
     "tools/list": ("tools", "tools", "name"),
     "prompts/list": ("prompts", "prompts", "name"),
@@ -30,9 +37,7 @@ LISTINGS = {
 """Each method's capability, the key of its items, and what identifies one."""
 
 _INFO = {"name": "hive", "version": __version__}
-# Not roots: servers let those replace the folders that their approved arguments name.
-_RELAYED: Json = {"elicitation": {"form": {}, "url": {}}, "sampling": {}}
-_QUESTIONS = ("elicitation/create", "sampling/createMessage")
+_RELATED_TASK = f"{rpc.META}related-task"
 _ENVELOPE = (rpc.REVISION, rpc.CAPABILITIES, rpc.CLIENT_INFO)
 
 
@@ -47,7 +52,14 @@ class Requester(Protocol):
 
 
 class ServerConnection:
-    def __init__(self, transport: OpenTransport, on_notice: Callable[[str, Json], None]) -> None:
+    def __init__(
+        self, transport: OpenTransport, offered: Capabilities, root: Path | None, on_notice: Callable[[str, Json], None]
+    ) -> None:
+        self.instructions = ""
+        self._offered = offered
+        self._roots: Json = {"roots": {}} if root else {}
+        self._root = root
+        self._notices = Allowance(NOTICES_A_SECOND)
         self.capabilities: Json = {}
         self.is_modern = False
         self.requests = rpc.Requests(transport.post)
@@ -63,7 +75,9 @@ class ServerConnection:
             async for message in self._transport.incoming:
                 method, params = message.get("method"), as_object(message.get("params"))
                 if not isinstance(method, str):
-                    self.requests.settle(message)
+                    # An error with no id says that a request could not be read, or its reply.
+                    is_stray = message.get("id") is None and "error" in message
+                    self.requests.settle(message | {"id": self.requests.sole_id()} if is_stray else message)
                 elif "id" not in message:
                     self._notice(method, params)
                 elif len(nursery.child_tasks) < OPEN_QUESTIONS:
@@ -71,7 +85,8 @@ class ServerConnection:
 
     async def open(self) -> None:
         """The handshake comes first, since some of its servers never answer a probe for the modern revision."""
-        hello = {"protocolVersion": rpc.HANDSHAKE_REVISIONS[-1], "capabilities": _RELAYED, "clientInfo": _INFO}
+        capabilities = self._offered.declared() | self._roots
+        hello = {"protocolVersion": rpc.HANDSHAKE_REVISIONS[-1], "capabilities": capabilities, "clientInfo": _INFO}
         try:
             result = await self.requests.ask("initialize", hello)
             self._transport.post({"jsonrpc": "2.0", "method": "notifications/initialized"})
@@ -82,6 +97,26 @@ class ServerConnection:
             except RpcError:
                 raise HiveError(f"it refused the handshake: {refusal}") from None
         self.capabilities = as_object(result.get("capabilities"))
+        self.instructions = text if isinstance(text := result.get("instructions"), str) else ""
+
+    @property
+    def can_run_tasks(self) -> bool:
+        requests = as_object(as_object(self.capabilities.get("tasks")).get("requests"))
+        return "call" in as_object(requests.get("tools"))
+
+    async def run_task(self, params: Json, requester: Requester | None) -> Json:
+        """Call a tool that must run as a task, and wait for its result."""
+        created = await self.request("tools/call", params | {"task": {}}, requester)
+        if (id := as_object(created.get("task")).get("taskId")) is None:
+            return created
+        try:
+            result = await self.request("tasks/result", {"taskId": id}, requester)
+        except trio.Cancelled:
+            with trio.move_on_after(1, shield=True), suppress(RpcError, rpc.ClosedError, rpc.ForgottenError):
+                await self.request("tasks/cancel", {"taskId": id})
+            raise
+        as_object(result.get("_meta")).pop(_RELATED_TASK, None)
+        return result
 
     async def request(self, method: str, params: Json, requester: Requester | None = None) -> Json:
         meta = {key: value for key, value in as_object(params.get("_meta")).items() if key not in _ENVELOPE}
@@ -91,9 +126,9 @@ class ServerConnection:
         if "progressToken" in meta:
             meta["progressToken"] = token  # two clients may have chosen the same
         if self.is_modern:
-            capabilities = {
-                key: value for key, value in (requester.capabilities if requester else {}).items() if key in _RELAYED
-            }
+            capabilities = (
+                Capabilities.read(requester.capabilities) if requester else self._offered
+            ).declared() | self._roots
             meta |= {rpc.REVISION: rpc.MODERN_REVISION, rpc.CAPABILITIES: capabilities, rpc.CLIENT_INFO: _INFO}
         if meta or "_meta" in params:
             params = params | {"_meta": meta}
@@ -117,12 +152,17 @@ class ServerConnection:
             try:
                 page = await self.request(method, {"cursor": cursors[-1]} if cursors else {})
             except RpcError as error:
-                if error.error["code"] == rpc.METHOD_NOT_FOUND:
+                if error.code == rpc.METHOD_NOT_FOUND:
                     break
                 raise
             items = map(as_object, page[key] if isinstance(page.get(key), list) else ())
-            found |= {item[identity]: item for item in items if isinstance(item.get(identity), str)}
-            if page.get("nextCursor") in (None, "", *cursors):
+            found |= {
+                item[identity]: item if key == "tools" else tidy_item(item)
+                for item in items
+                if isinstance(item.get(identity), str)
+            }
+            # An empty cursor ends a list only in the revisions with a handshake.
+            if page.get("nextCursor") in (None, *cursors, *[""] * (not self.is_modern)):
                 break
             cursors.append(page["nextCursor"])
         return found
@@ -135,15 +175,32 @@ class ServerConnection:
             if as_object(self.capabilities.get(kind)).get("listChanged")
         ]
         if self.is_modern and kinds:
-            with suppress(RpcError):
-                await self.request("subscriptions/listen", {"notifications": {f"{k}ListChanged": True for k in kinds}})
+            missed = [(f"notifications/{kind}/list_changed", Json()) for kind in kinds]
+            await self._stay_subscribed({f"{kind}ListChanged": True for kind in kinds}, missed)
 
     async def watch_resource(self, uri: str) -> None:
-        with suppress(RpcError):
-            if self.is_modern:
-                await self.request("subscriptions/listen", {"notifications": {"resourceSubscriptions": [uri]}})
-            else:
+        if self.is_modern:
+            await self._stay_subscribed(
+                {"resourceSubscriptions": [uri]}, [("notifications/resources/updated", {"uri": uri})]
+            )
+        else:
+            with suppress(RpcError):
                 await self.request("resources/subscribe", {"uri": uri})
+
+    async def _stay_subscribed(self, wanted: Json, missed: list[tuple[str, Json]]) -> None:
+        """Proxies drop a quiet stream. Anything may have changed before it is open again."""
+        wait_s, longest_s = RELISTEN_S
+        while True:
+            opened_s = trio.current_time()
+            try:
+                await self.request("subscriptions/listen", {"notifications": wanted})
+            except RpcError as error:
+                if error.code in (rpc.METHOD_NOT_FOUND, rpc.INVALID_PARAMS):
+                    return
+            wait_s = RELISTEN_S[0] if trio.current_time() - opened_s > longest_s else min(2 * wait_s, longest_s)
+            await trio.sleep(wait_s)
+            for method, params in missed:
+                self._on_notice(method, params)
 
     async def _inputs(self, result: Json, requester: Requester | None) -> Json:
         inputs = {"requestState": result["requestState"]} if "requestState" in result else {}
@@ -155,8 +212,11 @@ class ServerConnection:
     async def _ask(self, requester: Requester | None, method: object, params: Json) -> Json:
         if method == "ping":
             return {}
-        if requester is None or method not in _QUESTIONS or str(method).partition("/")[0] not in requester.capabilities:
+        if method == "roots/list" and self._root:
+            return {"roots": [{"uri": self._root.as_uri(), "name": self._root.name}]}
+        if requester is None or not Capabilities.read(requester.capabilities).serves(method, params):
             raise RpcError(rpc.METHOD_NOT_FOUND, f"the client does not support {method}")
+        as_object(params.get("_meta")).pop(_RELATED_TASK, None)
         return await requester.ask(str(method), params)
 
     def _latest(self) -> Requester | None:
@@ -174,6 +234,8 @@ class ServerConnection:
 
     def _notice(self, method: str, params: Json) -> None:
         as_object(params.get("_meta")).pop(rpc.SUBSCRIPTION, None)
+        if method != "notifications/tools/list_changed" and not self._notices.take():
+            return
         if method == "notifications/progress":
             token = params.get("progressToken")
             requester, own_token = self._requesters.get(token if isinstance(token, int) else 0, (None, None))

@@ -2,8 +2,8 @@
 
 import importlib
 import logging
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -15,10 +15,13 @@ from hived.core.device.device import Device
 from hived.core.rpc import Json
 from hived.core.runtime.broadcast import Broadcast
 from hived.core.runtime.changes import Topic
+from hived.core.runtime.pacing import paced
 from hived.features.servers.launches import ServerLaunch
 from hived.features.servers.pins import Pins
+from hived.features.servers.upstream.capabilities import Capabilities
 from hived.features.servers.upstream.connection import Requester, ServerConnection
 from hived.features.servers.upstream.lazy_logins import LazyLogins
+from hived.features.servers.upstream.listings import CheckedTool, check_tool, needs_task
 from hived.features.servers.upstream.process import run_server
 from hived.features.servers.upstream.server_log import ServerLog
 from hived.features.servers.upstream.transport import LoginNeededError, OpenTransport
@@ -44,20 +47,32 @@ class InstanceHost(NamedTuple):
     """Servers' notifications that belong to no call."""
 
 
+class InstanceScope(NamedTuple):
+    """Callers share a server only within this."""
+
+    server: str
+    folder: Path
+    session: str | None
+
+
 class ServerInstance:
-    def __init__(self, id: str, folder: Path, launch: ServerLaunch | HiveError, host: InstanceHost) -> None:
+    def __init__(
+        self, scope: InstanceScope, launch: ServerLaunch | HiveError, offered: Capabilities, host: InstanceHost
+    ) -> None:
         """An error in place of a launch makes an instance that has failed for good."""
-        self.id = id
-        self.folder = folder
+        self.scope = scope
+        self.id, self.folder = scope.server, scope.folder
+        self.offered = offered
         self.launch = launch
-        self.sessions: set[str | None] = set()
-        """The scopes that have used it. It runs while it is enabled in any."""
         self.status: InstanceStatus = "failed" if isinstance(launch, HiveError) else "starting"
         self.fault = launch if isinstance(launch, HiveError) else None
         self.tools: dict[str, Json] = {}
+        """As the server lists them."""
+        self.checked: dict[str, CheckedTool] = {}
+        self.instructions = ""
         self.connection: ServerConnection | None = None
         self.created_s = trio.current_time()
-        self.scope = trio.CancelScope()
+        self.cancel_scope = trio.CancelScope()
         self.stopped = trio.Event()
         self._pins = host.pins
         self._logins = host.logins
@@ -65,15 +80,18 @@ class ServerInstance:
         self._changes = host.device.changes
         self._secrets = host.device.secrets
         self._processes = host.device.processes
-        self._log = ServerLog(host.device.folder.path, id, host.device.secrets.mask)
+        self._log = ServerLog(host.device.folder.path, self.id, host.device.secrets.mask)
         self._changed = trio.Event()
         self._tools_stale = trio.Event()
+        self._wanted = trio.Event()
+        self._failed_s = 0.0
+        self._users = 0
         self._retry_s = float("inf")
         self._watched: set[str] = set()
         self._tasks: trio.Nursery | None = None
 
     async def run(self) -> None:
-        with self.scope:
+        with self.cancel_scope:
             backoff_s = FIRST_BACKOFF_S
             while isinstance(self.launch, ServerLaunch):
                 started_s = trio.current_time()
@@ -84,20 +102,44 @@ class ServerInstance:
                 if isinstance(fault, LoginNeededError):
                     self._become("needs-login", fault)
                     break
-                self._retry_s = trio.current_time() + backoff_s
+                self._failed_s = trio.current_time()
+                self._retry_s = self._failed_s + backoff_s
                 self._become("failed", fault)
-                await trio.sleep_until(self._retry_s)
+                with trio.move_on_at(self._retry_s):
+                    await self._wanted.wait()
+                self._wanted = trio.Event()
                 backoff_s = min(2 * backoff_s, LAST_BACKOFF_S)
             await trio.sleep_forever()
         self._become("failed", HiveError("it was stopped"))
         self.stopped.set()
 
+    def suits(self, offered: Capabilities) -> bool:
+        """A modern server is told with each request what the client can be asked, and any other only once."""
+        return offered == self.offered or bool(self.connection and self.connection.is_modern)
+
+    @property
+    def is_busy(self) -> bool:
+        return self._users > 0
+
     async def settled(self) -> None:
         """Wait for the outcome of a start that is under way."""
-        while self.status == "starting":
-            await self._changed.wait()
+        with self._in_use():
+            while self.status == "starting":
+                await self._changed.wait()
+
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
+        self._users += 1
+        try:
+            yield
+        finally:
+            self._users -= 1
 
     async def ready(self) -> ServerConnection:
+        is_remote = isinstance(self.launch, ServerLaunch) and self.launch.definition.transport != "stdio"
+        if self.status == "failed" and is_remote and trio.current_time() - self._failed_s > WORTH_WAITING_S:
+            self._retry_s = trio.current_time()  # dialling costs little, so a caller need not sit out the backoff
+            self._wanted.set()
         if (
             self.status == "failed"
             and self._retry_s - trio.current_time() < WORTH_WAITING_S
@@ -117,15 +159,20 @@ class ServerInstance:
     async def request(self, method: str, params: Json, requester: Requester | None = None) -> Json:
         connection = self.connection or await self.ready()
         timeout_s = self.launch.timeout_s if isinstance(self.launch, ServerLaunch) else 0
-        with trio.move_on_after(timeout_s):
+        with trio.move_on_after(timeout_s), self._in_use():
             try:
                 try:
-                    return await connection.request(method, params, requester)
+                    return await self._send(connection, method, params, requester)
                 except rpc.ForgottenError:
-                    return await (await self.ready()).request(method, params, requester)
+                    return await self._send(await self.ready(), method, params, requester)
             except (rpc.ClosedError, rpc.ForgottenError) as error:
                 raise HiveError(f"{self.id} did not answer: {error}", f"see `hive mcp logs {self.id}`") from None
         raise HiveError(f"{self.id} did not answer in {timeout_s} s", "raise its timeout_s if it needs longer")
+
+    async def _send(self, connection: ServerConnection, method: str, params: Json, requester: Requester | None) -> Json:
+        if method == "tools/call" and needs_task(self.tools.get(params["name"], {})):
+            return await connection.run_task(params, requester)
+        return await connection.request(method, {key: params[key] for key in params if key != "task"}, requester)
 
     def watch(self, uri: str) -> None:
         if uri not in self._watched and self.connection and self._tasks:
@@ -138,7 +185,7 @@ class ServerInstance:
         try:
             with trio.move_on_after(START_S) as starting:
                 async with self._transport(launch) as transport, trio.open_nursery() as self._tasks:
-                    connection = ServerConnection(transport, self._notice)
+                    connection = ServerConnection(transport, self.offered, launch.root(), self._notice)
                     self._tasks.start_soon(connection.listen)
                     await connection.open()
                     await self._list_tools(connection)
@@ -174,15 +221,24 @@ class ServerInstance:
         else:
             remote = await trio.to_thread.run_sync(importlib.import_module, "hived.features.servers.upstream.remote")
             has_token = any(name.lower() == "authorization" for name in launch.definition.headers)
-            auth = None if has_token else (await self._logins.get()).auth(launch.definition)
-            transport = remote.dial(self.id, launch, auth, self.tools)
+            auth = None if has_token else (await self._logins.get()).auth(launch)
+            transport = remote.dial(self.id, launch, auth, self.tools, self._log)
         async with transport as opened:
             yield opened
 
     async def _list_tools(self, connection: ServerConnection) -> None:
         self._tools_stale = trio.Event()
         tools = await connection.listing("tools/list")
-        await self._pins.pin_first_sight(self.id, tools)
+        checked = dict(
+            await paced(
+                (name, check_tool(tool, can_run_tasks=connection.can_run_tasks)) for name, tool in tools.items()
+            )
+        )
+        await self._pins.pin_first_sight(self.id, tools, connection.instructions)
+        for name, tool in checked.items():
+            if tool.note and tool != self.checked.get(name):
+                self._log.write_output(f"hive: the tool {name} is {tool.note}")
+        self.checked, self.instructions = checked, connection.instructions
         self.tools.clear()
         self.tools.update(tools)
 
@@ -190,7 +246,7 @@ class ServerInstance:
         if method == "notifications/tools/list_changed":
             self._tools_stale.set()
         elif method == "notifications/message":
-            self._log.write(f"{params.get('level')}: {params.get('data')}")
+            self._log.write_output(f"{params.get('level')}: {params.get('data')}")
         else:
             self._notices.send(self, method, params)
 

@@ -1,8 +1,8 @@
 """The stdio transport. The SDK's leaves grandchildren behind, and hangs when one of them holds stdout."""
 
-import json
+import time
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from subprocess import PIPE
 from typing import Any
 
@@ -11,11 +11,14 @@ import trio
 from hived.api.errors import HiveError
 from hived.core import rpc
 from hived.core.device.processes import Processes
+from hived.core.runtime.pacing import SLICE_S, Allowance
 from hived.features.servers.launches import ServerLaunch
+from hived.features.servers.upstream import repair
 from hived.features.servers.upstream.server_log import ServerLog
 from hived.features.servers.upstream.transport import OpenTransport
 
 LAST_WORDS_S = 0.2
+NOISE_BYTES_A_SECOND = 32 << 20
 
 
 @asynccontextmanager
@@ -42,24 +45,41 @@ class _Running:
         self._process = process
         self._log = log
         self._last_said = ""
+        self._noise = Allowance(NOISE_BYTES_A_SECOND)
 
     async def messages(self) -> AsyncIterator[rpc.Json]:
-        async for line in rpc.lines(self._process.stdout):
-            message = None
-            with suppress(ValueError, RecursionError):
-                message = json.loads(line)
-            if isinstance(message, dict) and "jsonrpc" in message:
-                yield message
-            elif line.strip():
-                self._log.write(f"stdout: {line.decode(errors='replace')}")
+        async for block in rpc.blocks(self._process.stdout):
+            started_s = time.monotonic()
+            for line in block.split(b"\n") if b"{" in block else [block]:
+                reading = repair.read(line)
+                if reading.fault:
+                    self._log.write_output(reading.fault)
+                for message in reading.messages:
+                    yield message
+                started_s = await self._yield_time(started_s)
+            await self._limit(len(block) if b'"id"' not in block else 0)
         await trio.sleep(5 * LAST_WORDS_S)
         raise HiveError("it closed its output")
 
     async def keep_stderr(self) -> None:
         async for chunk in self._process.stderr:
             text = chunk.decode(errors="replace")
-            self._log.write(text)
+            self._log.write_output(text)
             self._last_said = text.strip().rpartition("\n")[2] or self._last_said
+            await self._limit(len(chunk))
+
+    async def _limit(self, noise_bytes: int) -> None:
+        """A server that floods its pipes is read more slowly, and so has to wait for itself."""
+        while noise_bytes and not self._noise.take(noise_bytes):
+            await trio.sleep(0.01)
+
+    @staticmethod
+    async def _yield_time(started_s: float) -> float:
+        """After each slice of reading, the other servers get as long."""
+        if time.monotonic() - started_s < SLICE_S:
+            return started_s
+        await trio.sleep(SLICE_S)
+        return time.monotonic()
 
     async def notice_exit(self) -> None:
         code = await self._process.wait()

@@ -1,5 +1,6 @@
 """The two HTTP transports, through the SDK. It takes a second to import, so this module is loaded late."""
 
+import functools
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
@@ -15,25 +16,31 @@ from mcp_types import jsonrpc_message_adapter
 
 from hived.api.errors import HiveError, sole_error
 from hived.core import rpc
+from hived.core.network_settings import proxy_for, unreachable
 from hived.features.servers.launches import ServerLaunch
+from hived.features.servers.upstream.http_client import http_client
+from hived.features.servers.upstream.http_repair import repair_response
+from hived.features.servers.upstream.server_log import ServerLog
 from hived.features.servers.upstream.transport import LoginNeededError, OpenTransport
 
 CONNECT_S = 15
 QUEUED_MESSAGES = 4096
+FAILURES_IN_A_ROW = 3
+"""After so many the server counts as failed, and is dialled anew."""
 
 
 @asynccontextmanager
 async def dial(
-    id: str, launch: ServerLaunch, auth: httpx2.Auth | None, tools: Mapping[str, rpc.Json]
+    id: str, launch: ServerLaunch, auth: httpx2.Auth | None, tools: Mapping[str, rpc.Json], log: ServerLog
 ) -> AsyncIterator[OpenTransport]:
     definition = launch.definition
     url, limit = definition.url or "", rpc.MESSAGE_BYTES
-    remote = _Remote(id, tools)
+    remote = _Remote(id, launch, tools)
 
     def client(**_: Any) -> httpx2.AsyncClient:
         timeout = httpx2.Timeout(CONNECT_S, read=None)
-        hooks: Any = {"response": [remote.note_status]}
-        return httpx2.AsyncClient(headers=definition.headers, auth=auth, timeout=timeout, event_hooks=hooks)
+        hooks: Any = {"response": [remote.note_status, functools.partial(repair_response, log=log)]}
+        return http_client(launch.network, headers=definition.headers, auth=auth, timeout=timeout, event_hooks=hooks)
 
     try:
         async with AsyncExitStack() as stack:
@@ -56,11 +63,13 @@ async def dial(
 
 
 class _Remote:
-    def __init__(self, id: str, tools: Mapping[str, rpc.Json]) -> None:
+    def __init__(self, id: str, launch: ServerLaunch, tools: Mapping[str, rpc.Json]) -> None:
+        self._launch = launch
         self._id = id
         self._tools = tools
         self._revision: str | None = None
         self._status = 0
+        self._failures = 0
         self._queue, self._queued = trio.open_memory_channel[rpc.Json](QUEUED_MESSAGES)
 
     def post(self, message: rpc.Json) -> None:
@@ -88,11 +97,22 @@ class _Remote:
                     raise cause
             elif getattr(getattr(item.metadata, "error_type", None), "__name__", "") == "SessionNotFoundError":
                 raise rpc.ForgottenError(message["id"])
+            if "result" in message:
+                self._failures = 0
+            elif "error" in message and (cause or self._is_broken(message)) and self._revision:
+                self._failures += 1
+                if self._failures >= FAILURES_IN_A_ROW:
+                    raise cause or HiveError(f"it answered HTTP {self._status} to {self._failures} calls in a row")
             if self._revision is None:
                 result = rpc.as_object(message.get("result"))
                 self._revision = rpc.MODERN_REVISION if "supportedVersions" in result else result.get("protocolVersion")
             yield message
         raise HiveError("it closed the connection")
+
+    def _is_broken(self, reply: rpc.Json) -> bool:
+        """A modern server answers a bad request with 400 or 404, and works all the same."""
+        is_modern_refusal = self._revision == rpc.MODERN_REVISION and self._status in (400, 404)
+        return self._status >= 400 and not is_modern_refusal and reply["error"].get("code") != rpc.INVALID_PARAMS
 
     def _headers(self, message: rpc.Json) -> dict[str, str]:
         method, params = message.get("method", ""), rpc.as_object(message.get("params"))
@@ -108,6 +128,7 @@ class _Remote:
         return headers
 
     def explain(self, error: Any) -> Exception:
+        url, network = self._launch.definition.url or "", self._launch.network
         if isinstance(error, AuthorizationRequiredError):
             return LoginNeededError(self._id)
         if self._status in (401, 403) and not isinstance(error, OAuthError):
@@ -115,9 +136,12 @@ class _Remote:
                 f"it refused the credentials (HTTP {self._status})", "check its token in `hive secret list`"
             )
         if self._status >= 400 and self._revision is None:
-            return HiveError(f"it answered HTTP {self._status}", "check its URL, and whether it speaks http or sse")
+            through = f" through {proxy}" if (proxy := proxy_for(url, network)) else ""
+            return HiveError(
+                f"it answered HTTP {self._status}{through}", "check its URL, and whether it speaks http or sse"
+            )
         if isinstance(error, httpx2.LocalProtocolError):
             return HiveError("one of its headers cannot be sent", "check its secrets for line breaks")
         if isinstance(error, httpx2.RequestError):
-            return HiveError(f"it cannot be reached: {str(error) or type(error).__name__}")
+            return HiveError(f"it cannot be reached{unreachable(url, network, error)}")
         return error if isinstance(error, HiveError | rpc.ForgottenError) else HiveError(str(error) or repr(error))

@@ -5,8 +5,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from hived.core.runtime.pacing import Allowance
+
 FILE_BYTES = 512 << 10
 LINE_CHARACTERS = 4000
+LINES_A_SECOND = 1000
 
 
 class ServerLog:
@@ -14,6 +17,8 @@ class ServerLog:
         self._path = folder / "server-logs" / f"{server}.log"
         self._older = self._path.with_name(f"{server}.log.1")
         self._mask = mask
+        self._allowance = Allowance(LINES_A_SECOND)
+        self._is_dropping = False
 
     def write(self, text: str) -> None:
         stamp = time.strftime("%Y-%m-%d %H:%M:%S")
@@ -24,6 +29,15 @@ class ServerLog:
                 file.writelines(lines)
                 if file.tell() > FILE_BYTES:
                     self._path.replace(self._older)
+
+    def write_output(self, text: str) -> None:
+        """Whatever a server can cause at will. A flood is cut short."""
+        if self._allowance.take(text.count("\n") + 1):
+            self._is_dropping = False
+            self.write("\n".join(text.split("\n", LINES_A_SECOND)[:LINES_A_SECOND]))
+        elif not self._is_dropping:
+            self._is_dropping = True
+            self.write(f"hive: it says over {LINES_A_SECOND:,} lines a second, and some are left out here")
 
     def tail(self, count: int) -> list[str]:
         texts = (path.read_text("utf-8", "replace") for path in (self._older, self._path) if path.exists())

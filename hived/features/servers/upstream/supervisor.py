@@ -1,11 +1,16 @@
 """Keeping the running servers equal to what is enabled, approved and used."""
 
 import functools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import trio
 
+from hived.api.caller import Caller
+from hived.api.environment import Environment
 from hived.api.errors import HiveError
 from hived.core.device.paths import Folder
 from hived.core.runtime.changes import Topic
@@ -13,22 +18,41 @@ from hived.core.runtime.tasks import Tasks
 from hived.features.servers import launches
 from hived.features.servers.launches import ServerLaunch
 from hived.features.servers.servers import Server, Servers
-from hived.features.servers.upstream.instance import InstanceHost, ServerInstance
+from hived.features.servers.upstream.capabilities import ALL_CAPABILITIES, NO_CAPABILITIES, Capabilities
+from hived.features.servers.upstream.instance import InstanceHost, InstanceScope, ServerInstance
+from hived.features.sessions.store import SessionStore
 
 START_WAIT_S = 15
 FOLDERS_S = 5.0
-RECONCILED = (Topic.SERVERS, Topic.SECRETS, Topic.SESSIONS, Topic.SETTINGS)
+UNUSED_S = 300
+"""How long a server outlives its callers, once another of its kind runs beside it."""
+RECONCILED = (Topic.SERVERS, Topic.SECRETS, Topic.SESSIONS, Topic.SETTINGS, Topic.TERMINALS)
+
+
+class _Use(NamedTuple):
+    version: int
+    instance: ServerInstance
 
 
 class Supervisor:
-    def __init__(self, servers: Servers, host: InstanceHost, tasks: Tasks) -> None:
+    """Callers in one folder and session share a server, if it would be started in the same way for each."""
+
+    def __init__(self, servers: Servers, host: InstanceHost, tasks: Tasks, sessions: SessionStore) -> None:
         self._servers = servers
         self._host = host
         self._device = host.device
+        self._terminals = host.device.terminals
         self._changes = host.device.changes
         self._home = _outside_checkouts(host.device.folder)
         self._tasks = tasks
-        self._instances: dict[tuple[str, Path | None], ServerInstance] = {}
+        self._sessions = sessions
+        self._running: dict[ServerInstance, Environment] = {}
+        """Each with the environment that it was started for."""
+        self._used_s: dict[ServerInstance, float] = {}
+        self._uses: WeakKeyDictionary[Environment, dict[tuple[InstanceScope, Capabilities | None], _Use]] = (
+            WeakKeyDictionary()
+        )
+        self._connected: set[Environment] = set()
         self._stopping: set[ServerInstance] = set()
         self._reconciled = -1
 
@@ -36,23 +60,43 @@ class Supervisor:
         """No topic tells that a folder has gone, or is back."""
         self._reconciled = -1
         self.reconcile()
-        return FOLDERS_S if self._instances else None
+        return FOLDERS_S if self._running else None
 
     def instances(self, id: str | None = None) -> list[ServerInstance]:
         self.reconcile()
-        return [instance for (server, _), instance in self._instances.items() if id in (None, server)]
+        return [instance for instance in self._running if id in (None, instance.id)]
 
-    def use(self, server: Server, folder: Path | None, session: str | None = None) -> ServerInstance:
-        """The instance for a caller, started if need be. Whoever asks has checked that the server is on."""
+    @contextmanager
+    def connected(self, caller: Caller) -> Iterator[None]:
+        """The servers that a connected client uses keep running, with whatever state they hold."""
+        environment = self._terminals.of_caller(caller)
+        self._connected.add(environment)
+        try:
+            yield
+        finally:
+            self._connected.discard(environment)
+
+    def use(self, server: Server, caller: Caller, offered: Capabilities | None = None) -> ServerInstance:
+        """The instance for a caller, started if need be. Whoever asks has checked that the server is on.
+
+        `offered` is what the caller's client can be asked. Without it, any instance will do.
+        """
         self.reconcile()
-        return self._use(server, folder, session)
+        folder = caller.folder if caller.folder and launches.is_per_folder(server.definition) else self._home
+        scope, environment = InstanceScope(server.id, folder, caller.session), self._terminals.of_caller(caller)
+        uses = self._uses.setdefault(environment, {})
+        known = uses.get((scope, offered))
+        if not known or known.version != self._reconciled or known.instance not in self._running:
+            known = uses[scope, offered] = _Use(self._reconciled, self._find(server, scope, environment, offered))
+        self._used_s[known.instance] = trio.current_time()
+        return known.instance
 
-    async def start(self, server: Server, folder: Path | None, session: str | None = None) -> list[str]:
+    async def start(self, server: Server, caller: Caller) -> list[str]:
         """Start a server now, whatever its backoff, and say how that went."""
         self.restart(instance for instance in self.instances(server.id) if instance.status == "failed")
-        if not self._may_run(server, [session]):
+        if not self.may_run(server, caller.session):
             return []
-        instance = self.use(server, folder, session)
+        instance = self.use(server, caller)
         with trio.move_on_after(START_WAIT_S):
             await instance.settled()
         if instance.status == "starting":
@@ -60,10 +104,10 @@ class Supervisor:
         return [] if instance.connection else [instance.unavailable().sentence()]
 
     def restart(self, instances: Iterable[ServerInstance]) -> None:
-        for key, instance in [(k, i) for old in list(instances) for k, i in self._instances.items() if i is old]:
-            self._stop(key)
+        for instance in list(instances):
+            environment = self._stop(instance)
             if server := self._servers.find(instance.id):
-                self._use(server, instance.folder, None).sessions = instance.sessions
+                self._find(server, instance.scope, environment, instance.offered)
 
     async def settle(self) -> None:
         """Return once all that should no longer run has ended."""
@@ -76,58 +120,84 @@ class Supervisor:
         if self._reconciled == (version := self._changes.version(RECONCILED)):
             return
         self._reconciled = version
-        for key, instance in list(self._instances.items()):
+        for instance, environment in list(self._running.items()):
             server = self._servers.find(instance.id)
-            if not server or not self._may_run(server, instance.sessions):
-                self._stop(key)
-            elif _same(instance.launch, self._launch(server, instance.folder)):
+            if not server or not self.may_run(server, instance.scope.session) or self._is_abandoned(instance):
+                self._stop(instance)
+            elif _same(instance.launch, self._launch(server, instance.folder, environment)):
                 continue
             elif instance.folder.is_dir():
                 self.restart([instance])
             else:
-                self._stop(key)
+                self._stop(instance)
         own = self._servers.own
         for id, definition in own.approved.items():
-            if definition.autoload and (server := self._servers.find(id)) and self._may_run(server, [None]):
+            if definition.autoload and (server := self._servers.find(id)) and self.may_run(server, None):
                 for project in self._device.projects():
-                    self._use(server, project, None)
+                    scope = InstanceScope(id, project if launches.is_per_folder(definition) else self._home, None)
+                    if not self._within(scope):
+                        self._find(server, scope, self._terminals.of(project), None)
 
-    def _may_run(self, server: Server, sessions: Iterable[str | None]) -> bool:
-        return self._servers.is_approved(server) and any(self._servers.is_on(server, s) for s in sessions)
+    def may_run(self, server: Server, session: str | None) -> bool:
+        is_over = session is not None and self._sessions.has_ended(session)
+        return not is_over and self._servers.is_approved(server) and self._servers.is_on(server, session)
 
-    def _use(self, server: Server, folder: Path | None, session: str | None) -> ServerInstance:
-        home = self._home
-        key = (server.id, folder or home if launches.is_per_folder(server.definition) else None)
-        if key not in self._instances:
-            place = key[1] or home
-            self._instances[key] = ServerInstance(server.id, place, self._launch(server, place), self._host)
-            self._tasks.start_job(f"run {server.id}", functools.partial(self._run, self._instances[key]))
-            self._changes.fire(Topic.TOOLS, server.id)
-        self._instances[key].sessions.add(session)
-        return self._instances[key]
+    def _within(self, scope: InstanceScope) -> list[ServerInstance]:
+        return [instance for instance in self._running if instance.scope == scope]
 
-    async def _run(self, instance: ServerInstance) -> None:
+    def _is_in_use(self, instance: ServerInstance) -> bool:
+        uses = (use for environment in self._connected for use in self._uses.get(environment, {}).values())
+        return instance.is_busy or any(use.instance is instance for use in uses)
+
+    def _is_abandoned(self, instance: ServerInstance) -> bool:
+        used_s = self._used_s[instance]
+        is_superseded = any(self._used_s[other] > used_s for other in self._within(instance.scope))
+        return is_superseded and trio.current_time() - used_s > UNUSED_S and not self._is_in_use(instance)
+
+    def _find(
+        self, server: Server, scope: InstanceScope, environment: Environment, offered: Capabilities | None
+    ) -> ServerInstance:
+        launch, siblings = self._launch(server, scope.folder, environment), self._within(scope)
+        for instance in siblings:
+            if _same(instance.launch, launch) and (offered is None or instance.suits(offered)):
+                return instance
+        # Two of one server may fight over a port or a lock, so one that nobody is using makes way.
+        for instance in siblings:
+            if not self._is_in_use(instance):
+                self._stop(instance)
+        if offered is None:
+            # Some servers list a tool only for a client that it could work with, and the first sight is pinned.
+            offered = ALL_CAPABILITIES if self._host.pins.of(server.id) is None else NO_CAPABILITIES
+        instance = ServerInstance(scope, launch, offered, self._host)
+        self._running[instance], self._used_s[instance] = environment, trio.current_time()
+        self._tasks.start_job(f"run {server.id}", functools.partial(self._run, instance, set(self._stopping)))
+        self._changes.fire(Topic.TOOLS, server.id)
+        return instance
+
+    async def _run(self, instance: ServerInstance, earlier: set[ServerInstance]) -> None:
         """After its predecessor, which may hold a port or a lock."""
-        with trio.CancelScope(shield=True):
-            for old in [old for old in self._stopping if old.id == instance.id and old.created_s < instance.created_s]:
-                await old.stopped.wait()
         try:
-            await instance.run()
+            with self._sessions.occupying(instance.scope.session):
+                for old in earlier:
+                    if old.id == instance.id:
+                        await old.stopped.wait()
+                await instance.run()
         finally:
             instance.stopped.set()
             self._stopping.discard(instance)
 
-    def _stop(self, key: tuple[str, Path | None]) -> None:
-        instance = self._instances.pop(key)
+    def _stop(self, instance: ServerInstance) -> Environment:
+        del self._used_s[instance]
         self._stopping.add(instance)
-        instance.scope.cancel()
+        instance.cancel_scope.cancel()
         self._changes.fire(Topic.TOOLS, instance.id)
+        return self._running.pop(instance)
 
-    def _launch(self, server: Server, folder: Path) -> ServerLaunch | HiveError:
+    def _launch(self, server: Server, folder: Path, environment: Environment) -> ServerLaunch | HiveError:
         if not folder.is_dir():
             return HiveError(f"the folder {folder} has gone", "start the client again where the checkout is now")
         try:
-            return launches.resolve(server.id, self._servers.runnable(server), self._device.secrets, folder)
+            return self._servers.values(server, Caller(environment=environment)).launch(folder)
         except HiveError as error:
             return error
 
