@@ -13,7 +13,7 @@ test-interop: $(READY)
 	unshare -rn sh -c 'ip link set lo up && exec $(BIN)/pytest -q tests/interop/test_*.py $(ARGS)'
 
 # The suite on the lowest versions that pyproject.toml declares, and then on the newest Python and versions.
-NEWEST_PYTHON ?= 3.15
+NEWEST_PYTHON ?= 3.14
 test-versions: $(READY)
 	$(BIN)/uv venv -q --clear --python $(BIN)/python .venv/lowest
 	$(BIN)/uv pip compile -q --no-deps --resolution lowest-direct --python .venv/lowest pyproject.toml > .venv/lowest/lowest.txt

@@ -25,6 +25,7 @@ from hive_protocol.memory import MemoryReplica
 from hive_protocol.messages import Page, Push, Tip, Tips, Want
 from hive_protocol.projections import catalog
 from hive_protocol.projections.calls import ToolCalled
+from hive_protocol.projections.policy import Policy, PolicyApplied, PolicyRemoved, PolicyRule
 from hive_protocol.projections.trust import TrustChanged, TrustLocked
 from tests.support import model
 from tests.support.replicas import FIRST, RECOVERY, Device, forge, shuffled
@@ -97,6 +98,13 @@ class Simulation:
                 catalog.McpRemoved(server),
                 catalog.McpEnabled(server, None, installed.id if installed else bytes(34)),
                 catalog.McpDisabled(server, None),
+                catalog.McpSwitched(server, "api", choose([True, False, None]), installed.id if installed else None),
+                choose(
+                    [
+                        PolicyApplied("p", Policy(rules=(PolicyRule(level or "deny", server=(server,)),))),
+                        PolicyRemoved("p"),
+                    ]
+                ),
             ]
         )
 

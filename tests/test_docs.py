@@ -14,6 +14,12 @@ from tests.support.git import git
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "protocol/README.md", *sorted(ROOT.glob("docs/*.md"))]
 PRELUDE = "$ hive init\n$ hive mcp add git -- uvx mcp-server-git\n$ hive mcp enable git\n"
+TEAM = f"""$ hive mcp add db -- {sys.executable} -I {ROOT}/tests/support/database.py
+$ hive mcp enable db
+$ hive invite --listen 0.0.0.0:7420
+desktop$ hive join TOKEN --as desktop
+desktop$ hive approve --yes
+"""
 PLACEHOLDERS = {"TOKEN": r"hive1\w+", "RUN": r"Started the run (\w+)"}
 COMMAND = re.compile(r"^(\w*)\$ +(.*)\n((?:(?!\w*\$ ).*\n)*)", re.MULTILINE)
 
@@ -28,8 +34,12 @@ def test_the_console_examples_run(page, team, tmp_path):
     git(tmp_path, "clone", devices["laptop"].checkout, devices["desktop"].checkout)
     cast()
     blocks = re.findall(r"```(console|toml)\n(.*?)```", text, re.DOTALL)
-    for kind, block in [("console", PRELUDE)] * ("$ hive init" not in text) + blocks:
-        if kind == "toml":
+    is_recipes = page.name == "recipes.md"
+    for kind, block in [("console", PRELUDE + TEAM * is_recipes)] * ("$ hive init" not in text) + blocks:
+        if kind == "toml" and is_recipes:
+            (devices["laptop"].checkout / ".hive/policy.toml").write_text(block)
+            devices["laptop"].apply(block), team.converged(*devices.values())
+        elif kind == "toml":
             (devices["laptop"].checkout / ".hive/config.toml").write_text(block)
         for name, line, expected in COMMAND.findall(block):
             device, line = devices[name or "laptop"], line.replace("0.0.0.0:7420", "127.0.0.1:0")

@@ -72,3 +72,20 @@ def test_up_replaces_a_daemon_of_another_installation(team, release1):
     old = release1.json(laptop, "status")["pid"]
     assert "run `hive up` to replace it" in laptop.run("status").stdout
     assert laptop.json("up")["pid"] != old and "hive up" not in laptop.run("status").stdout
+
+
+def test_it_relays_a_policy_and_refuses_calls_until_it_is_upgraded(team, release1):
+    (laptop,), old, far = team("laptop"), team.stranger("old"), team.stranger("far")
+    laptop.add_server("q", QUIRKY), laptop.enable("q")
+    release1.run(old, "join", laptop.invite(listen="127.0.0.1:0")["token"], "--as", "old")
+    release1.run(old, "approve", "server:q", "--yes"), release1.run(old, "peers", "listen", "127.0.0.1:0")
+    release1.run(old, "sync"), far.join(laptop.invite()["token"]), far.sync()
+    laptop.listen("off"), far.down()
+    assert "reads this: old." in laptop.apply('[[rules]]\ntool = "crash"\nlevel = "deny"')["notes"][0]
+    until(lambda: release1.json(old, "status")["unknown_kinds"])
+    laptop.down()
+    until(lambda: far.trust("q", "crash") == "deny")
+    with pytest.raises(Exception, match="must upgrade hive"):
+        release1.run(old, "mcp", "call", "q", "echo")
+    old.run("up")
+    assert value(old.call("q", "echo")) == {} and "rule 1" in old.refused("mcp", "call", "q", "crash")

@@ -35,5 +35,5 @@ class ReportHook(Command[None], name="agent.hook", who=Who.ANYONE):
     thread: Annotated[str, Constraint(pattern="^\\w[\\w-]{0,63}\\Z")] | None = None
 
 
-class ListAgents(Command[list[AgentReport]], name="agent.list", who=Who.ANYONE, tool="agent_list"):
+class ListAgents(Command[list[AgentReport]], name="agent.list", who=Who.ANYONE, tool="agent_list", only_reads=True):
     """List the agents and their states."""

@@ -31,6 +31,8 @@ class Caller:
     """None for a person."""
     environment: Environment | None = None
     """None when the daemon acts by itself."""
+    repository: str = ""
+    """Set if its session is of another repository than its project."""
 
     @property
     def folder(self) -> Path | None:

@@ -49,11 +49,15 @@ class Command(Generic[R]):
     NAME: ClassVar[str]
     WHO: ClassVar[Who]
     TOOL: ClassVar[str | None]
+    ONLY_READS: ClassVar[bool]
+    """Its tool is marked `readOnlyHint`."""
 
-    def __init_subclass__(cls, *, name: str, who: Who = Who.PEOPLE, tool: str | None = None) -> None:
+    def __init_subclass__(
+        cls, *, name: str, who: Who = Who.PEOPLE, tool: str | None = None, only_reads: bool = False
+    ) -> None:
         if name in DECLARED or (tool and any(tool == other.TOOL for other in DECLARED.values())):
             raise TypeError(f"{cls.__name__} takes a name that another command has")
-        cls.NAME, cls.WHO, cls.TOOL = name, who, tool
+        cls.NAME, cls.WHO, cls.TOOL, cls.ONLY_READS = name, who, tool, only_reads
         DECLARED[name] = cls
 
     def __init__(self, **arguments: Any) -> None:

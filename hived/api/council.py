@@ -89,7 +89,7 @@ class BeginOwnRun(Command[CouncilTurn], name="council.begin", who=Who.WRITERS, t
     preset: Preset | None = None
 
 
-class GetTurn(Command[CouncilTurn], name="council.turn", who=Who.ANYONE, tool="council_status"):
+class GetTurn(Command[CouncilTurn], name="council.turn", who=Who.ANYONE, tool="council_status", only_reads=True):
     """The current role's brief, or the review of a run that has ended."""
 
     run_id: str

@@ -100,7 +100,7 @@ class SendToAgent(Command[Delivery], name="agent.send", who=Who.ANYONE, tool="ag
     text: str
 
 
-class ReadAgentOutput(Command[str], name="agent.output", who=Who.ANYONE, tool="agent_output"):
+class ReadAgentOutput(Command[str], name="agent.output", who=Who.ANYONE, tool="agent_output", only_reads=True):
     """Read the end of an agent's screen."""
 
     agent: str
@@ -111,7 +111,7 @@ class AttachAgent(Command[Attachment], name="agent.attach"):
     agent: str
 
 
-class GetAgentStatus(Command[AgentReport], name="agent.status", who=Who.ANYONE, tool="agent_status"):
+class GetAgentStatus(Command[AgentReport], name="agent.status", who=Who.ANYONE, tool="agent_status", only_reads=True):
     """One agent's state."""
 
     agent: str
@@ -121,7 +121,7 @@ class ListAgentsAsLastSeen(Command[list[AgentReport]], name="agent.last_seen", w
     pass
 
 
-class WaitForAgents(Command[Waited], name="agent.wait", who=Who.ANYONE, tool="agent_wait"):
+class WaitForAgents(Command[Waited], name="agent.wait", who=Who.ANYONE, tool="agent_wait", only_reads=True):
     """Wait until agents stop working."""
 
     agents: Annotated[tuple[str, ...], Constraint(description="Default: all that you spawned.")] = ()

@@ -16,6 +16,12 @@ class ToolReport(TypedDict):
     withheld: bool
     """Its definition would upset a client, and has no plain repair."""
     note: str | None
+    annotations: dict[str, Any]
+    policy: str | None
+    rule: int | None
+    reason: str
+    varies: bool
+    """The arguments, or the branch, could change the level."""
 
 
 class CallTool(Command[dict[str, Any]], name="mcp.call", who=Who.ANYONE):

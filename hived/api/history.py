@@ -40,6 +40,8 @@ class Conflict(TypedDict):
     subject: str
     winner: Change
     losers: list[Change]
+    all_hold: bool
+    """As with a policy: the losers have their effect too."""
 
 
 class Verification(TypedDict):

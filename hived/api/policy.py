@@ -1,8 +1,8 @@
-"""Trust in tools."""
+"""Trust in tools, and the team's policies."""
 
-from typing import Literal, TypedDict
+from typing import Annotated, Any, Literal, TypedDict
 
-from hived.api.command import Command, Outcome, Who
+from hived.api.command import Command, Constraint, Outcome, Who
 
 Level = Literal["allow", "ask", "deny"]
 
@@ -34,3 +34,93 @@ class GetTrust(Command[Level], name="trust.get", who=Who.ANYONE):
 
 class ListTrust(Command[list[TrustReport]], name="trust.list", who=Who.ANYONE):
     pass
+
+
+OWN_SERVER = "hive"
+"""The name under which hive's own tools are ruled."""
+
+
+class PolicyCheck(TypedDict):
+    name: str
+    ok: bool
+    rules: int
+    tests: int
+    failures: list[str]
+    warnings: list[str]
+
+
+class PolicyReport(TypedDict):
+    """One version that is in force."""
+
+    name: str
+    event: str
+    author: str
+    time: str
+    reason: str
+    rules: int
+    text: str
+    """As a file."""
+
+
+class MovedTool(TypedDict):
+    server: str
+    tool: str
+    before: str
+    after: str
+
+
+class PolicyDifference(TypedDict):
+    name: str
+    changed: bool
+    diff: str
+    tools: list[MovedTool]
+    """For this device, in this project."""
+    must_upgrade: list[str]
+    warnings: list[str]
+    preview: str
+    """All of that, for a person."""
+
+
+class RulingReport(TypedDict):
+    level: Level
+    policy: str | None
+    rule: int | None
+    reason: str
+    varies: bool
+    """The arguments, or the branch, could change the level."""
+    answer: str
+
+
+class ApplyPolicy(Command[Outcome], name="policy.apply"):
+    content: bytes
+    source: str
+    reason: Annotated[str, Constraint(max_length=1024)] = ""
+    yes: bool = False
+
+
+class ComparePolicy(Command[PolicyDifference], name="policy.diff", who=Who.ANYONE):
+    content: bytes
+    source: str
+
+
+class ListPolicies(Command[list[PolicyReport]], name="policy.show", who=Who.ANYONE):
+    name: str | None = None
+
+
+class RemovePolicy(Command[Outcome], name="policy.remove"):
+    name: str
+    yes: bool = False
+
+
+class ExplainAction(Command[RulingReport], name="policy.explain", who=Who.ANYONE):
+    """Of a server's tool, or else of one of `run`, `read`, `write` and `fetch`."""
+
+    server: str | None = None
+    tool: str | None = None
+    arguments: dict[str, Any] | None = None
+    run: str | None = None
+    read: str | None = None
+    write: str | None = None
+    fetch: str | None = None
+    member: str | None = None
+    session: str | None = None

@@ -100,6 +100,7 @@ class EnableServer(Command[Outcome], name="mcp.enable"):
     id: str
     session: str | None = None
     local: bool = False
+    project: bool = False
     yes: bool = False
 
 
@@ -107,6 +108,7 @@ class DisableServer(Command[Outcome], name="mcp.disable", who=Who.WRITERS):
     id: str
     session: str | None = None
     local: bool = False
+    project: bool = False
 
 
 class OverrideServer(Command[Outcome], name="mcp.override"):

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, TypedDict
 
 from hived.api.command import Command, Constraint, Who
 from hived.api.history import Change, Conflict
-from hived.api.policy import TrustReport
+from hived.api.policy import PolicyReport, TrustReport
 from hived.api.servers import HealthReport, ServerReport
 from hived.api.team import MemberReport, Peer, Role
 
@@ -47,6 +47,7 @@ class PastState(TypedDict):
     members: list[MemberReport]
     servers: list[ServerReport]
     trust: list[TrustReport]
+    policies: list[PolicyReport]
     conflicts: list[Conflict]
 
 

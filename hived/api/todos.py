@@ -34,7 +34,7 @@ class AddTodo(Command[Todo], name="todo.add", who=Who.ANYONE, tool="todo_create"
     assignee: str = ""
 
 
-class ListTodos(Command[list[Todo]], name="todo.list", who=Who.ANYONE, tool="todo_list"):
+class ListTodos(Command[list[Todo]], name="todo.list", who=Who.ANYONE, tool="todo_list", only_reads=True):
     """List this project's todos."""
 
     everything: Annotated[bool, Constraint(description="Done and archived too.")] = False

@@ -27,6 +27,7 @@ hive mcp install server.json
 hive mcp install owner/repo/server.json
 hive mcp import --list
 hive mcp list
+hive mcp enable db --project
 hive mcp show git
 hive mcp disable git --session fix-auth
 hive mcp remove git
@@ -41,6 +42,14 @@ hive disconnect claude
 hive approvals
 hive approve server:git
 hive reject call:3
+hive policy init
+hive policy check
+hive policy apply --reason 'Reviewed in the pull request'
+hive policy diff
+hive policy show default
+hive policy remove default
+hive policy explain fs write_file '{"path": ".env"}'
+hive policy explain --run 'git push --force' --as desktop
 hive trust deny git git_reset --lock
 hive trust ask git '*' --session fix-auth
 hive trust allow git git_log

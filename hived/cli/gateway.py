@@ -3,14 +3,25 @@
 import json
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
 from hived.api.clients import CONNECTABLE_CLIENTS, ConnectClient, ConnectionReport, DisconnectClient
 from hived.api.command import Outcome
 from hived.api.gateway import ToolReport
+from hived.api.policy import ExplainAction
 from hived.api.servers import BeginLogin, FinishLogin, LogOut, ReadServerLog
-from hived.cli.options import STARTED_IN, complete_server, json_option, reporting, session_option, workspace, yes_option
+from hived.cli.options import (
+    STARTED_IN,
+    complete_server,
+    json_object,
+    json_option,
+    reporting,
+    session_option,
+    workspace,
+    yes_option,
+)
 from hived.cli.output import emit, note, say, say_block, table, warn
 from hived.client import ConfirmationError, HiveError
 from hived.client.desktop import browse
@@ -50,12 +61,13 @@ def _show_tools(tools: list[ToolReport]) -> None:
         (
             t["server"],
             t["tool"],
-            "withheld" if t["withheld"] else "held" if t["held"] else t["level"],
+            "withheld" if t["withheld"] else "held" if t["held"] else t["level"] + " or by arguments" * t["varies"],
+            f"{t['policy']} {t['rule']}" if t["rule"] else "",
             t["description"].strip().partition("\n")[0][:70],
         )
         for t in tools
     )
-    table(["server", "tool", "trust", "description"], rows, "No tools: see `hive mcp list`.")
+    table(["server", "tool", "trust", "rule", "description"], rows, "No tools: see `hive mcp list`.")
     note(f"{t['server']} {t['tool']} is {t['note']}" for t in tools if t["note"])
 
 
@@ -70,20 +82,14 @@ def tools(id: str | None) -> list[ToolReport]:
 @click.command()
 @click.argument("id", shell_complete=complete_server)
 @click.argument("tool")
-@click.argument("arguments", metavar="[JSON]", default="{}")
+@click.argument("arguments", metavar="[JSON]", default="{}", callback=json_object)
 @json_option
-def call(id: str, tool: str, arguments: str, as_json: bool) -> None:
+def call(id: str, tool: str, arguments: dict[str, Any], as_json: bool) -> None:
     """Call a tool, under the same trust as an agent."""
-    try:
-        parsed = json.loads(arguments)
-    except (ValueError, RecursionError) as error:
-        raise click.BadParameter(f"it is not JSON: {error}", param_hint="JSON") from error
-    if not isinstance(parsed, dict):
-        raise click.BadParameter('give an object, such as {"path": "."}', param_hint="JSON")
     hive = workspace()
-    if hive.trust(id, tool) == "ask":
+    if hive.do(ExplainAction(server=id, tool=tool, arguments=arguments))["level"] == "ask":
         say("This call waits for `hive approve`, in another terminal.", err=True)
-    result = hive.call(id, tool, parsed)
+    result = hive.call(id, tool, arguments)
     if as_json:
         emit(result)
     for part in () if as_json else result.get("content") or ():

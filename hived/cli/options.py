@@ -1,6 +1,7 @@
 """What commands share: `--json`, `--yes`, and their way to the daemon."""
 
 import functools
+import json
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -99,3 +100,13 @@ def ask_for_values(hive: Hive, server: str, names: Sequence[str]) -> bool:
         if value:
             hive.set_secret(name, value, server=server)
     return bool(values) and all(values.values())
+
+
+def json_object(context: click.Context, parameter: click.Parameter, text: str | None) -> dict[str, Any] | None:
+    try:
+        parsed = None if text is None else json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise click.BadParameter(f"it is not JSON: {error}", param_hint="JSON") from error
+    if text is not None and not isinstance(parsed, dict):
+        raise click.BadParameter('give an object, such as {"path": "."}', param_hint="JSON")
+    return parsed

@@ -22,6 +22,7 @@ _SECTIONS = {
     "servers": ("mcp",),
     "gateway": ("connect", "disconnect"),
     "approvals": ("approvals", "approve", "reject"),
+    "policy": ("policy",),
     "trust": ("trust", "secret"),
     "sessions": ("session",),
     "crew": ("lead", "agent", "spawn"),

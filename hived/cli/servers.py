@@ -29,6 +29,7 @@ _keep_local = click.option(
     "--keep-local", multiple=True, metavar="NAME", help="Keep this variable, header or flag out of the log."
 )
 _local = click.option("--local", is_flag=True, help="On this device only.")
+_project = click.option("--project", is_flag=True, help="For the team, in this repository only.")
 env_option = click.option("--env", multiple=True, metavar="K=V", callback=pairs, help="Set a variable.")
 
 
@@ -51,7 +52,11 @@ def show_installation(installation: Installation) -> None:
         for kept in result["kept_local"]:
             say(f"  Kept on this device: {kept['name']} (from {kept['where']})")
         if not server["enabled"]:
-            say(f"  `hive mcp enable {id}` turns it on.")
+            say(
+                f"  `hive mcp enable {id}` turns it on."
+                if "admin" not in (server["reason"] or "")
+                else f"  It is a proposal: {server['reason']}."
+            )
     warn(installation["warnings"])
 
 
@@ -180,18 +185,19 @@ def _done(verb: str, outcome: Outcome, prefix: str = "") -> None:
 @mcp.command()
 @click.argument("ids", nargs=-1, required=True, metavar="ID...", shell_complete=complete_server)
 @session_option
+@_project
 @_local
 @yes_option
 @json_option
-def enable(ids: tuple[str, ...], session: str | None, local: bool, yes: bool, as_json: bool) -> None:
+def enable(ids: tuple[str, ...], session: str | None, project: bool, local: bool, yes: bool, as_json: bool) -> None:
     """Turn servers on for the team, and start them here."""
     hive = workspace()
 
     def turn_on(id: str) -> Outcome:
-        outcome = confirmed(lambda yes: hive.enable(id, session=session, local=local, yes=yes), yes)
+        outcome = confirmed(lambda yes: hive.enable(id, session=session, project=project, local=local, yes=yes), yes)
         missing = [name for name, source in hive.server(id)["variables"].items() if source is None]
         if not yes and sys.stdin.isatty() and ask_for_values(hive, id, missing):
-            outcome["notes"] = hive.enable(id, session=session, local=local)["notes"]
+            outcome["notes"] = hive.enable(id, session=session, project=project, local=local)["notes"]
         return outcome
 
     _for_each(hive, ids, "enabled", turn_on, as_json)
@@ -200,12 +206,15 @@ def enable(ids: tuple[str, ...], session: str | None, local: bool, yes: bool, as
 @mcp.command()
 @click.argument("ids", nargs=-1, required=True, metavar="ID...", shell_complete=complete_server)
 @session_option
+@_project
 @_local
 @json_option
-def disable(ids: tuple[str, ...], session: str | None, local: bool, as_json: bool) -> None:
+def disable(ids: tuple[str, ...], session: str | None, project: bool, local: bool, as_json: bool) -> None:
     """Turn servers off for the team."""
     hive = workspace()
-    _for_each(hive, ids, "disabled", lambda id: hive.disable(id, session=session, local=local), as_json)
+    _for_each(
+        hive, ids, "disabled", lambda id: hive.disable(id, session=session, project=project, local=local), as_json
+    )
 
 
 def _for_each(hive: Hive, ids: Sequence[str], verb: str, change: Callable[[str], Outcome], as_json: bool) -> None:

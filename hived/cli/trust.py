@@ -1,6 +1,7 @@
 """`hive trust` and `hive secret`."""
 
 import sys
+from typing import Any
 
 import click
 
@@ -25,8 +26,9 @@ def _setter(level: Level | None, summary: str) -> None:
     @click.option("--lock", is_flag=True, help="As an admin: a floor that no member can lift.")
     @json_option
     def command(server: str, tools: tuple[str, ...], session: str | None, lock: bool, as_json: bool) -> None:
+        more: dict[str, Any] = {"more_tools": tools[1:]} if tools[1:] else {}  # which an older daemon would refuse
         outcome = workspace().do(
-            SetTrust(server=server, tool=tools[0], more_tools=tools[1:], level=level, session=session, lock=lock)
+            SetTrust(server=server, tool=tools[0], level=level, session=session, lock=lock, **more)
         )
         if as_json:
             emit(outcome)
@@ -47,7 +49,11 @@ def show_trust(settings: list[TrustReport]) -> None:
         (t["server"], t["tool"], t["level"] + " (locked)" * t["locked"], t["session"] or "all", t["author"])
         for t in settings
     )
-    table(["server", "tool", "level", "session", "set by"], rows, "No trust is set, so every tool is allowed.")
+    table(
+        ["server", "tool", "level", "session", "set by"],
+        rows,
+        "No trust is set, so every tool is allowed unless `hive policy show` says otherwise.",
+    )
 
 
 @trust.command("list")

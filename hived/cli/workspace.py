@@ -106,7 +106,7 @@ def _show_status(status: Status) -> None:
 
 
 def _show_past(past: PastState) -> None:
-    from hived.cli import history, servers, team, trust
+    from hived.cli import history, policy, servers, team, trust
 
     at = past["at"]
     say(f"At {short(at['id'])} ({local_time(at['time'])}), when {at['author']} {at['summary']}:")
@@ -116,6 +116,9 @@ def _show_past(past: PastState) -> None:
     servers.show_servers(past["servers"])
     say()
     trust.show_trust(past["trust"])
+    if past["policies"]:
+        say()
+        policy.show_policies(past["policies"])
     if past["conflicts"]:
         say()
         history.show_conflicts(past["conflicts"])

@@ -174,12 +174,14 @@ class Calls(Adapting):
         return self._channel.call(ShowServer(id=id))
 
     @CallMethod
-    def enable(self, id: str, *, session: str | None = None, local: bool = False, yes: bool = False) -> Outcome:
-        return self._channel.call(EnableServer(id=id, session=session, local=local, yes=yes))
+    def enable(
+        self, id: str, *, session: str | None = None, project: bool = False, local: bool = False, yes: bool = False
+    ) -> Outcome:
+        return self._channel.call(EnableServer(id=id, session=session, local=local, yes=yes, **_if_set(project)))
 
     @CallMethod
-    def disable(self, id: str, *, session: str | None = None, local: bool = False) -> Outcome:
-        return self._channel.call(DisableServer(id=id, session=session, local=local))
+    def disable(self, id: str, *, session: str | None = None, project: bool = False, local: bool = False) -> Outcome:
+        return self._channel.call(DisableServer(id=id, session=session, local=local, **_if_set(project)))
 
     @CallMethod
     def tools(self, id: str | None = None) -> list[ToolReport]:
@@ -297,3 +299,8 @@ class Calls(Adapting):
 
 def many(words: Sequence[str]) -> tuple[str, ...]:
     return (words,) if isinstance(words, str) else tuple(words)
+
+
+def _if_set(project: bool) -> dict[str, Any]:
+    """An older daemon refuses an argument that it does not know."""
+    return {"project": True} if project else {}

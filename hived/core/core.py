@@ -13,6 +13,8 @@ from hived.core.log.log import Log
 from hived.core.log.store import DamagedError
 from hived.core.log.writer import Writer
 from hived.core.net.sockets import Context
+from hived.core.policy.current import Policies
+from hived.core.policy.enforcing import Enforcer
 from hived.core.runtime.changes import Changes
 from hived.core.runtime.failures import Failures
 from hived.core.runtime.feature import Feature
@@ -30,6 +32,8 @@ class Core:
     failures: Failures
     tasks: Tasks
     configs: Configs
+    policies: Policies
+    enforcer: Enforcer
     tmux: Tmux
     sockets: Context
     cleanup: ExitStack
@@ -71,8 +75,21 @@ async def open_core(folder: Folder, on_damage: Callable[[DamagedError], None] = 
             try:
                 async with trio.open_nursery() as nursery:
                     tasks = Tasks(nursery, changes, failures := Failures(changes), folder.daemon_log)
+                    configs, policies = Configs(device), Policies(writer, device)
+                    enforcer = Enforcer(writer, changes, configs, policies)
                     yield Core(
-                        device, writer, changes, failures, tasks, Configs(device), Tmux(), sockets, cleanup, on_damage
+                        device,
+                        writer,
+                        changes,
+                        failures,
+                        tasks,
+                        configs,
+                        policies,
+                        enforcer,
+                        Tmux(),
+                        sockets,
+                        cleanup,
+                        on_damage,
                     )
                     nursery.cancel_scope.cancel()
             finally:

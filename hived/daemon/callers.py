@@ -8,6 +8,7 @@ from hived.api.caller import Caller
 from hived.api.environment import Layer
 from hived.api.errors import HiveError
 from hived.core.device.device import Device
+from hived.core.repositories import Repositories, repository_name
 from hived.core.runtime.changes import Topic
 from hived.core.runtime.registry import Origin
 from hived.features.agents.store import AgentStore
@@ -17,8 +18,11 @@ logger = logging.getLogger(__name__)
 
 
 class Callers:
-    def __init__(self, device: Device, agent_store: AgentStore, session_store: SessionStore) -> None:
+    def __init__(
+        self, device: Device, repositories: Repositories, agent_store: AgentStore, session_store: SessionStore
+    ) -> None:
         self._terminals = device.terminals
+        self._repositories = repositories
         self._adopt_path = device.changes.cached([Topic.TERMINALS], device.adopt_path)
         self._settings = device.settings
         self._agent_store = agent_store
@@ -26,6 +30,17 @@ class Callers:
         self._clone_folders = device.folder.clone_folders()
 
     async def identify(self, origin: Origin) -> Caller:
+        caller = await self._recognise(origin)
+        if caller.project:
+            await self._repositories.refresh(
+                caller.project, is_trusted=not (caller.agent or caller.clone or origin.is_gateway)
+            )
+        place = self._session_store.by_id.get(caller.session or "")
+        if place and caller.clone and not Path(place.project).is_relative_to(place.url):
+            return dataclasses.replace(caller, repository=repository_name(place.url))
+        return caller
+
+    async def _recognise(self, origin: Origin) -> Caller:
         if origin.credential:
             # Not the variables that it sends: with those, a read-only agent could choose what the daemon runs.
             agent = self._agent_store.holder(origin.credential)

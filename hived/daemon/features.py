@@ -33,7 +33,7 @@ def build_features(core: Core) -> tuple[list[Feature], Identify]:
     policy = policy_feature.build(core, servers, sessions)
     clients = clients_feature.build(core, servers)
     files = files_feature.build(core, servers, sessions)
-    identify = Callers(core.device, agents.store, sessions.store).identify
+    identify = Callers(core.device, core.policies.repositories, agents.store, sessions.store).identify
     gateway = gateway_feature.build(core, servers, identify, offering=[crew, todos, council])
     features = [history, team, agents, sessions, todos, crew, council, servers, policy, clients, files, gateway]
 

@@ -28,6 +28,7 @@ from hived.features.files.projects import ProjectFiles
 from hived.features.history.conflicts import conflicts
 from hived.features.history.past import replica_at
 from hived.features.policy import trust
+from hived.features.policy.applying import policy_reports
 from hived.features.servers import catalog
 from hived.features.servers.feature import ServersFeature
 from hived.features.servers.health import ServerHealth
@@ -161,6 +162,7 @@ class StatusCommands:
             members=members.report(past.membership, self._key),
             servers=catalog.report(past.state, past.membership),
             trust=trust.report(past.state, past.membership),
+            policies=policy_reports(past.state, past.membership),
             conflicts=conflicts(past),
         )
 

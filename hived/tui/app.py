@@ -18,15 +18,24 @@ from hived.tui.bar import GONE, bar
 from hived.tui.council import CouncilView
 from hived.tui.daemon import AsyncDaemon
 from hived.tui.dialogs import TextPage
+from hived.tui.policy import PolicyView
 from hived.tui.sessions import SessionsView
 from hived.tui.team import TeamView
 from hived.tui.text import line, sheet
 from hived.tui.tools import ToolsView
 from hived.tui.view import TableView
 
-VIEWS: tuple[type[TableView[Any]], ...] = (SessionsView, ToolsView, ApprovalsView, ActivityView, CouncilView, TeamView)
+VIEWS: tuple[type[TableView[Any]], ...] = (
+    SessionsView,
+    ToolsView,
+    ApprovalsView,
+    ActivityView,
+    CouncilView,
+    TeamView,
+    PolicyView,
+)
 REST_S = 0.1
-_EVERYWHERE = "1-6  go to a view\nj k  move, as do the arrows\ng G  first and last\ntab  scroll the detail\n  q  quit"
+_EVERYWHERE = "1-7  go to a view\nj k  move, as do the arrows\ng G  first and last\ntab  scroll the detail\n  q  quit"
 
 
 class HiveApp(App[None]):

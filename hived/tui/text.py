@@ -7,7 +7,7 @@ from hived.core.wording import plain
 _TONES = {
     "green": "ok active ready connected allow complete online pass",
     "yellow": "degraded needs-approval needs-login ask held partial blocked stale",
-    "red": "down failed corrupted exited not-found deny orphaned removed fail",
+    "red": "down failed forbidden corrupted exited not-found deny orphaned removed fail",
     "cyan": "working running starting",
     "bright_black": "none disabled recycled offline unknown",
 }

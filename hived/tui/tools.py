@@ -6,7 +6,7 @@ from rich.text import Text
 from textual.binding import Binding
 
 from hived.api.gateway import ListTools
-from hived.api.policy import GetTrust, Level, ListTrust, SetTrust
+from hived.api.policy import ExplainAction, GetTrust, Level, ListTrust, SetTrust
 from hived.api.servers import (
     BeginLogin,
     DisableServer,
@@ -78,7 +78,8 @@ class ToolsView(TableView[ToolItem]):
     async def describe(self, subject: ToolItem) -> Text:
         server = subject.server
         if subject.tool != "*":
-            return sheet(f"{server['id']} {subject.tool}", subject.description)
+            why = await self.daemon.read(ExplainAction(server=server["id"], tool=subject.tool, session=self._session))
+            return sheet(f"{server['id']} {subject.tool}", why["answer"], subject.description)
         log = "\n".join(reversed(await self.daemon.read(ReadServerLog(id=server["id"], last=LOG_LINES))))
         fields = {server["transport"]: server["target"], "installed_by": server["installed_by"]}
         return sheet(server["id"], line(server["reason"], "yellow"), block(log), **fields)

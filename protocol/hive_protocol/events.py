@@ -57,6 +57,8 @@ class Setting(Event, kw_only=True):
     replaces: tuple[Ref, ...] = ()
 
     table: ClassVar[str]
+    all_hold: ClassVar[bool] = False
+    """Whether concurrent writes all have their effect, and not only the winner."""
 
     def key(self, author: bytes) -> Key:
         """Which register of `table` this writes. A key that holds `author` has one writer."""

@@ -1,7 +1,7 @@
 import trio
 
+from hived.core.approvals.pending import PendingCalls
 from hived.core.runtime.changes import Changes
-from hived.features.gateway.pending import PendingCalls
 
 
 async def test_a_held_call_expires_after_two_minutes(autojump_clock):

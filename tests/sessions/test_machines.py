@@ -9,8 +9,8 @@ import psutil
 import trio
 
 from hived.core.device.paths import Folder
+from hived.core.repositories import Branches
 from hived.core.tmux import Tmux
-from hived.features.sessions import clones
 from tests.support.agents import tmux
 from tests.support.git import git
 from tests.support.mcp import value
@@ -92,4 +92,4 @@ def test_the_branch_is_asked_of_git_where_head_names_none(tmp_path):
     git(tmp_path, "init", "clone")
     (tmp_path / "clone/.git/HEAD").write_text("ref: refs/heads/.invalid\n")
     wrap("git", 'case "$*" in *symbolic-ref*) echo refs/heads/fix; exit;; esac')
-    assert trio.run(clones.Branches().of, tmp_path / "clone") == "fix"
+    assert trio.run(Branches().of, tmp_path / "clone") == "fix"

@@ -1,11 +1,14 @@
 """The merge rules in their plainest form, written apart from the code that they check."""
 
 from collections import defaultdict
+from pathlib import Path
 
 from hive_protocol.commit import Class
 from hive_protocol.events import Setting, event_id, resolve
-from hive_protocol.projections import SETTINGS
+from hive_protocol.projections import SETTINGS, policy
 from hive_protocol.replica import counts
+from hived.core.policy.actions import Situation, ToolUse
+from hived.core.policy.deciding import Rulebook, RuleSet, decide
 
 STRICTNESS = ["allow", None, "ask", "deny"]
 
@@ -40,5 +43,20 @@ def check(replica):
         if live and table in ("trust", "locks"):
             strictest = max((event.level for event in live.values()), key=STRICTNESS.index)
             assert ranked[0].event.level == strictest, f"a merge widened trust in {key}"
+        if table == "policies":
+            check_policies(replica, live)
+        if table == "project switches" and any(event.on is False for event in live.values()):
+            assert ranked[0].event.on is False, "a project's disable lost a merge"
         for kind in {event.kind for event in live.values()} & {"mcp.disabled", "mcp.removed"}:
             assert ranked[0].event.kind == kind, f"{kind} lost a merge"
+
+
+def check_policies(replica, live):
+    """No call is more allowed than by each live version, and each of those is an admin's."""
+    state, situation = replica.state, Situation("", "", "", Path("/"), Path("/"), 0)
+    rulebook = Rulebook([RuleSet("p", write.event.policy) for write in policy.in_force(state)])
+    assert all(replica.membership.role(write.author) == "admin" for write in state.live("policies", ("p",)))
+    for event in live.values():
+        for rule in event.policy.rules if event.kind == "policy.applied" else ():
+            level = decide(rulebook, ToolUse(rule.server[0], "x", {}, {}), situation).level
+            assert STRICTNESS.index(level) >= STRICTNESS.index(rule.level), "a merge widened a policy"

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import textwrap
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ from pathlib import Path
 import psutil
 
 from hived import client
+from hived.api.policy import ApplyPolicy
 from hived.client.channel import Channel
 from hived.client.front import CommandClient
 from hived.core.core import Core
@@ -100,6 +102,10 @@ class Teammate:
         (self.checkout / ".hive/config.toml").write_text(text)
         if "config" in self.waiting():
             self.approve("config", yes=True)
+
+    def apply(self, text):
+        """Put a policy in force."""
+        return self.do(ApplyPolicy(content=textwrap.dedent(text).encode(), source="policy.toml", yes=True))
 
     def warns(self, words):
         return any(words in warning for warning in self.status()["warnings"])

@@ -15,6 +15,7 @@ APPROVAL_TOPICS = (
     Topic.SERVERS,
     Topic.TOOLS,
     Topic.TRUST,
+    Topic.POLICY,
     Topic.SECRETS,
     Topic.SESSIONS,
     Topic.CONFIG,

@@ -11,6 +11,8 @@ _BY_TABLE = {
     "addresses": Topic.ADDRESSES,
     "servers": Topic.SERVERS,
     "switches": Topic.SERVERS,
+    "project switches": Topic.SERVERS,
+    "policies": Topic.POLICY,
     "trust": Topic.TRUST,
     "locks": Topic.TRUST,
     "sessions": Topic.SESSIONS,

@@ -21,7 +21,7 @@ from hive_protocol.draft import Draft
 from hive_protocol.errors import CommitFullError, InvalidEventError, MalformedError
 from hive_protocol.events import Event
 from hive_protocol.keys import Identity
-from hive_protocol.projections import ACTIVITY, trust
+from hive_protocol.projections import ACTIVITY, policy, trust
 from hive_protocol.projections.catalog import in_session
 from hive_protocol.replica import Batch
 from hived.api.errors import HiveError
@@ -324,6 +324,11 @@ class Writer:
             self.widened += [
                 f"a change of membership widened trust in {server} {tool}{in_session(session)}"
                 for server, tool, session in trust.widened(before, self.replica.state)
+            ]
+            holding = [write.event.policy for write in policy.in_force(self.replica.state)]
+            lost = (write.event for write in policy.in_force(before) if write.event.policy not in holding)
+            self.widened += [
+                f"a change of membership took a version of {event.subject()} out of force" for event in lost
             ]
         self._wake()
         commits = [stored.commit for stored in pending.batch.stored]

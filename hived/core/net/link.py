@@ -32,7 +32,7 @@ class LinkHost(Protocol):
 
     def tips(self) -> Tips: ...
 
-    def on_tips(self, link: "PeerLink") -> None: ...
+    def on_tips(self, link: "PeerLink", tips: Tips) -> None: ...
 
     def on_bye(self, link: "PeerLink", bye: Bye) -> None: ...
 
@@ -168,7 +168,7 @@ class PeerLink:
             case Tips():
                 self.exchange.on_tips(message)
                 self.tickets = message.tickets
-                self._host.on_tips(self)
+                self._host.on_tips(self, message)
                 if message.ask:
                     self.announce(echo=message.ask)
                 if message.echo:

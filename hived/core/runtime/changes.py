@@ -20,6 +20,8 @@ class Topic(IntEnum):
     SERVERS = auto()
     """The catalog, what is enabled, and this device's own settings and approvals for servers."""
     TRUST = auto()
+    POLICY = auto()
+    """The policies, a rule's running out, and which repository each project is."""
     SESSIONS = auto()
     AGENTS = auto()
     TODOS = auto()

@@ -11,6 +11,7 @@ from hive_protocol.projections.catalog import Definition, McpEnabled, McpRemoved
 from hive_protocol.projections.trust import Level, TrustChanged
 from hive_protocol.registers import View
 from hived.api.caller import Caller
+from hived.api.errors import HiveError
 from hived.core.approvals.request import ApprovalRequest
 from hived.core.device.device import Device
 from hived.core.log.writer import Writer
@@ -137,6 +138,9 @@ class HeldEdits:
 
     async def _grant(self, number: int, changes: list[HeldChange], approver: Caller) -> list[str]:
         def append(draft: Draft) -> list[HeldChange]:
+            for id in (change.server for change in changes if isinstance(change, Enable)):
+                if not self._servers.may_choose() or self._servers.is_proposal(self._servers.get(id)):
+                    raise HiveError("the team's policy leaves servers to admins", f"one can run `hive mcp enable {id}`")
             due = [change for change in changes if change.is_due(draft)]
             for change in due:
                 draft.append(change.event(draft))

@@ -8,6 +8,7 @@ import msgspec
 
 from hive_protocol.projections.catalog import Definition
 from hived.core.config.schema import Config
+from hived.core.policy.file import PolicyDocument
 
 _TEXT = {"type": "string"}
 _REVISION = _TEXT | {"description": "What this file was written from. Leave it as it is."}
@@ -27,7 +28,9 @@ def schemas() -> dict[str, bytes]:
     }
     server = entry | {"properties": fields | {"type": fields["transport"], "enabled": {"type": "boolean"}}}
     levels = _table(_table({"enum": ["allow", "ask", "deny"]}))
+    (policy,), policy_types = msgspec.json.schema_components([PolicyDocument])
     documents = {
+        "policy.json": policy | {"$defs": policy_types},
         "config.json": config | {"$defs": types},
         "mcp-servers.json": _record({"$schema": _TEXT, "revision": _REVISION, "mcpServers": _table(server)})
         | {"$defs": {"OAuthClient": types["OAuthClient"]}, "allowComments": True, "allowTrailingCommas": True},

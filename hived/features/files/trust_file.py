@@ -1,7 +1,7 @@
 """`trust.toml`."""
 
 import functools
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from hive_protocol.projections import catalog, trust
 from hive_protocol.projections.trust import EVERY_TOOL, STRICTNESS, Level, TrustChanged
 from hive_protocol.registers import View
 from hived.api.errors import HiveError, nearest
+from hived.api.policy import OWN_SERVER
 from hived.core.device.texts import ParseError, line_of, parse_toml
 from hived.core.log.writer import Writer
 from hived.core.runtime.changes import Topic
@@ -71,7 +72,7 @@ class TrustFile:
 
     async def apply(self, differences: Differences, fault: Callable[..., ParseError]) -> AppliedSave:
         ids = {write.event.server: write.event.server for write in catalog.installations(self._replica.state)}
-        ids = {id.lower(): id for id in ids} | ids
+        ids = {OWN_SERVER: OWN_SERVER} | {id.lower(): id for id in ids} | ids
         scope, wanted = functools.cache(self._scope), {}
         for (server, tool, session), (was, level) in differences.items():
             try:
@@ -92,7 +93,15 @@ class TrustFile:
                 Widen(*key, now, level) for key, level in wanted.items() if (now := _level(draft, *key)) != level
             ]
             wider = [change for change in changes if _widens(draft, change)]
-            for change in [change for change in changes if not _widens(draft, change)]:
+            for default in (change for change in changes if change.tool == EVERY_TOOL):
+                # A new default and its exceptions are one list, and half of it is not what anyone asked for.
+                whole = [one for one in changes if (one.server, one.session) == (default.server, default.session)]
+                if not any(change in whole for change in wider):
+                    continue
+                wider = [change for change in wider if change not in whole] + whole * _widens_together(
+                    draft, default, whole
+                )
+            for change in [change for change in changes if change not in wider]:
                 draft.append(change.event(draft))
             return wider
 
@@ -130,3 +139,8 @@ def _widens(view: View, change: Widen) -> bool:
     default = _level(view, change.server, EVERY_TOOL, change.session) if change.tool != EVERY_TOOL else None
     pairs = ((change.level, change.was), (change.level or default or "allow", change.was or default or "allow"))
     return any(STRICTNESS.index(new) < STRICTNESS.index(old) for new, old in pairs)
+
+
+def _widens_together(view: View, default: Widen, changes: Sequence[Widen]) -> bool:
+    was, now = default.was or "allow", default.level or "allow"
+    return any(STRICTNESS.index(change.level or now) < STRICTNESS.index(change.was or was) for change in changes)

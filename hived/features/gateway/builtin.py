@@ -8,11 +8,14 @@ from typing import Any, NamedTuple, Self
 import msgspec
 
 from hived.api.command import Command
+from hived.api.policy import OWN_SERVER
 from hived.core import rpc
+from hived.core.policy.current import Policies
 from hived.core.rpc import Json, RpcError
 from hived.core.runtime.feature import FeaturePrompt
 from hived.core.runtime.registry import Registry, arguments_of
 from hived.features.gateway.context import ClientContext
+from hived.features.gateway.gate import ToolGate
 
 
 class BuiltinPrompt(NamedTuple):
@@ -28,18 +31,28 @@ class BuiltinPrompt(NamedTuple):
 
 
 class BuiltinTools:
-    def __init__(self, registry: Registry, prompts: Sequence[BuiltinPrompt]) -> None:
+    def __init__(
+        self, registry: Registry, prompts: Sequence[BuiltinPrompt], gate: ToolGate, policies: Policies
+    ) -> None:
+        self._gate = gate
+        self._policies = policies
         self._registry = registry
         self._commands = {command.TOOL: command for command in registry.commands() if command.TOOL}
         self._prompts = prompts
 
     @functools.cached_property
-    def _described(self) -> dict[str, Json]:
+    def described(self) -> dict[str, Json]:
         return {name: _describe(name, command) for name, command in self._commands.items()}
 
     def tools(self, context: ClientContext) -> list[Json]:
-        allowed = (name for name, command in self._commands.items() if command.allows(context.caller))
-        return [] if context.among else [self._described[name] for name in allowed]
+        situation = self._policies.situation(context.caller)
+        return [
+            tool
+            for name, tool in self.described.items()
+            if not context.among
+            and self._commands[name].allows(context.caller)
+            and self._gate.ruling(situation, OWN_SERVER, name, tool).level != "deny"
+        ]
 
     def has_tool(self, context: ClientContext, name: str) -> bool:
         return name in self._commands and not context.among
@@ -62,12 +75,17 @@ class BuiltinTools:
                 "arguments": [{"name": name, "description": text} for name, text in prompt.arguments.items()],
             }
             for prompt in self._prompts
-            if not context.among and prompt.is_offered(context)
+            if self._has_prompts(context) and prompt.is_offered(context)
         ]
+
+    def _has_prompts(self, context: ClientContext) -> bool:
+        return not context.among and not self._policies.closing(
+            OWN_SERVER, self._policies.repository_of(context.caller)
+        )
 
     async def prompt(self, context: ClientContext, name: str, arguments: Json) -> Json | None:
         for prompt in self._prompts:
-            if prompt.name == name and not context.among:
+            if prompt.name == name and self._has_prompts(context):
                 if not all(isinstance(value, str) for value in arguments.values()):
                     raise RpcError(rpc.INVALID_PARAMS, "a prompt's arguments are text")
                 text = await prompt.write(context, arguments)
@@ -81,7 +99,7 @@ def _describe(name: str, command: type[Command[Any]]) -> Json:
         "name": name,
         "description": " ".join((command.__doc__ or "").split()),
         "inputSchema": _brief(components["Arguments"], components),
-    }
+    } | ({"annotations": {"readOnlyHint": True}} if command.ONLY_READS else {})
 
 
 def _brief(schema: Json, components: Mapping[str, Json]) -> Json:

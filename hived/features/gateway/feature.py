@@ -8,28 +8,30 @@ from hived.core.runtime.registry import Identify, Registry
 from hived.core.runtime.tasks import Reactor
 from hived.features.gateway.builtin import BuiltinPrompt, BuiltinTools
 from hived.features.gateway.calls import ToolCalls
+from hived.features.gateway.gate import ToolGate
 from hived.features.gateway.linear import linear_prompt
 from hived.features.gateway.listener import GatewayListener
+from hived.features.gateway.listing import ToolListing
 from hived.features.gateway.methods import GatewayServices
 from hived.features.gateway.paused import PausedCalls
-from hived.features.gateway.pending import PendingCalls
 from hived.features.gateway.router import ToolRouter
 from hived.features.servers.feature import ServersFeature
 
 
 def build(core: Core, servers: ServersFeature, identify: Identify, offering: Sequence[Feature]) -> Feature:
     """`offering` are the features whose tools and prompts it offers beside the servers'."""
-    router, pending = ToolRouter(servers, core.changes), PendingCalls(core.changes)
-    calls = ToolCalls(core, servers, router, pending)
+    gate = ToolGate(core.policies, servers.servers, servers.pins)
+    router = ToolRouter(servers, gate, core.policies, core.changes)
+    calls = ToolCalls(core, servers, router, gate)
     prompts = [BuiltinPrompt.of(prompt) for feature in offering for prompt in feature.prompts]
     registry = Registry(owner for feature in offering for owner in feature.handlers)
-    builtin = BuiltinTools(registry, [linear_prompt(servers.servers, router, calls), *prompts])
+    builtin = BuiltinTools(registry, [linear_prompt(servers.servers, router, calls), *prompts], gate, core.policies)
     services = GatewayServices(
         router, calls, builtin, PausedCalls(core.tasks), servers.servers, core.changes, servers.notices
     )
     listener = GatewayListener(core, services, identify)
     return Feature(
-        handlers=[calls],
+        handlers=[calls, ToolListing(core.policies, servers, router, gate, builtin)],
         reactors=[Reactor("listen for clients", listener.stay_bound, before_ready=True)],
-        approvals=[pending.waiting],
+        approvals=[core.enforcer.pending.waiting],
     )

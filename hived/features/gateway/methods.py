@@ -100,7 +100,9 @@ class McpMethods:
 
     async def _call(self, name: str, params: Json, requester: Requester) -> Json:
         if self._builtin.has_tool(self._context, name):
-            return await self._builtin.call(self._context, name, as_object(params.get("arguments")))
+            arguments = as_object(params.get("arguments"))
+            await self._calls.admit_own(self._context, self._builtin.described[name], arguments)
+            return await self._builtin.call(self._context, name, arguments)
         if found := await self._router.find_tool(self._context, name):
             return await self._calls.call(self._context, *found, params, requester)
         raise UnknownToolError(f"there is no tool {name}", "list the tools again")

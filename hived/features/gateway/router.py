@@ -7,10 +7,12 @@ from weakref import WeakKeyDictionary
 import trio
 
 from hived.api.errors import HiveError
-from hived.core.rpc import Json, as_object
+from hived.core.policy.current import Policies
+from hived.core.rpc import Json
 from hived.core.runtime.changes import Changes, Topic
 from hived.features.gateway import names
 from hived.features.gateway.context import ClientContext
+from hived.features.gateway.gate import ToolGate
 from hived.features.servers.feature import ServersFeature
 from hived.features.servers.servers import Server
 from hived.features.servers.upstream.instance import ServerInstance
@@ -19,12 +21,14 @@ from hived.features.servers.upstream.listings import CheckedTool, check_tool
 PATIENCE_S = 8.0
 """How long after a server's start a listing waits for it. Its arrival is announced as a list change."""
 PINNED_PATIENCE_S = 1.0
-LISTED = (Topic.SERVERS, Topic.TRUST, Topic.TOOLS)
+LISTED = (Topic.SERVERS, Topic.TRUST, Topic.POLICY, Topic.TOOLS)
 """What a client's lists depend on."""
 
 
 class ToolRouter:
-    def __init__(self, servers: ServersFeature, changes: Changes) -> None:
+    def __init__(self, servers: ServersFeature, gate: ToolGate, policies: Policies, changes: Changes) -> None:
+        self._gate = gate
+        self._policies = policies
         self._servers = servers.servers
         self._supervisor = servers.supervisor
         self._pins = servers.pins
@@ -48,17 +52,29 @@ class ToolRouter:
 
     def obstacle(self, context: ClientContext, server: Server) -> HiveError | None:
         id, session = server.id, context.caller.session
-        if not self._servers.is_on(server, session):
-            scope = f" --session {session}" if session and self._servers.is_on(server) else ""
-            return HiveError(f"{id} is disabled", f"to turn it on, the user can run `hive mcp enable {id}{scope}`")
+        repository = self._policies.repository_of(context.caller)
+        if prohibition := self._servers.prohibition(server, repository):
+            return prohibition
+        if not self._servers.is_on(server, session, repository):
+            return HiveError(f"{id} is disabled", self._how_to_enable(server, session, repository))
         if not self._servers.is_approved(server):
             return HiveError(f"{id} is not approved on this device", f"the user can run `hive approve server:{id}`")
-        if not self._supervisor.may_run(server, session):
+        if self._supervisor.has_ended(session):
             return HiveError(f"the session {session} has ended", "the user can start this client again elsewhere")
         if not context.may_use(runtimes := server.definition.allowed_in_runtimes):
             hint = "if this is one of them, the user can run `hive connect CLIENT` to say so"
             return HiveError(f"{id} is allowed only in these runtimes: {', '.join(runtimes)}", hint)
         return None
+
+    def _how_to_enable(self, server: Server, session: str | None, repository: str) -> str:
+        servers, line = self._servers, f"hive mcp enable {server.id}"
+        if session and servers.is_on(server, None, repository):
+            return f"to turn it on, the user can run `{line} --session {session}`"
+        if server.author is None or server.id in servers.own.off:
+            return f"to turn it on, the user can run `{line} --local`"
+        line += " --project" * servers.is_on(server)
+        who = "the user" if servers.may_choose() else "an admin"
+        return f"{who} can run `{line}`, which turns it on for the whole team"
 
     def instance(self, context: ClientContext, server: Server) -> ServerInstance:
         if obstacle := self.obstacle(context, server):
@@ -103,14 +119,13 @@ class ToolRouter:
         return by_kind[kind][1]
 
     def _offered(self, context: ClientContext, instance: ServerInstance) -> list[Json]:
-        server = self._servers.get(instance.id)
+        id, situation = instance.id, self._policies.situation(context.caller)
         return [
-            checked.offered | {"name": context.name_for(server.id, name)}
+            checked.offered | {"name": context.name_for(id, name)}
             for name, (tool, checked) in self.known_tools(instance).items()
             if checked.offered
-            and self._servers.level(server, name, context.caller.session) != "deny"
-            and not self._pins.holds(server.id, tool)
-            and (is_read_only(tool) or not context.is_read_only)
+            and self._gate.ruling(situation, id, name, tool).level != "deny"
+            and not self._gate.bar(context, id, tool)
         ]
 
     def owners(self, context: ClientContext, name: str) -> Iterable[tuple[Server, str | None]]:
@@ -136,7 +151,3 @@ class ToolRouter:
                 if names.offered(server.id, own) == name:
                     return server, own
         return None
-
-
-def is_read_only(tool: Json) -> bool:
-    return as_object(tool.get("annotations")).get("readOnlyHint") is True

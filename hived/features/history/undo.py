@@ -7,6 +7,7 @@ import msgspec
 from hive_protocol.draft import Draft
 from hive_protocol.events import Setting, event_id, spell
 from hive_protocol.projections import VOCABULARIES, catalog
+from hive_protocol.projections.policy import admins_only
 from hive_protocol.registers import Write
 from hive_protocol.replica import counts
 from hived.api.caller import Caller
@@ -16,7 +17,7 @@ from hived.api.history import UndoEvent
 from hived.core.log.feed import Feed
 from hived.core.log.writer import Writer
 
-_UNDOABLE = ("mcp.", "trust.")
+_UNDOABLE = ("mcp.", "trust.", "policy.")
 
 
 class Undo:
@@ -35,12 +36,12 @@ class Undo:
             if not isinstance(undone, Setting) or not undone.kind.startswith(_UNDOABLE):
                 raise HiveError(
                     f"a {undone.kind} event cannot be undone",
-                    "undo covers servers and trust; for members, see `hive members --help`",
+                    "undo covers servers, trust and policies; for members, see `hive members --help`",
                 )
             if not counted:
                 raise HiveError(f"{event} is void, so there is nothing to undo", "see `hive members list`")
             if undone.admin_only:
-                self._writer.require_admin("undo a lock")
+                self._writer.require_admin("undo a lock or a policy")
             live = draft.live(undone.table, undone.key(write.author))
             others = [other for other in live if other.id != write.id]
             if len(others) == len(live):
@@ -52,6 +53,11 @@ class Undo:
             restored = self._repeat(earlier, draft) if earlier else undone.blank()
             if restored is None:
                 raise HiveError(f"{event} changed nothing, so there is nothing to undo", "see `hive why`")
+            if (
+                isinstance(restored, catalog.McpEnabled | catalog.McpSwitched)
+                and admins_only(draft, self._replica.membership) is not None
+            ):
+                self._writer.require_admin("turn a server on, under this team's policy")
             draft.append(restored)
             return restored.describe()
 
@@ -84,7 +90,7 @@ class Undo:
 
     def _repeat(self, earlier: Write[Any], draft: Draft) -> Setting:
         event: Setting = msgspec.structs.replace(earlier.event, replaces=())
-        if isinstance(event, catalog.McpEnabled):
+        if isinstance(event, catalog.McpEnabled | catalog.McpSwitched) and event.install:
             then = self._read(spell(earlier.resolve(event.install)))[0].event
             now = catalog.installation(draft, event.server)
             if not now or now.event.definition != getattr(then, "definition", None):

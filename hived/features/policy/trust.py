@@ -1,5 +1,6 @@
 """The commands that set and list trust in tools."""
 
+import dataclasses
 from collections.abc import Callable
 
 from hive_protocol.draft import Draft
@@ -10,20 +11,22 @@ from hive_protocol.registers import View
 from hived.api.caller import Caller
 from hived.api.command import Outcome
 from hived.api.errors import HiveError, nearest
-from hived.api.policy import GetTrust, ListTrust, SetTrust, TrustReport
+from hived.api.policy import OWN_SERVER, ListTrust, SetTrust, TrustReport
 from hived.core.log.writer import Writer
+from hived.features.policy.known_tools import KnownTools
 from hived.features.servers.catalog import installed
-from hived.features.servers.pins import Pins
 from hived.features.servers.servers import Servers
 
 TOOL_CHARACTERS = 256
 
 
 class TrustCommands:
-    def __init__(self, writer: Writer, servers: Servers, pins: Pins, scope: Callable[[str | None], str | None]) -> None:
+    def __init__(
+        self, writer: Writer, servers: Servers, tools: KnownTools, scope: Callable[[str | None], str | None]
+    ) -> None:
         self._servers = servers
         self._personal = servers.personal
-        self._pins = pins
+        self._tools = tools
         self._scope = scope
         self._writer = writer
         self._replica = writer.replica
@@ -63,7 +66,7 @@ class TrustCommands:
             require_permitted(draft)
             events = [(TrustLocked if lock else TrustChanged)(server, tool, session, level) for tool in tools]
             earlier = [trust.setting(draft, event.table, server, event.tool, session) for event in events]
-            if level or not all(earlier):
+            if (level or not all(earlier)) and server != OWN_SERVER:
                 installed(draft, server)
             for event in events:
                 # Written even if nothing changes here: it may settle a conflict, or win a later merge.
@@ -73,11 +76,18 @@ class TrustCommands:
                 changed=changed, notes=doubts + [note for event in events for note in self._notes(draft, event)]
             )
 
-        return await self._writer.append(set_trust)
+        outcome = await self._writer.append(set_trust)
+        for tool in tools if level else ():
+            ruling = self._tools.ruling(dataclasses.replace(caller, session=session), server, tool)
+            if ruling.policy and STRICTNESS.index(ruling.level) > STRICTNESS.index(level):
+                outcome["notes"].append(
+                    f"{tool} is still {ruling.level}, because {ruling.cause(self._replica.membership.name_of)}"
+                )
+        return outcome
 
     def _doubts(self, server: str, tool: str) -> list[str]:
         """A name that the server does not offer may be a later version's, but is more often a slip."""
-        known = self._pins.of(server) or {}
+        known = self._tools.of(server) or {}
         if tool == EVERY_TOOL or tool in known:
             return []
         if (own := tool.removeprefix(f"{server}__")) != tool:
@@ -86,7 +96,12 @@ class TrustCommands:
         return [f"{server} offers no tool {tool}, so this has no effect yet: {hint}"] if known else []
 
     def _is_wider(self, view: View, server: str, tool: str, session: str | None, level: Level | None) -> bool:
-        now = self._servers.level(self._servers.get(server), tool, session, view)
+        own = self._servers.rulebook(server).personal
+        now = max(
+            trust.level(view, server, tool, session),
+            own.get(tool) or own.get(EVERY_TOOL, "allow"),
+            key=STRICTNESS.index,
+        )
         return STRICTNESS.index(level) < STRICTNESS.index(now)
 
     def _notes(self, view: View, event: trust.TrustSetting) -> list[str]:
@@ -107,16 +122,6 @@ class TrustCommands:
             if looser:
                 notes.append(f"these exceptions remain: {', '.join(looser)}")
         return notes
-
-    @GetTrust.handler
-    async def level(self, caller: Caller, request: GetTrust) -> Level:
-        session = request.session
-        found, session = self._servers.find(request.server), self._scope(session)
-        return (
-            self._servers.level(found, request.tool, session)
-            if found
-            else trust.level(self._replica.state, request.server, request.tool, session)
-        )
 
     @ListTrust.handler
     async def list_trust(self, caller: Caller, request: ListTrust) -> list[TrustReport]:

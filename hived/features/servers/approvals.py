@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from hived.api.caller import Caller
 from hived.core.approvals.request import ApprovalRequest
-from hived.core.device.device import Device
+from hived.core.core import Core
 from hived.core.runtime.changes import Topic
 from hived.core.wording import counted
 from hived.features.servers.definitions import difference, lines
@@ -21,26 +21,35 @@ class ServerApprovals:
         servers: Servers,
         supervisor: Supervisor,
         pins: Pins,
-        device: Device,
+        core: Core,
         own_sessions: Callable[[], Iterable[str]],
     ) -> None:
         self._servers = servers
         self._supervisor = supervisor
         self._own_sessions = own_sessions
         self._pins = pins
-        self._terminals = device.terminals
-        topics = (Topic.SERVERS, Topic.TOOLS, Topic.SECRETS, Topic.SESSIONS, Topic.TERMINALS)
-        self._cached = device.changes.cached(topics, lambda: list(self._waiting()))
+        self._terminals = core.device.terminals
+        self._projects = core.device.projects
+        self._repositories = core.policies.repositories
+        topics = (Topic.SERVERS, Topic.TOOLS, Topic.SECRETS, Topic.SESSIONS, Topic.TERMINALS, Topic.POLICY)
+        self._cached = core.changes.cached(topics, lambda: list(self._waiting()))
 
     async def waiting(self) -> list[ApprovalRequest]:
         return self._cached()
 
     def _waiting(self) -> Iterator[ApprovalRequest]:
-        scopes, person = [None, *self._own_sessions()], Caller(environment=self._terminals.latest())
+        person, repositories = (
+            Caller(environment=self._terminals.latest()),
+            set(map(self._repositories.name_of, self._projects())) or {""},
+        )
+        scopes = [(session, repository) for session in (None, *self._own_sessions()) for repository in repositories]
         for server in self._servers.all():
             if self._servers.is_approved(server):
                 yield from self._changed_tools(server)
-            elif any(self._servers.is_on(server, scope) for scope in scopes):
+            elif any(
+                self._servers.is_on(server, *scope) and not self._servers.prohibition(server, scope[1])
+                for scope in scopes
+            ):
                 verb = "run" if server.definition.transport == "stdio" else "connect to"
                 yield ApprovalRequest(
                     f"server:{server.id}",

@@ -102,6 +102,15 @@ class Catalog:
                 rivals = (getattr(w.event, "definition", None) for w in draft.live(McpInstalled.table, (id,)))
                 if result == "unchanged" and any(rival != definitions[id] for rival in rivals):
                     results[id] = "replaced"  # which settles a conflict
+                if (
+                    results[id] == "replaced"
+                    and not self._servers.may_choose()
+                    and not self._servers.is_proposal(self._servers.get(id))
+                ):
+                    raise HiveError(
+                        f"the team's policy leaves it to admins to change {id}",
+                        "propose yours under another id, with --id",
+                    )
                 if results[id] != "unchanged":
                     draft.append(McpInstalled(id, definitions[id]))
             return results
@@ -115,6 +124,11 @@ class Catalog:
 
     async def _add_here(self, definitions: Definitions, yes: bool, keep: Callable[[], Awaitable[None]]) -> Results:
         async with self._private.transaction():
+            if barring := [one.name for one in self._servers.rulebook("").policies if not one.policy.personal_servers]:
+                raise HiveError(
+                    f"the policy {barring[0]} allows no personal servers",
+                    "leave out --local, to install it for the team",
+                )
             if taken := [id for id in definitions if (server := self._servers.find(id)) and server.author]:
                 hint = f"pick another id with --id, or adapt the team's with `hive mcp override {taken[0]}`"
                 raise HiveError(f"the team has a server called {taken[0]}", hint)

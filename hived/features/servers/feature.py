@@ -36,13 +36,13 @@ class ServersFeature(Feature):
 
 def build(core: Core, sessions: SessionsFeature) -> ServersFeature:
     writer, device = core.writer, core.device
-    servers, pins, logins = Servers(writer, device), Pins(device.private), LazyLogins(device)
+    servers, pins, logins = Servers(writer, device, core.policies), Pins(device.private), LazyLogins(device)
     host = InstanceHost(device, pins, logins, Broadcast())
-    supervisor = Supervisor(servers, host, core.tasks, sessions.store)
+    supervisor = Supervisor(servers, host, core.tasks, sessions.store, core.policies)
     health = ServerHealth(servers, supervisor, device)
-    approvals = ServerApprovals(servers, supervisor, pins, device, sessions.store.active_ids)
+    approvals = ServerApprovals(servers, supervisor, pins, core, sessions.store.active_ids)
     catalog = Catalog(writer, device, servers, supervisor, pins, health)
-    switches = ServerSwitches(writer, servers, supervisor, approvals, sessions.store.scope)
+    switches = ServerSwitches(core, servers, supervisor, approvals, sessions.store.scope)
     return ServersFeature(
         servers=servers,
         catalog=catalog,
@@ -65,6 +65,6 @@ def build(core: Core, sessions: SessionsFeature) -> ServersFeature:
             ),
             Reactor("run servers", supervisor.keep_reconciled, (*RECONCILED, Topic.TOOLS)),
         ],
-        approvals=[approvals.waiting],
+        approvals=[approvals.waiting, switches.proposals],
         checks={"servers": health.check},
     )

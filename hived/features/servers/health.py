@@ -49,7 +49,7 @@ class ServerHealth:
         )
 
     def describe(self, server: Server, caller: Caller) -> ServerReport:
-        is_on, own = self._servers.is_on(server, caller.session), self._servers.own
+        is_on, own = self._servers.is_on_for(server, caller), self._servers.own
         report = describe(server.id, server.definition, is_on, self._servers.installer(server))
         report["local"] = server.author is None
         report["variables"] = self._servers.values(server, caller).sources()
@@ -59,9 +59,13 @@ class ServerHealth:
             report["status"], report["reason"] = self._status(server, caller)
         elif server.id in own.off:
             report["reason"] = "on this device only"
+        elif self._servers.is_proposal(server):
+            report["reason"] = f"it waits for an admin to run `hive mcp enable {server.id}`"
         return report
 
     def _status(self, server: Server, caller: Caller) -> tuple[str, str | None]:
+        if prohibition := self._servers.prohibition_for(server, caller):
+            return "forbidden", prohibition.sentence()
         if not self._servers.is_approved(server):
             return "needs-approval", f"run `hive approve server:{server.id}`"
         instances = self._supervisor.instances(server.id)

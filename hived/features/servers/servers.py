@@ -1,16 +1,15 @@
 """The servers as this device sees them: the team's catalog under its owner's own settings and approvals."""
 
-import shlex
 from typing import NamedTuple
 
-from hive_protocol.projections import catalog, trust
-from hive_protocol.projections.catalog import Definition, McpEnabled, McpInstalled
-from hive_protocol.projections.trust import EVERY_TOOL, STRICTNESS, Level
-from hive_protocol.registers import View
+from hive_protocol.projections import catalog
+from hive_protocol.projections.catalog import Definition, McpEnabled, McpInstalled, McpSwitched
 from hived.api.caller import Caller
 from hived.api.errors import HiveError, nearest
 from hived.core.device.device import Device
 from hived.core.log.writer import Writer
+from hived.core.policy.current import Policies
+from hived.core.policy.deciding import Rulebook
 from hived.core.runtime.changes import Topic
 from hived.features.servers.launches import ServerValues
 from hived.features.servers.personal import PersonalSettings
@@ -24,9 +23,11 @@ class Server(NamedTuple):
 
 
 class Servers:
-    def __init__(self, writer: Writer, device: Device) -> None:
+    def __init__(self, writer: Writer, device: Device, policies: Policies) -> None:
         self.personal = device.private.document("servers", PersonalSettings(), Topic.SERVERS)
         self._replica = writer.replica
+        self._key = writer.key
+        self._policies = policies
         self._secrets = device.secrets
         self._terminals = device.terminals
 
@@ -46,21 +47,73 @@ class Servers:
         team = (id for (id,) in self._replica.state.registers(McpInstalled.table))
         return [server for id in sorted({*team, *self.own.servers}) if (server := self.find(id))]
 
-    def is_on(self, server: Server, session: str | None = None) -> bool:
-        personal, state = self.personal.value, self._replica.state
+    def is_on(self, server: Server, session: str | None = None, repository: str = "") -> bool:
+        personal, state, authors = self.personal.value, self._replica.state, self._policies.authors()
         if server.id in personal.off:
             return False
         if server.author is None:
             return server.id in personal.on
-        if session and (own := catalog.switch(state, server.id, session)) is not None:
+        if session and (own := catalog.switch(state, server.id, session, authors)) is not None:
             return own
-        if server.id in personal.on and personal.on[server.id] == self.team_writes(server.id):
+        if server.id in personal.on and self.may_choose() and personal.on[server.id] == self.team_writes(server.id):
             return True
-        return catalog.is_enabled(state, server.id)
+        return catalog.is_enabled(state, server.id, None, repository, authors)
+
+    def is_on_for(self, server: Server, caller: Caller) -> bool:
+        return self.is_on(server, caller.session, self._policies.repository_of(caller))
+
+    def may_choose(self) -> bool:
+        """Whether this device may turn the team's servers on."""
+        return (authors := self._policies.authors()) is None or self._key in authors
+
+    def is_proposal(self, server: Server) -> bool:
+        """A member has installed it, where only an admin's definition counts."""
+        return server.author is not None and not catalog.defining(
+            self._replica.state, server.id, self._policies.authors()
+        )
+
+    def prohibition(self, server: Server, repository: str) -> HiveError | None:
+        """Why a policy keeps a server from running here at all."""
+        if not (policies := self._policies.in_force()):
+            return None
+        if ruling := self._policies.closing(server.id, repository):
+            return HiveError(
+                f"{server.id} is denied, because {self._policies.cause(ruling)}", "only an admin can change that"
+            )
+        barring = next((one.name for one in policies if not one.policy.personal_servers), None)
+        if barring and server.author is None:
+            return HiveError(
+                f"the policy {barring} allows no personal servers", f"remove {server.id}, and install it for the team"
+            )
+        override = self.own.overrides.get(server.id) if server.author else None
+        if override and ((barring and override.words) or not self.may_choose()):
+            return HiveError(
+                f"the team's policy allows no override of {server.id}", f"run `hive mcp override {server.id} --clear`"
+            )
+        return None
+
+    def prohibition_for(self, server: Server, caller: Caller) -> HiveError | None:
+        return self.prohibition(server, self._policies.repository_of(caller))
+
+    def rulebook(self, id: str) -> Rulebook:
+        """The team's word binds a personal server too, or its id would be a way around a lock."""
+        own = self.own
+        return self._policies.rulebook(own.trust.get(id, {}) if id in own.servers else {})
 
     def team_writes(self, id: str) -> list[bytes]:
         state = self._replica.state
-        return [w.id for w in (*state.live(McpInstalled.table, (id,)), *state.live(McpEnabled.table, (id, None)))]
+        in_projects = (
+            state.live(McpSwitched.table, key) for key in sorted(state.registers(McpSwitched.table)) if key[0] == id
+        )
+        return [
+            w.id
+            for writes in (
+                state.live(McpInstalled.table, (id,)),
+                state.live(McpEnabled.table, (id, None)),
+                *in_projects,
+            )
+            for w in writes
+        ]
 
     def is_approved(self, server: Server) -> bool:
         return self.own.approved.get(server.id) == server.definition
@@ -76,23 +129,6 @@ class Servers:
 
     def values(self, server: Server, caller: Caller) -> ServerValues:
         return ServerValues(server.id, self.runnable(server), self._secrets, self._terminals.of_caller(caller))
-
-    def level(self, server: Server, tool: str, session: str | None, view: View | None = None) -> Level:
-        """The team's word binds a personal server too, or its id would be a way around a lock."""
-        level = trust.level(view or self._replica.state, server.id, tool, session)
-        if server.author is None and (own := self.own.trust.get(server.id)):
-            return max(level, own.get(tool) or own.get(EVERY_TOOL, "allow"), key=STRICTNESS.index)
-        return level
-
-    def remedy(self, server: Server, tool: str, session: str | None) -> str:
-        """The command that would lift a denial."""
-        ruling = trust.ruling(self._replica.state, server.id, tool, session)
-        if ruling is None or ruling.event.level != "deny":
-            return f"the user can run `{shlex.join(['hive', 'trust', 'allow', server.id, tool])}`"
-        event, author = ruling.event, self._replica.membership.name_of(ruling.author)
-        words = ["unset", server.id, event.tool, "--lock"] if event.admin_only else ["allow", server.id, tool]
-        line = shlex.join(["hive", "trust", *words, *(["--session", event.session] if event.session else [])])
-        return f"{author} {event.describe()}, and {'an admin' if event.admin_only else 'the user'} can run `{line}`"
 
     def installer(self, server: Server) -> str:
         return self._replica.membership.name_of(server.author) if server.author else "this device"

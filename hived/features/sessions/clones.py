@@ -10,8 +10,8 @@ import trio
 from hive_protocol.projections.sessions import Session
 from hived.api.errors import HiveError
 from hived.core.device.device import Device
-from hived.core.device.texts import stamp_of
 from hived.core.git import GitCaller, GitError, attempt, git, transfer
+from hived.core.repositories import git_folder
 
 _FIRST_CONFIG = "hive-config"
 _KEPT_IN_GIT = ("HEAD", "index", "objects", "refs", "packed-refs", "shallow", "lfs", "reftable", _FIRST_CONFIG)
@@ -161,26 +161,3 @@ def damage(path: Path) -> str | None:
     return (
         None if is_whole and (head.startswith(b"ref: refs/") or len(head) in (40, 64)) else "its repository is broken"
     )
-
-
-def git_folder(path: Path) -> Path:
-    marker = path / ".git"
-    return marker if marker.is_dir() else path / marker.read_text("utf-8").removeprefix("gitdir:").strip()
-
-
-class Branches:
-    """Which branch each clone is on. This is asked every few seconds, so git is run only where it must be."""
-
-    def __init__(self) -> None:
-        self._from_reftable: dict[Path, tuple[object, str]] = {}
-
-    async def of(self, path: Path) -> str:
-        own = git_folder(path)
-        head = (own / "HEAD").read_text("utf-8", "replace").strip()
-        if head != "ref: refs/heads/.invalid":  # which is all that the file says beside a reftable
-            return head.removeprefix("ref: refs/heads/") if head.startswith("ref:") else ""
-        stamp = stamp_of(own / "reftable/tables.list")
-        if path not in self._from_reftable or self._from_reftable[path][0] != stamp:
-            name = await attempt(path, "symbolic-ref", "--quiet", "HEAD") or ""
-            self._from_reftable[path] = stamp, name.removeprefix("refs/heads/")
-        return self._from_reftable[path][1]

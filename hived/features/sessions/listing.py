@@ -15,10 +15,11 @@ from hived.api.caller import Caller
 from hived.api.errors import HiveError
 from hived.api.sessions import ListSessions, SessionReport
 from hived.core.log.writer import Writer
+from hived.core.repositories import Branches
 from hived.core.runtime.changes import Changes, Topic
 from hived.core.runtime.pacing import paced
 from hived.features.agents.feature import AgentsFeature
-from hived.features.sessions.clones import Branches, damage
+from hived.features.sessions.clones import damage
 from hived.features.sessions.store import LocalSession, SessionStore
 
 INSPECT_S = 5

@@ -38,7 +38,7 @@ class Members:
 
         def promote(draft: Draft) -> bool:
             self._writer.require_admin("promote", signer.key)
-            member = self._find(request.name)
+            member = find_member(self._replica.membership, request.name)
             if member.removal:
                 raise HiveError(f"{member.name} was removed", "invite it again with `hive invite`")
             if ROLES.index(role) < ROLES.index(member.role):
@@ -59,7 +59,7 @@ class Members:
 
         def remove(draft: Draft) -> Member:
             self._writer.require_admin("remove a member", signer.key)
-            member = self._find(request.name)
+            member = find_member(self._replica.membership, request.name)
             self._require_rank(signer, member)
             if member.removal and not (request.void_from or request.accept_late):
                 raise HiveError(
@@ -86,21 +86,6 @@ class Members:
         if recovery_key is not None and signer.key != self._replica.membership.recovery_key:
             raise HiveError("that is not this workspace's recovery key", "use the file that `hive init` made")
         return signer
-
-    def _find(self, name: str) -> Member:
-        """By name or by the start of its key. A name that was used again means today's holder."""
-        membership = self._replica.membership
-        members, wanted = list(membership.members.values()), name.lower()
-        found = [m for m in members if m.name.lower() == wanted]
-        found = found or [m for m in members if len(wanted) >= 6 and m.key.hex().startswith(wanted)]
-        found = [m for m in found if not m.removal] or found
-        if not found:
-            hint = nearest(name, (member.name for member in members), "see `hive members list`")
-            raise HiveError(f"there is no member {name}", hint)
-        if len(found) > 1:
-            devices = ", ".join(member.key.hex()[:12] for member in found)
-            raise HiveError(f"{len(found)} devices are called {name}", f"name one by its key: {devices}")
-        return found[0]
 
     def _require_rank(self, signer: Identity, member: Member) -> None:
         membership, hint = self._replica.membership, "ask an admin of higher rank, or add --recovery-key FILE"
@@ -157,3 +142,18 @@ def report(membership: Membership, own_key: bytes) -> list[MemberReport]:
         )
         for member in sorted(membership.members.values(), key=lambda m: (membership.rank(m.key), m.name, m.key))
     ]
+
+
+def find_member(membership: Membership, name: str) -> Member:
+    """By name or by the start of its key. A name that was used again means today's holder."""
+    members, wanted = list(membership.members.values()), name.lower()
+    found = [m for m in members if m.name.lower() == wanted]
+    found = found or [m for m in members if len(wanted) >= 6 and m.key.hex().startswith(wanted)]
+    found = [m for m in found if not m.removal] or found
+    if not found:
+        hint = nearest(name, (member.name for member in members), "see `hive members list`")
+        raise HiveError(f"there is no member {name}", hint)
+    if len(found) > 1:
+        devices = ", ".join(member.key.hex()[:12] for member in found)
+        raise HiveError(f"{len(found)} devices are called {name}", f"name one by its key: {devices}")
+    return found[0]

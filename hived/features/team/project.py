@@ -7,7 +7,7 @@ from hived.api.errors import HiveError
 from hived.core.device.atomic import write_atomically
 from hived.core.device.checkout import MARKER, marked_workspace
 
-_IGNORED = "# hive generates all but these.\n*\n!config.toml\n"
+_IGNORED = "# hive generates all but these.\n*\n!config.toml\n!policy.toml\n"
 _FOUNDERS_OWN = "!.gitignore\n!workspace\n"
 
 

@@ -3,7 +3,7 @@
 from hive_protocol.commit import Class
 from hive_protocol.events import Setting, Vocabulary
 from hive_protocol.membership import MEMBERSHIP
-from hive_protocol.projections import addresses, agents, calls, catalog, runs, sessions, todos, trust
+from hive_protocol.projections import addresses, agents, calls, catalog, policy, runs, sessions, todos, trust
 
 _SETTINGS: list[type[Setting]] = [
     addresses.AddressesAnnounced,
@@ -11,6 +11,9 @@ _SETTINGS: list[type[Setting]] = [
     catalog.McpRemoved,
     catalog.McpEnabled,
     catalog.McpDisabled,
+    catalog.McpSwitched,
+    policy.PolicyApplied,
+    policy.PolicyRemoved,
     trust.TrustChanged,
     trust.TrustLocked,
     *sessions.KINDS,

@@ -1,8 +1,9 @@
 """The team's MCP servers: what each one is, and whether it is on."""
 
 import shlex
+from collections.abc import Collection
 from hashlib import sha256
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, field
 
@@ -12,6 +13,8 @@ from hive_protocol.registers import View, Write
 
 SERVER_ID = r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}\Z"
 ServerId = Annotated[str, Meta(pattern=SERVER_ID)]
+Authors = Collection[bytes] | None
+"""The only devices whose definitions and enables count, under a policy that leaves servers to admins."""
 Transport = Literal["stdio", "http", "sse"]
 
 
@@ -115,6 +118,34 @@ class McpDisabled(_Switch, tag="mcp.disabled"):
         return f"disabled {self.server}{in_session(self.session)}"
 
 
+class McpSwitched(Setting, tag="mcp.switched"):
+    """For one repository. A kind of its own, which an older peer cannot take for the whole workspace's."""
+
+    server: Name
+    project: Name
+    on: bool | None
+    install: Ref | None = None
+    table = "project switches"
+
+    def key(self, author: bytes) -> Key:
+        return (self.server, self.project)
+
+    def subject(self) -> str:
+        return f"whether {self.server} is enabled in {self.project}"
+
+    def precedence(self) -> int:
+        return (True, None, False).index(self.on)
+
+    def meaning(self) -> object:
+        return self.on
+
+    def blank(self) -> Setting:
+        return McpSwitched(self.server, self.project, None)
+
+    def describe(self) -> str:
+        return f"{('enabled', 'unset', 'disabled')[self.precedence()]} {self.server} in {self.project}"
+
+
 def in_session(session: str | None) -> str:
     return f" in session {session}" if session else ""
 
@@ -130,23 +161,44 @@ def installations(view: View) -> list[Write[McpInstalled]]:
     return [write for write in found if write]
 
 
-def switch(view: View, server: str, session: str | None) -> bool | None:
+def switch(view: View, server: str, session: str | None, authors: Authors = None) -> bool | None:
     """What one scope says about a server, or None if it says nothing about today's definition."""
     writes = view.live(McpEnabled.table, (server, session))
     if writes and isinstance(writes[0].event, McpDisabled):
         return False
-    installed = installation(view, server)
-    if installed is None:
+    return _enables(view, server, writes, authors) or None
+
+
+def project_switch(view: View, server: str, project: str, authors: Authors = None) -> bool | None:
+    writes = view.live(McpSwitched.table, (server, project))
+    if not writes:
         return None
-    # Teammates who install the same definition while apart have installed one thing.
-    same = {
-        write.id
-        for write in view.live(McpInstalled.table, (server,))
-        if write.event.definition == installed.event.definition
-    }
-    return any(write.resolve(write.event.install) in same for write in writes) or None
+    # Anyone's write replaces an admin's disable, and must not turn the server on by that.
+    if writes[0].event.on is False or (authors is not None and not any(w.author in authors for w in writes)):
+        return False
+    return (writes[0].event.on and _enables(view, server, writes, authors)) or None
 
 
-def is_enabled(view: View, server: str, session: str | None = None) -> bool:
-    own = switch(view, server, session) if session else None
-    return bool(switch(view, server, None) if own is None else own)
+def defining(view: View, server: str, authors: Authors = None) -> list[Write[McpInstalled]]:
+    """The writes of today's definition. Teammates who install the same one while apart have installed one thing."""
+    installed = installation(view, server)
+    writes = view.live(McpInstalled.table, (server,)) if installed else []
+    return [
+        w
+        for w in writes
+        if w.event.definition == writes[0].event.definition and (authors is None or w.author in authors)
+    ]
+
+
+def _enables(view: View, server: str, writes: list[Write[Any]], authors: Authors) -> bool:
+    installs = {write.id for write in defining(view, server, authors)}
+    counting = (write for write in writes if write.event.install and (authors is None or write.author in authors))
+    return any(write.resolve(write.event.install) in installs for write in counting)
+
+
+def is_enabled(view: View, server: str, session: str | None = None, project: str = "", authors: Authors = None) -> bool:
+    """The narrowest scope that says anything decides."""
+    own = switch(view, server, session, authors) if session else None
+    if own is None and project:
+        own = project_switch(view, server, project, authors)
+    return bool(switch(view, server, None, authors) if own is None else own)

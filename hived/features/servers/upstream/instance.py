@@ -53,6 +53,7 @@ class InstanceScope(NamedTuple):
     server: str
     folder: Path
     session: str | None
+    repository: str
 
 
 class ServerInstance:

@@ -13,6 +13,7 @@ from hived.api.caller import Caller
 from hived.api.environment import Environment
 from hived.api.errors import HiveError
 from hived.core.device.paths import Folder
+from hived.core.policy.current import Policies
 from hived.core.runtime.changes import Topic
 from hived.core.runtime.tasks import Tasks
 from hived.features.servers import launches
@@ -26,7 +27,7 @@ START_WAIT_S = 15
 FOLDERS_S = 5.0
 UNUSED_S = 300
 """How long a server outlives its callers, once another of its kind runs beside it."""
-RECONCILED = (Topic.SERVERS, Topic.SECRETS, Topic.SESSIONS, Topic.SETTINGS, Topic.TERMINALS)
+RECONCILED = (Topic.SERVERS, Topic.SECRETS, Topic.SESSIONS, Topic.SETTINGS, Topic.TERMINALS, Topic.POLICY)
 
 
 class _Use(NamedTuple):
@@ -37,7 +38,10 @@ class _Use(NamedTuple):
 class Supervisor:
     """Callers in one folder and session share a server, if it would be started in the same way for each."""
 
-    def __init__(self, servers: Servers, host: InstanceHost, tasks: Tasks, sessions: SessionStore) -> None:
+    def __init__(
+        self, servers: Servers, host: InstanceHost, tasks: Tasks, sessions: SessionStore, policies: Policies
+    ) -> None:
+        self._policies = policies
         self._servers = servers
         self._host = host
         self._device = host.device
@@ -82,8 +86,7 @@ class Supervisor:
         `offered` is what the caller's client can be asked. Without it, any instance will do.
         """
         self.reconcile()
-        folder = caller.folder if caller.folder and launches.is_per_folder(server.definition) else self._home
-        scope, environment = InstanceScope(server.id, folder, caller.session), self._terminals.of_caller(caller)
+        scope, environment = self._scope(server, caller), self._terminals.of_caller(caller)
         uses = self._uses.setdefault(environment, {})
         known = uses.get((scope, offered))
         if not known or known.version != self._reconciled or known.instance not in self._running:
@@ -94,7 +97,7 @@ class Supervisor:
     async def start(self, server: Server, caller: Caller) -> list[str]:
         """Start a server now, whatever its backoff, and say how that went."""
         self.restart(instance for instance in self.instances(server.id) if instance.status == "failed")
-        if not self.may_run(server, caller.session):
+        if not self._may_run(server, self._scope(server, caller)):
             return []
         instance = self.use(server, caller)
         with trio.move_on_after(START_WAIT_S):
@@ -122,7 +125,7 @@ class Supervisor:
         self._reconciled = version
         for instance, environment in list(self._running.items()):
             server = self._servers.find(instance.id)
-            if not server or not self.may_run(server, instance.scope.session) or self._is_abandoned(instance):
+            if not server or not self._may_run(server, instance.scope) or self._is_abandoned(instance):
                 self._stop(instance)
             elif _same(instance.launch, self._launch(server, instance.folder, environment)):
                 continue
@@ -132,15 +135,23 @@ class Supervisor:
                 self._stop(instance)
         own = self._servers.own
         for id, definition in own.approved.items():
-            if definition.autoload and (server := self._servers.find(id)) and self.may_run(server, None):
+            if definition.autoload and (server := self._servers.find(id)):
                 for project in self._device.projects():
-                    scope = InstanceScope(id, project if launches.is_per_folder(definition) else self._home, None)
-                    if not self._within(scope):
+                    scope = self._scope(server, Caller(project))
+                    if self._may_run(server, scope) and not self._within(scope):
                         self._find(server, scope, self._terminals.of(project), None)
 
-    def may_run(self, server: Server, session: str | None) -> bool:
-        is_over = session is not None and self._sessions.has_ended(session)
-        return not is_over and self._servers.is_approved(server) and self._servers.is_on(server, session)
+    def has_ended(self, session: str | None) -> bool:
+        return session is not None and self._sessions.has_ended(session)
+
+    def _scope(self, server: Server, caller: Caller) -> InstanceScope:
+        folder = caller.folder if caller.folder and launches.is_per_folder(server.definition) else self._home
+        return InstanceScope(server.id, folder, caller.session, self._policies.repository_of(caller))
+
+    def _may_run(self, server: Server, scope: InstanceScope) -> bool:
+        servers = self._servers
+        is_wanted = servers.is_approved(server) and servers.is_on(server, scope.session, scope.repository)
+        return is_wanted and not self.has_ended(scope.session) and not servers.prohibition(server, scope.repository)
 
     def _within(self, scope: InstanceScope) -> list[ServerInstance]:
         return [instance for instance in self._running if instance.scope == scope]

@@ -1,7 +1,6 @@
 """Calls that wait for a person's word."""
 
 import itertools
-import json
 from collections.abc import Iterable
 from typing import Literal
 
@@ -27,7 +26,7 @@ class PendingCalls:
     async def waiting(self) -> Iterable[ApprovalRequest]:
         return list(self._waiting.values())
 
-    async def hold(self, summary: str, arguments: object) -> tuple[Answer, str]:
+    async def hold(self, summary: str, detail: str) -> tuple[Answer, str]:
         """Returns the answer, and the item that it was asked as."""
         if len(self._waiting) >= HELD_CALLS:
             raise HiveError(f"{HELD_CALLS} calls are waiting for approval already", "the user can run `hive approve`")
@@ -44,7 +43,6 @@ class PendingCalls:
             await settle("approved")
             return []
 
-        detail = f"{summary}, with:\n{json.dumps(arguments, indent=2, ensure_ascii=False)}"
         self._waiting[item] = ApprovalRequest(item, summary, detail, grant, lambda: settle("rejected"))
         self._changes.fire(Topic.APPROVALS)
         try:

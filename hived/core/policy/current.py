@@ -1,0 +1,87 @@
+"""The policies in force, and each caller's situation under them."""
+
+import functools
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from hive_protocol.projections import policy
+from hive_protocol.projections.policy import PolicyRule
+from hive_protocol.projections.trust import Level
+from hived.api.caller import Caller
+from hived.core.device.device import Device
+from hived.core.log.log import now_ms
+from hived.core.log.writer import Writer
+from hived.core.policy import conditions
+from hived.core.policy.actions import Situation
+from hived.core.policy.deciding import Rulebook, RuleSet, Ruling
+from hived.core.repositories import Branches, Repositories
+from hived.core.runtime.changes import Topic
+
+
+class Policies:
+    def __init__(self, writer: Writer, device: Device) -> None:
+        self.repositories = Repositories(device)
+        self._replica = writer.replica
+        self._key = writer.key
+        self._clone_folders = device.folder.clone_folders()
+        self._branches = Branches()
+        self._roots = functools.lru_cache(1024)(self._root)
+        self._by_event: dict[bytes, RuleSet] = {}
+        self.in_force = device.changes.cached([Topic.POLICY], self._rule_sets)
+        self.authors = device.changes.cached(
+            [Topic.POLICY], lambda: policy.admins_only(self._replica.state, self._replica.membership)
+        )
+        """Whose definitions and enables of servers count. None if everyone's do."""
+        self._asks_branch = device.changes.cached(
+            [Topic.POLICY], lambda: any("branch" in conditions.names_used(rule.when) for rule in self.rules())
+        )
+
+    def rules(self) -> list[PolicyRule]:
+        return [rule for rule_set in self.in_force() for rule in rule_set.policy.rules]
+
+    def rulebook(self, personal: Mapping[str, Level] = {}) -> Rulebook:
+        return Rulebook(self.in_force(), self._replica.state, personal)
+
+    def repository_of(self, caller: Caller) -> str:
+        return caller.repository or self.repositories.name_of(caller.project)
+
+    def situation(self, caller: Caller, device: bytes | None = None) -> Situation:
+        device, folder = device or self._key, caller.folder or Path.home()
+        member, root = self._replica.membership.name_of(device), self._roots(folder, caller.project)
+        return Situation(device.hex(), member, self.repository_of(caller), root, folder, now_ms(), caller.session)
+
+    async def situation_now(self, caller: Caller, device: bytes | None = None) -> Situation:
+        """With the branch, if a rule asks for it."""
+        branch = ""
+        if self._asks_branch() and caller.folder:
+            with suppress(OSError, StopIteration):
+                branch = await self._branches.of(
+                    next(p for p in (caller.folder, *caller.folder.parents) if (p / ".git").exists())
+                )
+        return self.situation(caller, device)._replace(branch=branch)
+
+    def closing(self, server: str, repository: str) -> Ruling | None:
+        """The rule that denies the whole of a server to this device."""
+        if not (rule_sets := self.in_force()):
+            return None
+        situation = self.situation(Caller(repository=repository))
+        return next(filter(None, (rule_set.closing(server, situation) for rule_set in rule_sets)), None)
+
+    def cause(self, ruling: Ruling) -> str:
+        return ruling.cause(self._replica.membership.name_of)
+
+    def reason(self, ruling: Ruling) -> str:
+        """A rule's own words, or else what decided."""
+        return ruling.reason if ruling.policy else self.cause(ruling)
+
+    def _rule_sets(self) -> list[RuleSet]:
+        self._by_event = {
+            write.id: self._by_event.get(write.id) or RuleSet(write.event.name, write.event.policy, write)
+            for write in policy.in_force(self._replica.state)
+        }
+        return list(self._by_event.values())
+
+    def _root(self, folder: Path, project: Path | None) -> Path:
+        """An agent may have been started in a folder below it."""
+        return next((p for p in (folder, *folder.parents) if p == project or p.parent in self._clone_folders), folder)

@@ -1,0 +1,95 @@
+"""The team's policies, which only admins write. What a rule means for a call is decided on each device."""
+
+from collections.abc import Collection
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct, field
+
+from hive_protocol import limits
+from hive_protocol.events import Key, Setting
+from hive_protocol.membership import Membership
+from hive_protocol.projections.trust import Level
+from hive_protocol.registers import View, Write
+
+PolicyName = Annotated[str, Meta(pattern=r"^[a-z0-9][a-z0-9_.-]{0,63}\Z")]
+Words = tuple[str, ...]
+
+
+class PolicyRule(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A condition that this version does not know would widen a rule, so it makes the event unreadable."""
+
+    level: Level
+    server: Words = ()
+    tool: Words = ()
+    read_only: bool | None = None
+    destructive: bool | None = None
+    run: Words = ()
+    read: Words = ()
+    write: Words = ()
+    fetch: Words = ()
+    when: str = ""
+    who: Words = ()
+    """Groups, and devices' keys in hexadecimal."""
+    project: Words = ()
+    until_ms: Annotated[int, Meta(ge=0, le=limits.LATEST_TIME_MS)] | None = None
+    reason: str = ""
+
+    @property
+    def is_about_tools(self) -> bool:
+        return not (self.run or self.read or self.write or self.fetch)
+
+
+class Policy(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    servers: Literal["members", "admins"] = "members"
+    personal_servers: bool = True
+    groups: dict[str, Words] = field(default_factory=dict)
+    rules: tuple[PolicyRule, ...] = ()
+
+
+class _PolicySetting(Setting):
+    name: PolicyName
+    table = "policies"
+    admin_only = True
+    all_hold = True
+
+    def key(self, author: bytes) -> Key:
+        return (self.name,)
+
+    def subject(self) -> str:
+        return f"the policy {self.name}"
+
+
+class PolicyApplied(_PolicySetting, tag="policy.applied"):
+    policy: Policy
+    reason: str = ""
+
+    def precedence(self) -> int:
+        return 1
+
+    def meaning(self) -> object:
+        return self.policy
+
+    def blank(self) -> Setting:
+        return PolicyRemoved(self.name)
+
+    def describe(self) -> str:
+        return f"applied the policy {self.name}" + (f": {self.reason}" if self.reason else "")
+
+
+class PolicyRemoved(_PolicySetting, tag="policy.removed"):
+    def describe(self) -> str:
+        return f"removed the policy {self.name}"
+
+
+def in_force(view: View) -> list[Write[PolicyApplied]]:
+    """Every live version of every policy. None loses a merge, so no merge allows what one of them would not."""
+    table = PolicyApplied.table
+    writes = (write for key in sorted(view.registers(table)) for write in view.live(table, key))
+    return [write for write in writes if isinstance(write.event, PolicyApplied)]
+
+
+def admins_only(view: View, membership: Membership) -> Collection[bytes] | None:
+    """Whose definitions and enables count, or None if everyone's do."""
+    if all(write.event.policy.servers == "members" for write in in_force(view)):
+        return None
+    return {key for key in membership.storable if membership.role(key) == "admin"}
