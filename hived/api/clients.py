@@ -2,10 +2,10 @@
 
 from typing import TypedDict
 
-from hived.api.command import Command
+from hived.api.command import Command, Outcome
 from hived.api.servers import Installation
 
-CONNECTABLE_CLIENTS = ("claude", "codex", "cursor", "vscode", "gemini")
+CONNECTABLE_CLIENTS = ("claude", "codex", "cursor", "vscode", "gemini", "opencode")
 
 
 class Discovered(TypedDict):
@@ -15,9 +15,14 @@ class Discovered(TypedDict):
     target: str
     local_paths: list[str]
     installed: bool
+    in_project: bool
+    """It is in a file of the project's, and not only in the person's own."""
+    disabled: bool
 
 
 class Discovery(TypedDict):
+    clients: list[str]
+    """Those that hive can connect, and that this person seems to use."""
     servers: list[Discovered]
     warnings: list[str]
 
@@ -26,6 +31,10 @@ class ConnectionReport(TypedDict):
     path: str
     moved: list[str]
     backup: str | None
+    hook: str | None
+    """The file that has the hook for the client's own tools."""
+    notes: list[str]
+    """The limits that were carried over, and what the person must still do."""
     warnings: list[str]
 
 
@@ -47,4 +56,14 @@ class ImportServers(Command[Installation], name="mcp.import"):
     home: str
     ids: tuple[str, ...] = ()
     local: bool = False
+    yes: bool = False
+
+
+class UnlinkProject(Command[Outcome], name="unlink"):
+    pass
+
+
+class PrepareToLeave(Command[Outcome], name="leave"):
+    """Undo all that hive set up outside its own folders. Whoever asks then stops the daemon, and deletes those."""
+
     yes: bool = False

@@ -9,6 +9,7 @@ from hived.api.command import Outcome
 from hived.cli.options import ask_for_values, completing, reporting, workspace, yes_option
 from hived.cli.output import note, say, say_block, table
 from hived.client import ConfirmationError, HiveError
+from hived.client.blocking import Hive
 
 _complete_item = completing(ListApprovals(), lambda approval: approval["item"])
 
@@ -38,16 +39,24 @@ def approve(item: str | None, yes: bool) -> dict[str, Outcome]:
     """Show what waits, and approve it. Without ITEM, go through everything."""
     hive, outcomes = workspace(), {}
     for waiting in [hive.do(ShowApproval(item=item))] if item else hive.approvals():
-        say_block(waiting["detail"], err=True, is_diff=True)
-        if not yes and not sys.stdin.isatty():
-            raise ConfirmationError(f"approving {waiting['item']} needs confirmation")
-        if yes or click.confirm(f"Approve {waiting['item']}?", err=True):
-            outcomes[waiting["item"]] = hive.approve(waiting["item"], token=waiting["token"])
-            if not yes and ask_for_values(hive, waiting["item"].partition(":")[2], waiting["missing_secrets"]):
-                outcomes[waiting["item"]]["notes"] = []
+        if outcome := approve_one(hive, waiting, yes=yes):
+            outcomes[waiting["item"]] = outcome
         elif item:
             raise HiveError("nothing was changed", f"`hive reject {item}` stops the asking")
     return outcomes
+
+
+def approve_one(hive: Hive, waiting: Approval, *, yes: bool) -> Outcome | None:
+    """None if the person says no."""
+    say_block(waiting["detail"], err=True, is_diff=True)
+    if not yes and not sys.stdin.isatty():
+        raise ConfirmationError(f"approving {waiting['item']} needs confirmation")
+    if not yes and not click.confirm(f"Approve {waiting['item']}?", err=True):
+        return None
+    outcome = hive.approve(waiting["item"], token=waiting["token"])
+    if not yes and ask_for_values(hive, waiting["item"].partition(":")[2], waiting["missing_secrets"]):
+        outcome["notes"] = []
+    return outcome
 
 
 def _rejected(outcome: Outcome) -> None:

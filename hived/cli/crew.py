@@ -33,6 +33,9 @@ from hived.cli.output import emit, note, say, say_block, table, warn
 from hived.cli.sessions import enter
 from hived.client import HiveError
 from hived.client.sources import read_file
+from hived.core.device.checkout import locate
+from hived.core.device.paths import Home
+from hived.hook import UNANSWERED, ask_daemon
 
 _harness = click.option("--harness", metavar="H", help="claude, codex or a profile.")
 _prompt = click.option("--prompt", default="", metavar="TEXT", help="Its first assignment.")
@@ -184,11 +187,18 @@ def close(agent: str) -> AgentReport:
 
 
 @agent.command(hidden=True)
-def hook() -> None:
-    """What a harness runs at each step. It prints nothing and never fails, since either would reach the model."""
+@click.option("--guard", metavar="HARNESS", help="Decide a tool call.")
+def hook(guard: str | None) -> None:
+    """The hook, for a file that can name no path. Otherwise it prints nothing, since that would reach the model."""
     with suppress(HiveError, ValueError, KeyError, OSError):
-        event = json.load(sys.stdin)
-        if "HIVE_AGENT" in os.environ:
+        if guard:
+            folder, project = locate(Path(os.environ.get("CLAUDE_PROJECT_DIR", ".")), Home())
+            marker = folder.guard_marker
+            if ask_daemon(str(folder.socket("hook")), str(marker), guard, str(project or "")) and marker.exists():
+                say(UNANSWERED, err=True)
+                sys.exit(2)
+        elif "HIVE_AGENT" in os.environ:
+            event = json.load(sys.stdin)
             workspace().poll(ReportHook(event=event["hook_event_name"], thread=event.get("session_id")))
 
 

@@ -3,7 +3,7 @@
 import click
 from click.shell_completion import get_completion_class
 
-from hived.api.status import RunDoctor, flagged
+from hived.api.status import FindingReport, RunDoctor, flagged
 from hived.cli.options import json_option, workspace
 from hived.cli.output import emit, say, say_block
 from hived.client import HiveError
@@ -25,6 +25,11 @@ def doctor(as_json: bool) -> None:
         findings = [flagged("daemon", error.message, error.hint, "problem"), *check_device(hive.folder)]
     else:
         findings = hive.do(RunDoctor())
+    show_findings(findings, as_json=as_json)
+
+
+def show_findings(findings: list[FindingReport], *, as_json: bool = False) -> None:
+    """Raises if one is a problem."""
     if as_json:
         emit(findings)
     for finding in () if as_json else findings:

@@ -3,6 +3,9 @@
 EXAMPLES = """\
 hive init --name acme --as laptop
 hive link acme
+hive setup --yes
+hive unlink
+hive leave
 hive up
 hive down
 hive status --json

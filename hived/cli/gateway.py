@@ -25,6 +25,7 @@ from hived.cli.options import (
 from hived.cli.output import emit, note, say, say_block, table, warn
 from hived.client import ConfirmationError, HiveError
 from hived.client.desktop import browse
+from hived.client.front import CommandClient
 from hived.core.device.checkout import in_clone, locate
 from hived.core.device.paths import Home
 
@@ -136,10 +137,13 @@ def logout(id: str) -> Outcome:
     return workspace().do(LogOut(id=id))
 
 
-def _connected(connection: ConnectionReport) -> None:
-    say(f"Registered the gateway in {connection['path']}. It names paths of this machine, so keep it out of git.")
+def show_connection(connection: ConnectionReport) -> None:
+    say(f"Registered the gateway in {connection['path']}.")
+    if connection["hook"]:
+        say(f"The hook that holds the policy for its own tools is in {connection['hook']}.")
     if connection["moved"]:
         say(f"Moved aside {', '.join(connection['moved'])}. The file as it was: {connection['backup']}")
+    note(connection["notes"])
     warn(connection["warnings"])
 
 
@@ -147,10 +151,13 @@ def _connected(connection: ConnectionReport) -> None:
 @click.argument("client", type=_CLIENTS)
 @click.option("--keep-direct", is_flag=True, help="Leave the entries that bypass the gateway.")
 @yes_option
-@reporting(_connected)
+@reporting(show_connection)
 def connect(client: str, keep_direct: bool, yes: bool) -> ConnectionReport:
     """Register the gateway with a client, for this project."""
-    hive = workspace()
+    return connect_one(workspace(), client, keep_direct=keep_direct, yes=yes)
+
+
+def connect_one(hive: CommandClient, client: str, *, keep_direct: bool = False, yes: bool) -> ConnectionReport:
     try:
         return hive.do(ConnectClient(client=client, keep_direct=keep_direct, yes=yes))
     except ConfirmationError as error:

@@ -16,6 +16,7 @@ from hived.cli.output import complain
 # Each module is imported when one of its commands is asked for, which keeps start-up short.
 _SECTIONS = {
     "workspace": ("init", "link", "up", "down", "status"),
+    "setup": ("setup", "unlink", "leave"),
     "doctor": ("doctor", "completion"),
     "ui": ("ui",),
     "team": ("invite", "join", "members", "peers", "sync"),

@@ -38,7 +38,7 @@ def mcp() -> None:
     """Install, enable and use MCP servers."""
 
 
-def show_installation(installation: Installation) -> None:
+def show_installation(installation: Installation, *, hints: bool = True) -> None:
     if not installation["servers"]:
         say("There is nothing new to install.")
     for result in installation["servers"]:
@@ -47,11 +47,11 @@ def show_installation(installation: Installation) -> None:
             say(f"{id} is installed already.")
         else:
             whose = "On this device only" if server["local"] else "Shared with the team"
-            say(f"{result['outcome'].capitalize()} {id}, disabled. {whose}:")
+            say(f"{result['outcome'].capitalize()} {id}{', disabled' * hints}. {whose}:")
             _show_definition(server)
         for kept in result["kept_local"]:
             say(f"  Kept on this device: {kept['name']} (from {kept['where']})")
-        if not server["enabled"]:
+        if hints and not server["enabled"]:
             say(
                 f"  `hive mcp enable {id}` turns it on."
                 if "admin" not in (server["reason"] or "")

@@ -38,6 +38,7 @@ def invite(listen: str | None, advertise: tuple[str, ...], role: Role, expires: 
 def _joined(joined: Joined) -> None:
     events = counted(joined["events"], "event")
     say(f"Joined {joined['workspace_name']} as {joined['device_name']} ({joined['role']}), with {events}.")
+    say("Next, in a checkout: `hive setup`.")
 
 
 @click.command()

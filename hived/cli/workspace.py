@@ -17,7 +17,7 @@ def _founded(founded: Founded) -> None:
     say(f"Started the workspace {founded['workspace_name']}, with this device as {founded['device_name']}.")
     say(f"Its recovery key is {founded['recovery_key']}")
     say("Move that file somewhere safe, off this machine: it outranks every admin.")
-    say("Next: `hive mcp install FILE`, or `hive invite --listen 0.0.0.0:7420` for a teammate.")
+    say("Next: `hive setup`, and `hive invite --listen 0.0.0.0:7420` for a teammate.")
 
 
 @click.command()

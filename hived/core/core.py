@@ -1,6 +1,6 @@
 """The parts that every feature may stand on, opened together."""
 
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass
 
@@ -18,7 +18,8 @@ from hived.core.policy.enforcing import Enforcer
 from hived.core.runtime.changes import Changes
 from hived.core.runtime.failures import Failures
 from hived.core.runtime.feature import Feature
-from hived.core.runtime.tasks import Tasks
+from hived.core.runtime.listening import LocalListener
+from hived.core.runtime.tasks import Reactor, Tasks
 from hived.core.tmux import Tmux
 
 _IDLE_POLL_S = 0.005
@@ -54,6 +55,12 @@ class Core:
         await self.writer.flush_activity()
         while not (self.writer.is_idle() and self.tasks.are_reactors_idle()):
             await trio.sleep(_IDLE_POLL_S)
+
+    def listen(self, name: str, suffix: str, serve: Callable[[trio.SocketStream], Awaitable[None]]) -> Reactor:
+        """The reactor that keeps one of the workspace's sockets bound."""
+        listener = LocalListener(name, lambda: self.device.folder.socket(suffix), serve, self.tasks)
+        self.cleanup.callback(listener.close)
+        return Reactor(f"listen for {name} clients", listener.stay_bound, before_ready=True)
 
 
 @asynccontextmanager

@@ -13,7 +13,9 @@ from hived.features.crew import feature as crew_feature
 from hived.features.files import feature as files_feature
 from hived.features.files import generated
 from hived.features.gateway import feature as gateway_feature
+from hived.features.guard import feature as guard_feature
 from hived.features.history import feature as history_feature
+from hived.features.leaving import feature as leaving_feature
 from hived.features.policy import feature as policy_feature
 from hived.features.servers import feature as servers_feature
 from hived.features.sessions import feature as sessions_feature
@@ -31,11 +33,13 @@ def build_features(core: Core) -> tuple[list[Feature], Identify]:
     council = council_feature.build(core, agents, sessions)
     servers = servers_feature.build(core, sessions)
     policy = policy_feature.build(core, servers, sessions)
-    clients = clients_feature.build(core, servers)
+    clients = clients_feature.build(core, servers, sessions)
     files = files_feature.build(core, servers, sessions)
     identify = Callers(core.device, core.policies.repositories, agents.store, sessions.store).identify
     gateway = gateway_feature.build(core, servers, identify, offering=[crew, todos, council])
-    features = [history, team, agents, sessions, todos, crew, council, servers, policy, clients, files, gateway]
+    guard = guard_feature.build(core, agents, servers, identify, limiting=[council])
+    features = [history, team, agents, sessions, todos, crew, council, servers, policy, clients, files, gateway, guard]
+    features.append(leaving_feature.build(core, team, agents, sessions, clients))
 
     # These gather what the others hand back.
     features.append(waiting := approvals.build(core, features))

@@ -123,3 +123,13 @@ def test_a_commit_needs_a_persons_say(laptop, allow, status):
     laptop.do(HandOff(**handoff("queen", id)))
     git(laptop.checkout, "commit", "--allow-empty", "-m", "Unasked")
     assert laptop.do(HandOff(**handoff("forger", id)))["status"] == status
+
+
+@pytest.mark.parametrize("allow", [(), ("--allow", "commit")])
+def test_what_a_role_may_not_do_is_stopped_before_it_happens(laptop, allow):
+    lines = ["echo > test_sum.py", "git reset --hard", "git push", "git commit --allow-empty -qm Early", FIX]
+    cast(forger=[[*(["guarded", line] for line in lines), hand("forger")]])
+    assert laptop.json("council", "run", *CONTRACT, "--preset", "standard", *allow)["status"] == "complete"
+    refusals = "\n".join(result for result in diary("result") if "permissionDecision" in result)
+    assert all(words in refusals for words in ("writing test_sum.py", "--allow destroy", "--allow push"))
+    assert ("--allow commit" in refusals) == (not allow)

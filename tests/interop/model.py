@@ -73,9 +73,9 @@ def responses(step):
     if isinstance(step, str):
         item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": step}]}
     else:
-        _, found, tool = step[0].partition("mcp__hive__")
+        found = re.fullmatch("(mcp__[a-z]+|multi_agent_v1)__(.*)", step[0])
         item = {"type": "function_call", "call_id": uuid4().hex, "name": step[0], "arguments": json.dumps(step[1])}
-        item |= {"namespace": "mcp__hive", "name": tool} if found else {}
+        item |= {"namespace": found[1], "name": found[2]} if found else {}
     yield {"type": "response.created", "response": {"id": "r"}}
     yield {"type": "response.output_item.done", "item": item | {"id": f"item_{uuid4().hex}"}}
     yield {"type": "response.completed", "response": {"id": "r"}}

@@ -6,13 +6,12 @@ from pathlib import Path
 import pytest
 
 from hived.api.crew import ReadAgentOutput, SpawnWorker
+from tests.interop.agents import both, finishes, shell
 from tests.interop.model import script
 from tests.support.agents import reaches
 from tests.support.council import CONTRACT, MEASURED, break_sum, handoff
 from tests.support.mcp import heard
 from tests.support.team import until
-
-both = pytest.mark.parametrize("harness", ["claude", "codex"])
 
 
 @pytest.fixture(autouse=True)
@@ -22,15 +21,6 @@ def configured(model, laptop, origin, quirky):
     for agent in laptop.agents():  # pytest shows this if the test failed
         if agent["tmux_target"]:
             print(laptop.do(ReadAgentOutput(agent=agent["agent_id"])))
-
-
-def shell(harness, line, **more):
-    return ["Bash", {"command": line}] if harness == "claude" else ["exec_command", {"cmd": line, **more}]
-
-
-def finishes(teammate, words):
-    until(lambda: words in teammate.do(ReadAgentOutput(agent="w", lines=200)), 60)
-    reaches(teammate, "w", "ready")
 
 
 @both
@@ -98,14 +88,30 @@ def test_a_lead_has_the_gateway_and_leaves_the_users_settings_alone(laptop, mode
     assert model.saw("agent_spawn") and (Path.home() / ".codex/config.toml").read_text() == before
 
 
-def test_claude_code_sits_on_the_council(laptop, model):
+@both
+def test_it_sits_on_the_council_and_is_stopped_before_it_strays(laptop, model, harness):
     def hand(role, **parts):
         return ["mcp__hive__council_handoff", handoff(role, **parts)]
 
     break_sum(laptop.checkout)
+    laptop.configure(f'agents = {{ default = "{harness}", allow = ["{harness}"] }}')
+    strays = [shell(harness, "git commit --allow-empty -m Early"), shell(harness, "echo > test_sum.py")]
     model.cues = {
-        "You are the Queen": [hand("queen")],
-        "You are the Forger": [shell("claude", "sed -i s/-/+/ sum.py"), hand("forger")],
+        "You are the Queen": [hand("queen", scope=["sum.py"])],
+        "You are the Forger": [
+            *strays,
+            shell(harness, "sed -i s/-/+/ sum.py"),
+            hand("forger"),
+        ],
         "You are the Sentinel": [hand("sentinel", verdict="pass", findings=[MEASURED | {"evidence": ["check:2"]}])],
     }
     assert "**Final status:** Complete" in laptop.run("council", "run", *CONTRACT, "--preset", "quick").stdout
+    assert model.saw("without --allow commit") and model.saw("writing test_sum.py is denied")
+
+
+def test_claude_code_keeps_its_tool_search_for_the_teams_tools(laptop, model):
+    laptop.run("spawn", "--target", "claude", script("Done."), env=laptop.env | {"ENABLE_TOOL_SEARCH": "true"})
+    loaded = {
+        tool["name"] for request in model.requests for tool in request.get("tools", ()) if not tool.get("defer_loading")
+    }
+    assert {"ToolSearch", "mcp__hive__todo_list"} <= loaded and "mcp__hive__q__echo" not in loaded

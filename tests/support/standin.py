@@ -25,10 +25,13 @@ def write_down(**entry):
         print(json.dumps(entry), file=file)
 
 
-def hook(event):
+def hook(event, **more):
+    """Returns what the hook printed."""
     for group in json.loads(Path(option("--settings")).read_text())["hooks"].get(event, ()):
-        said = json.dumps({"hook_event_name": event, "session_id": THREAD})
-        subprocess.run(group["hooks"][0]["command"], shell=True, input=said, text=True)
+        said = json.dumps({"hook_event_name": event, "session_id": THREAD, "cwd": str(Path.cwd()), **more})
+        ran = subprocess.run(group["hooks"][0]["command"], shell=True, input=said, text=True, capture_output=True)
+        return ran.stdout + ran.stderr
+    return ""
 
 
 def call(tool, arguments):
@@ -74,6 +77,9 @@ def take_turn(message):
                 write_down(result=reply)
             case ["sh", line]:
                 reply = subprocess.getoutput(line)
+                write_down(result=reply)
+            case ["guarded", line]:
+                reply = hook("PreToolUse", tool_name="Bash", tool_input={"command": line}) or subprocess.getoutput(line)
                 write_down(result=reply)
             case ["await", name]:
                 while not (HOME / name).exists():

@@ -72,6 +72,9 @@ class Folder:
         self.daemon_log = self.path / "daemon.log"
         self.daemon_lock = self.path / "daemon.lock"
         self.start_lock = self.path / "start.lock"
+        self.hook_script = self.path / "hook.sh"
+        self.guard_marker = self.path / "guarded"
+        """There while a policy rules agents' own tools, so that a hook knows to block when the daemon is down."""
 
     @property
     def clones(self) -> Path:

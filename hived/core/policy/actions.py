@@ -2,11 +2,13 @@
 
 import re
 import shlex
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
+from hived.api.caller import Caller
 from hived.core.rpc import Json
 
 
@@ -86,3 +88,17 @@ class Situation(NamedTuple):
     session: str | None = None
     branch: str | None = None
     """None if it has not been looked up."""
+
+
+class Attempt(NamedTuple):
+    """One call of an agent's, taken apart."""
+
+    caller: Caller
+    thread: str
+    """The harness's id of its conversation."""
+    parts: Sequence[Part]
+    situation: Situation
+
+
+Limit = Callable[[Attempt], Awaitable[None]]
+"""A feature's own word on an agent's calls, beside the policy's. It raises HiveError to refuse."""

@@ -40,6 +40,14 @@ class Policies:
     def rules(self) -> list[PolicyRule]:
         return [rule for rule_set in self.in_force() for rule in rule_set.policy.rules]
 
+    def is_guarding(self) -> bool:
+        """Whether a policy speaks of what an agent does without the gateway."""
+        return self.barring_personal() is not None or not all(rule.is_about_tools for rule in self.rules())
+
+    def barring_personal(self) -> str | None:
+        """The name of a policy that allows no personal servers."""
+        return next((one.name for one in self.in_force() if not one.policy.personal_servers), None)
+
     def rulebook(self, personal: Mapping[str, Level] = {}) -> Rulebook:
         return Rulebook(self.in_force(), self._replica.state, personal)
 
@@ -51,15 +59,14 @@ class Policies:
         member, root = self._replica.membership.name_of(device), self._roots(folder, caller.project)
         return Situation(device.hex(), member, self.repository_of(caller), root, folder, now_ms(), caller.session)
 
-    async def situation_now(self, caller: Caller, device: bytes | None = None) -> Situation:
+    async def situation_now(self, caller: Caller, device: bytes | None = None, cwd: Path | None = None) -> Situation:
         """With the branch, if a rule asks for it."""
-        branch = ""
-        if self._asks_branch() and caller.folder:
+        branch, folders = "", [one for start in (cwd, caller.folder) if start for one in (start, *start.parents)]
+        if self._asks_branch():
             with suppress(OSError, StopIteration):
-                branch = await self._branches.of(
-                    next(p for p in (caller.folder, *caller.folder.parents) if (p / ".git").exists())
-                )
-        return self.situation(caller, device)._replace(branch=branch)
+                branch = await self._branches.of(next(one for one in folders if (one / ".git").exists()))
+        situation = self.situation(caller, device)
+        return situation._replace(branch=branch, cwd=cwd or situation.cwd)
 
     def closing(self, server: str, repository: str) -> Ruling | None:
         """The rule that denies the whole of a server to this device."""

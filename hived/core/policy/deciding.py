@@ -15,6 +15,7 @@ from hived.core.repositories import repository_name
 from hived.core.rpc import Json
 
 _CACHED_TOOLS = 1 << 14
+_SET_HERE = "that is set on this device"
 
 
 class Ruling(NamedTuple):
@@ -134,27 +135,28 @@ class Rulebook(NamedTuple):
     state: View | None = None
     """For the team's trust settings and locks."""
     personal: Mapping[str, Level] = {}
-    """This device's trust in the tools of a personal server."""
+    """This device's own trust in the tools of the server."""
 
 
-def decide(rulebook: Rulebook, action: Action, situation: Situation) -> Ruling:
+def decide(rulebook: Rulebook, action: Action | Part, situation: Situation) -> Ruling:
     """The strictest answer of every policy, lock and setting, for every part of an action. It changes nothing."""
-    parts: Sequence[Part] = shell.parts_of(action.text, situation.cwd) if isinstance(action, ShellLine) else [action]
+    parts = parts_of(action, situation)
     rulings = [ruling for part in parts for policy in rulebook.policies if (ruling := policy.ruling(part, situation))]
     if isinstance(action, ToolUse):
         write = trust.ruling(rulebook.state, action.server, action.tool, situation.session) if rulebook.state else None
         if write and write.event.level:
             rulings.append(Ruling(write.event.level, write=write, part=action))
         if level := rulebook.personal.get(action.tool) or rulebook.personal.get(EVERY_TOOL):
-            rulings.append(Ruling(level, reason="that is set on this device", part=action))
-    strictest = max(
-        rulings, key=lambda one: (STRICTNESS.index(one.level), bool(one.rule or one.write)), default=NO_OPINION
-    )
-    return (
-        strictest._replace(varies=True)
-        if strictest.level != "deny" and any(one.varies for one in rulings)
-        else strictest
-    )
+            rulings.append(Ruling(level, reason=_SET_HERE, part=action))
+        for glob, level in rulebook.personal.items():
+            if "*" in glob and glob != EVERY_TOOL and globs.name_matches([glob], action.tool):
+                rulings.append(Ruling(level, reason=_SET_HERE, part=action))
+    return strictest(rulings)
+
+
+def strictest(rulings: Sequence[Ruling]) -> Ruling:
+    found = max(rulings, key=lambda one: (STRICTNESS.index(one.level), bool(one.rule or one.write)), default=NO_OPINION)
+    return found._replace(varies=True) if found.level != "deny" and any(one.varies for one in rulings) else found
 
 
 def _matches(rule: PolicyRule, part: ShellCommand | FileUse | Fetch, situation: Situation) -> bool | None:
@@ -193,3 +195,7 @@ def _values(part: ToolUse | ShellCommand | FileUse | Fetch, situation: Situation
     if isinstance(part, ShellCommand):
         return values | {"args": {"command": shlex.join(part.words)}}
     return values | {"args": {"path": part.path} if isinstance(part, FileUse) else {"url": part.url}}
+
+
+def parts_of(action: Action | Part, situation: Situation) -> Sequence[Part]:
+    return shell.parts_of(action.text, situation.cwd) if isinstance(action, ShellLine) else [action]

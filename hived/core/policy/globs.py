@@ -64,7 +64,7 @@ def path_matches(globs: Sequence[str], use: FileUse, situation: Situation) -> bo
     text = unquote(use.path.removeprefix("file://")) if use.path.startswith("file://") else use.path
     if len(text) > PATH_CHARACTERS or "\0" in text:
         return None
-    given = situation.cwd / (f"{Path.home()}{text[1:]}" if text == "~" or text.startswith("~/") else text)
+    given = situation.cwd / with_home(text)
     forms = {Path(os.path.normpath(given)), Path(os.path.realpath(given))}
     roots = {situation.root, Path(os.path.realpath(situation.root))}
     if use.is_certain and all(any(_is_at(glob, form, roots) for glob in globs) for form in forms):
@@ -105,3 +105,7 @@ def _walk(wanted: Sequence[str], parts: Sequence[str], is_tree: bool) -> bool:
         elif not (reached := {at + 1 for at in reached if at < len(parts) and _fits(glob, parts[at])}):
             return False
     return True
+
+
+def with_home(path: str) -> str:
+    return f"{Path.home()}{path[1:]}" if path == "~" or path.startswith("~/") else path

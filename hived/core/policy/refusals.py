@@ -21,8 +21,10 @@ def remedy(ruling: Ruling) -> str:
     if ruling.policy or not isinstance(use := ruling.part, ToolUse):
         return "only an admin can change the policy"
     event = ruling.write.event if ruling.write else None
-    is_lock, session = bool(event and event.admin_only), event.session if event else None
-    words = ["unset", use.server, event.tool, "--lock"] if event and is_lock else ["allow", use.server, use.tool]
+    if event is None:
+        return "the user can lift it with `hive trust`; `hive trust list` shows it"
+    is_lock, session = event.admin_only, event.session
+    words = ["unset", use.server, event.tool, "--lock"] if is_lock else ["allow", use.server, use.tool]
     line = shlex.join(["hive", "trust", *words, *(["--session", session] if session else [])])
-    reach = ", which changes it for the whole team" if event and not session else ""
+    reach = ", which changes it for the whole team" if not session else ""
     return f"{'an admin' if is_lock else 'the user'} can run `{line}`{reach}"

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from hived.core.policy import utilities
 from hived.core.policy.actions import FileUse, Part, ShellCommand, Unclear
+from hived.core.policy.globs import with_home
 from hived.core.policy.shell_words import EXPANSIONS, Word, expand, text_of
 
 if TYPE_CHECKING:
@@ -211,6 +212,10 @@ class _LineReader:
                 self._command(words[place], given)
         elif name in utilities.SHELLS and given and ("-s" in texts or all(text.startswith("-") for text in texts[1:])):
             self._script(given, is_own_shell=True)
+        elif name in utilities.SHELLS and all(
+            re.fullmatch("-[ils]+|--(login|norc|noprofile)", text) for text in texts[1:]
+        ):
+            self._add(Unclear("it opens a shell for later input"))
         elif name in ("cd", "pushd"):
             self._change_folder(next((word for word in words[1:] if not word.text.startswith("-")), Word("~")))
         elif name == "alias":
@@ -266,7 +271,7 @@ class _LineReader:
         return words
 
     def _on_disk(self, path: str) -> Path:
-        return self._start / (f"{Path.home()}{path[1:]}" if path == "~" or path.startswith("~/") else path)
+        return self._start / with_home(path)
 
     def _is_folder(self, path: str, folder: Word) -> bool:
         return os.path.isdir(self._on_disk(_below(folder.text, path)))  # noqa: PTH112

@@ -88,6 +88,14 @@ def program_of(words: Sequence[str]) -> str:
     return words[0].rpartition("/")[2]
 
 
+def subcommand(words: Sequence[str], valued: Sequence[str]) -> tuple[str, ...]:
+    """The words from a program's subcommand on. `valued` are its options before that which take a word."""
+    at = 1
+    while at < len(words) and words[at].startswith("-"):
+        at += 1 + (words[at] in valued)
+    return tuple(words[at:])
+
+
 def wrapped(words: Sequence[str]) -> list[slice]:
     """Where the commands are that this one runs."""
     name = program_of(words)

@@ -36,7 +36,7 @@ class AgentsFeature(Feature):
 
 def build(core: Core, team: TeamFeature) -> AgentsFeature:
     store, panes, terminals = AgentStore(core.writer, core.device), Panes(core.tmux), core.device.terminals
-    launcher, monitor = Launcher(core.device, store), AgentMonitor(core.writer, store, core.tmux, core.changes)
+    launcher, monitor = Launcher(core, store), AgentMonitor(core.writer, store, core.tmux, core.changes)
 
     async def repair() -> None:
         with suppress(HiveError):

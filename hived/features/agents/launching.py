@@ -1,19 +1,26 @@
 """From an agent's record to the command that starts it."""
 
 import shlex
+from collections.abc import Mapping
 from pathlib import Path
 
 import trio
 
+from hive_protocol.projections import catalog
+from hive_protocol.projections.catalog import Definition
 from hived.api.command import DECLARED
 from hived.api.environment import Environment
 from hived.api.errors import HiveError
-from hived.core.device.device import Device
+from hived.core.client_files import GatewayLaunch, direct_entries, read_client_files
+from hived.core.client_rules import names_for, renamed, rules_in
+from hived.core.core import Core
 from hived.core.device.paths import hive_words
 from hived.core.tmux import PaneCommand
 from hived.core.wording import as_message
 from hived.features.agents.harnesses.harness import Invocation, Setup
 from hived.features.agents.harnesses.known import HARNESSES
+from hived.features.agents.hooks import hook_commands
+from hived.features.agents.programs import require_guardable
 from hived.features.agents.store import AgentStore, LocalAgent
 
 PROMPT_BYTES = 100_000
@@ -26,20 +33,32 @@ def require_short(text: str) -> None:
 
 
 class Launcher:
-    def __init__(self, device: Device, agent_store: AgentStore) -> None:
-        self._home, self._workspace = device.folder.home.path, device.folder.workspace
+    def __init__(self, core: Core, agent_store: AgentStore) -> None:
+        self._folder = core.device.folder
+        self._replica = core.writer.replica
+        self._policies = core.policies
         self._agent_store = agent_store
 
     async def invocation(self, record: LocalAgent, environment: Environment, prompt: str = "") -> Invocation:
         """Its variables are only those that hive adds to the caller's."""
-        return await trio.to_thread.run_sync(self._prepare, record, environment, prompt)
+        servers = {write.event.server: write.event.definition for write in catalog.installations(self._replica.state)}
+        if is_guarded := self._policies.is_guarding():
+            require_guardable(record.program, environment)
+        return await trio.to_thread.run_sync(self._prepare, record, environment, prompt, servers, is_guarded)
 
-    def _prepare(self, record: LocalAgent, environment: Environment, prompt: str) -> Invocation:
+    def _prepare(
+        self,
+        record: LocalAgent,
+        environment: Environment,
+        prompt: str,
+        servers: Mapping[str, Definition],
+        is_guarded: bool,
+    ) -> Invocation:
         folder, shared = self._agent_store.folder(record), record.shared
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         identity = {
-            "HIVE_HOME": str(self._home),
-            "HIVE_WORKSPACE": self._workspace,
+            "HIVE_HOME": str(self._folder.home.path),
+            "HIVE_WORKSPACE": self._folder.workspace,
             "HIVE_AGENT": record.credential,
         }
         env = record.env | identity | {"PATH": environment.path()}
@@ -48,15 +67,28 @@ class Launcher:
             (folder / "brief.md").write_text(record.brief, "utf-8")
         if record.program.harness is None:
             return Invocation([*record.program.words, *filter(None, [prompt])], env)
-        program, *words = hive_words()
+        (program, *words), harness, cwd = hive_words(), HARNESSES[record.program.harness], Path(record.cwd)
+        top = next((one for one in (cwd, *cwd.parents) if (one / ".git").exists()), cwd)
+        files = [
+            file for one in {top, cwd} for file in read_client_files([harness.client], one, environment.variables())
+        ]
+        direct = direct_entries(files, servers)
+        # Only the person's own checkout spares prompts: a branch in a clone could say anything.
+        own = read_client_files([harness.client], Path(record.project), environment.variables())
+        rules = rules_in(own, names_for(own, servers))
+        allowed = renamed(rules, "allow")
         setup = Setup(
             program=record.program.words,
             folder=folder,
-            cwd=Path(record.cwd),
+            cwd=cwd,
             variables=environment.variables(),
-            gateway={"command": program, "args": [*words, "mcp", "serve"], "env": identity},
+            gateway=GatewayLaunch(program, [*words, "mcp", "serve"], identity, [n for n in allowed if "*" not in n]),
+            direct={one.name: one.entry for file in files for one in file.candidates if one.name in direct},
+            spared=allowed,
+            barred=renamed(rules, "deny"),
             own_tools=[command.TOOL for command in DECLARED.values() if command.TOOL],
-            hook=shlex.join([program, *words, "agent", "hook"]),
+            hook=hook_commands(self._folder, harness.client.name, Path(record.project)),
+            is_guarded=is_guarded,
             brief=record.brief,
             is_worker=shared.role in ("worker", "conversation"),
             read_only=shared.read_only,
@@ -64,7 +96,7 @@ class Launcher:
             thread=record.thread,
             prompt=prompt,
         )
-        invocation = HARNESSES[record.program.harness].invocation(setup)
+        invocation = harness.invocation(setup)
         return Invocation(invocation.words, env | invocation.env)
 
     async def in_pane(self, record: LocalAgent, environment: Environment, prompt: str = "") -> PaneCommand:

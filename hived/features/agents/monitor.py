@@ -1,5 +1,6 @@
 """What each agent here is doing. Hooks are quick but miss things, so the screen and the process have the last word."""
 
+import re
 import time
 from collections.abc import Iterable
 from contextlib import suppress
@@ -108,16 +109,19 @@ class AgentMonitor:
 
     @ReportHook.handler
     async def hook(self, caller: Caller, request: ReportHook) -> None:
+        await self.take_hook(caller, request.event, request.thread)
+
+    async def take_hook(self, caller: Caller, event: str, thread: str | None) -> None:
         if not caller.agent or not (record := self._agent_store.get(caller.agent.id)) or not record.has_pane:
             return
         harness = HARNESSES.get(record.program.harness or "")
-        report = harness.read_hook(request.event) if harness else HookReport()
+        report = harness.read_hook(event) if harness else HookReport()
         if report.state:
             self.hear(record, report.state)
         if report.is_prompt:
             self.of(record).prompts += 1
-            if request.thread:  # `/clear` gives a conversation another id
-                await self._agent_store.set_thread(record, request.thread)
+            if thread and re.fullmatch(r"\w[\w-]{0,63}", thread):  # `/clear` gives a conversation another id
+                await self._agent_store.set_thread(record, thread)
 
     async def keep_looking(self) -> float | None:
         if not any(record.has_pane for record in self._agent_store.all()):

@@ -1,5 +1,6 @@
 """What an agent runs, and the rules for it that hold whoever asks."""
 
+import re
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -56,9 +57,10 @@ def resolve(agents: Agents, profile: Profile, name: str | None, cwd: Path, envir
     words = (program, *arguments, *(["--model", profile.model] if profile.model else []))
     if any("\0" in word for word in words):
         raise RefusedError("bad command", "a command cannot hold NUL", "take it out")
+    declared = (profile.harness or "").lower()
     return Program(
         words,
-        harness_of(program, environment),
+        harness_of(program, environment) or (declared if declared in HARNESSES else None),
         profile.read_only,
         name if name in agents.profiles else None,
         profile.brief,
@@ -84,11 +86,27 @@ def examine(agents: Agents, name: str, project: Path, environment: Environment) 
 
 def require_allowed(agents: Agents, program: Program, environment: Environment) -> None:
     words = program.words[:1] if program.harness else program.words
-    if barred := mentioned(words, environment) - {name.lower() for name in agents.allow}:
+    if barred := (mentioned(words, environment) | {program.harness or ""}) - {
+        "",
+        *(name.lower() for name in agents.allow),
+    }:
         raise RefusedError(
             "harness not allowed",
             f"{min(barred)} is not among this project's agents: {', '.join(agents.allow) or 'none'}",
             "the user can add it to agents.allow in .hive/config.toml, and run `hive approve config`",
+        )
+
+
+def require_guardable(program: Program, environment: Environment) -> None:
+    """For when a policy rules agents' own tools."""
+    if program.harness:
+        if word := next(filter(re.compile(HARNESSES[program.harness].unguarding).fullmatch, program.words[1:]), None):
+            raise RefusedError("unguarded", f"{word} turns off the hook that holds the team's policy", "leave it out")
+    elif wrapped := mentioned(program.words, environment):
+        raise RefusedError(
+            "unguarded",
+            f"hive cannot give {min(wrapped)} the hook that holds the team's policy, as {program.title} starts it",
+            f'if that passes its arguments on, give the profile `harness = "{min(wrapped)}"` beside its command',
         )
 
 

@@ -1,13 +1,31 @@
 """Importing servers from clients, and registering the gateway with them."""
 
+from dataclasses import dataclass
+
 from hived.core.core import Core
+from hived.core.runtime.changes import Topic
 from hived.core.runtime.feature import Feature
+from hived.core.runtime.tasks import Reactor
+from hived.features.clients.checking import ClientChecks
 from hived.features.clients.connecting import ClientRegistration
+from hived.features.clients.hooking import CloneHooks
 from hived.features.clients.importing import ServerImport
+from hived.features.clients.limits import ClientLimits
 from hived.features.servers.feature import ServersFeature
+from hived.features.sessions.feature import SessionsFeature
 
 
-def build(core: Core, servers: ServersFeature) -> Feature:
-    registration = ClientRegistration(servers.servers, core.device)
-    importing = ServerImport(servers.catalog, servers.servers, core.device.secrets)
-    return Feature(handlers=[registration, importing], checks={"clients": registration.check})
+@dataclass(frozen=True, kw_only=True)
+class ClientsFeature(Feature):
+    registration: ClientRegistration
+
+
+def build(core: Core, servers: ServersFeature, sessions: SessionsFeature) -> ClientsFeature:
+    limits = ClientLimits(core.writer, servers.servers, servers.pins)
+    registration = ClientRegistration(core, servers, limits)
+    return ClientsFeature(
+        registration=registration,
+        handlers=[registration, ServerImport(servers.catalog, servers.servers, core.device.secrets, limits)],
+        reactors=[Reactor("hook clones", CloneHooks(core.device.folder, sessions.store).furnish, [Topic.SESSIONS])],
+        checks={"clients": ClientChecks(core, registration, limits).check},
+    )

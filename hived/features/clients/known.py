@@ -1,28 +1,60 @@
-"""Where each client keeps its servers."""
+"""Where each client keeps its servers, and how it limits their tools."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import trio
 
-from hived.api.errors import HiveError
-from hived.core.client_files import ClientFormat
-from hived.core.device.texts import read_small
+from hived.api.caller import Caller
+from hived.core.client_files import ClientFile, ClientFormat, ClientRule, GatewayLaunch, read_client_files, texts
+from hived.core.rpc import Json, as_object
 from hived.features.agents.harnesses.known import HARNESSES
-from hived.features.servers.manifests import Candidate, read_config
 
-GATEWAY = "hive"
-FILE_BYTES = 8 << 20
+_GEMINIS_OWN = re.compile(
+    r"run_shell_command|(write|read)_file|read_many_files|replace|glob|web_fetch|google_web_search"
+)
 
 
 def _application_data(*files: str) -> tuple[str, ...]:
     return tuple(f"{base}/{file}" for base in (".config", "Library/Application Support") for file in files)
 
 
+def _gemini_rules(document: Json, server: str) -> Iterator[ClientRule]:
+    """Its versions write a server's tool as `mcp_SERVER_TOOL`, `SERVER__TOOL` or only `TOOL`."""
+    for name in texts(document.get("excludeTools")) + texts(as_object(document.get("tools")).get("exclude")):
+        is_bare = re.fullmatch(r"(?!mcp_|.*__)[a-z][\w-]*", name) and not _GEMINIS_OWN.fullmatch(name)
+        tool = re.sub(f"^(mcp_{re.escape(server)}_|{re.escape(server)}__)", "", name)
+        if tool != name or (is_bare and server in as_object(document.get("mcpServers"))):
+            yield ClientRule("deny", [tool])
+    if server in texts(as_object(document.get("mcp")).get("excluded")):
+        yield ClientRule("deny", ["*"])
+
+
+def _opencode_rules(document: Json, server: str) -> Iterator[ClientRule]:
+    for name, value in (as_object(document.get("tools")) | as_object(document.get("permission"))).items():
+        if (name == f"{server}*" or name.startswith(f"{server}_")) and value in (False, "deny", "ask"):
+            yield ClientRule("ask" if value == "ask" else "deny", [name.removeprefix(server).removeprefix("_")])
+
+
+def _opencode_entry(launch: GatewayLaunch) -> Json:
+    return {"type": "local", "command": [launch.command, *launch.args]} | (
+        {"environment": launch.env} if launch.env else {}
+    )
+
+
 FORMATS = (
     *(harness.client for harness in HARNESSES.values()),
-    ClientFormat("cursor", (".cursor/mcp.json",), (".cursor/mcp.json",), "mcpServers", "cursor", "cursor"),
+    ClientFormat(
+        "cursor",
+        (".cursor/mcp.json",),
+        (".cursor/mcp.json",),
+        "mcpServers",
+        "cursor",
+        "cursor",
+        needs="turn the server hive on in Cursor's MCP settings",
+        project_folder="${workspaceFolder}",
+    ),
     ClientFormat(
         "vscode",
         (".vscode/mcp.json", ".vscode/settings.json"),
@@ -30,15 +62,31 @@ FORMATS = (
         "servers",
         "vscode",
         "visual studio code",
+        needs="trust the server hive when VS Code first starts it",
+        project_folder="${workspaceFolder}",
     ),
-    ClientFormat("gemini", (".gemini/settings.json",), (".gemini/settings.json",), "mcpServers", "google", "gemini"),
-    ClientFormat("windsurf", in_home=(".codeium/windsurf/mcp_config.json",)),
-    ClientFormat("zed", (".zed/settings.json",), (".config/zed/settings.json",)),
+    ClientFormat(
+        "gemini",
+        (".gemini/settings.json",),
+        (".gemini/settings.json",),
+        "mcpServers",
+        "google",
+        "gemini",
+        rules=_gemini_rules,
+        needs="Gemini ignores the entry until you trust this folder in it",
+    ),
     ClientFormat(
         "opencode",
         ("opencode.json", "opencode.jsonc"),
         (".config/opencode/opencode.json", ".config/opencode/opencode.jsonc"),
+        "mcp",
+        "opencode",
+        "opencode",
+        entry=_opencode_entry,
+        rules=_opencode_rules,
     ),
+    ClientFormat("windsurf", in_home=(".codeium/windsurf/mcp_config.json",)),
+    ClientFormat("zed", (".zed/settings.json",), (".config/zed/settings.json",)),
     ClientFormat("claude-desktop", in_home=_application_data("Claude/claude_desktop_config.json")),
 )
 CONNECTABLE = {client.name: client for client in FORMATS if client.table}
@@ -50,30 +98,15 @@ def runtime_of(name: str) -> str:
     return next((c.runtime for c in FORMATS if c.introduces_as and name.startswith(c.introduces_as)), name)
 
 
-class ClientFile(NamedTuple):
-    client: str
-    path: Path
-    candidates: list[Candidate]
-    """Without hive's own gateway."""
-    problems: list[str]
+def entry_file(client: ClientFormat, project: Path) -> Path:
+    """The file that holds the gateway's entry. A client that takes comments in a `.jsonc` may have that instead."""
+    usual = project / client.in_project[0]
+    has_other = f"{client.in_project[0]}c" in client.in_project and usual.with_suffix(".jsonc").exists()
+    return usual.with_suffix(".jsonc") if has_other and not usual.exists() else usual
 
 
-async def read_client_files(project: Path | None, home: Path) -> list[ClientFile]:
-    """Every client's file that exists, the project's first."""
-    return await trio.to_thread.run_sync(list, _read_all(project, home), abandon_on_cancel=True)
-
-
-def _read_all(project: Path | None, home: Path) -> Iterator[ClientFile]:
-    files = {project / file: client.name for client in FORMATS for file in client.in_project} if project else {}
-    for path, name in (files | {home / file: client.name for client in FORMATS for file in client.in_home}).items():
-        try:
-            if content := read_small(path, FILE_BYTES):
-                candidates, problems = read_config(content, str(path), project)
-                yield ClientFile(name, path, [c for c in candidates if not is_gateway(c)], problems)
-        except HiveError as error:
-            yield ClientFile(name, path, [], [error.message])
-
-
-def is_gateway(candidate: Candidate) -> bool:
-    target = candidate.definition.target()
-    return "hive" in target and " mcp serve" in target
+async def all_files(caller: Caller, home: Path | None = None) -> list[ClientFile]:
+    variables = caller.environment.variables() if caller.environment else {}
+    return await trio.to_thread.run_sync(
+        read_client_files, FORMATS, caller.project, variables, home, abandon_on_cancel=True
+    )

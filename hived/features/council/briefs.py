@@ -45,9 +45,7 @@ def brief(run: Run, role: Role, tree: str) -> str:
     elif role == "scribe" or scope.assigned(run):
         lines.append(f"You may change only: {'documentation' if role == 'scribe' else ', '.join(scope.assigned(run))}")
     if barred := [step for step in ("commit", "push", "destroy") if step not in contract.allowed]:
-        lines.append(
-            f"Do not {' or '.join(barred).replace('destroy', 'delete or rewind history')}: that blocks the run."
-        )
+        lines.append(f"Do not {' or '.join(barred).replace('destroy', 'delete or rewind history')}: hive refuses that.")
     latest = evidence.fresh(run, tree)
     for command in contract.checks:
         check = latest.get(command)

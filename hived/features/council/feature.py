@@ -6,6 +6,7 @@ from hived.core.runtime.tasks import Reactor
 from hived.features.agents.feature import AgentsFeature
 from hived.features.council.commands import CouncilCommands, opening
 from hived.features.council.driving import RunDriver
+from hived.features.council.limits import RoleLimits
 from hived.features.council.store import RunStore
 from hived.features.sessions.feature import SessionsFeature
 
@@ -17,5 +18,6 @@ def build(core: Core, agents: AgentsFeature, sessions: SessionsFeature) -> Featu
     return Feature(
         handlers=[CouncilCommands(core.writer, core.configs, store, driver, sessions.starter)],
         reactors=[Reactor("resume council runs", driver.resume)],
+        limits=[RoleLimits(store).limit],
         prompts=[FeaturePrompt("council", "Put a task through the council", arguments, opening)],
     )

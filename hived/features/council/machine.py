@@ -59,8 +59,7 @@ def require_fit(run: Run, handoff: Handoff, facts: Facts) -> None:
     if not handoff.blocker:
         faults += _own_faults(run, handoff)
         if outside := scope.out_of_scope(run, handoff.role, facts.changed):
-            allowed = "documentation" if handoff.role == "scribe" else ", ".join(scope.assigned(run))
-            limit = f"only {allowed}" if scope.may_write(run, handoff.role) else "nothing"
+            limit = scope.described(run, handoff.role)
             faults.append(
                 f"{', '.join(outside[:20])} changed, out of scope: {handoff.role} may change {limit}; undo that"
             )

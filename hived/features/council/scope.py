@@ -46,3 +46,8 @@ def _pattern(entry: str) -> re.Pattern[str]:
     parts = re.split(r"(\*\*/?|\*|\?)", re.sub(r"\*{3,}", "**", str(PurePosixPath(entry))))
     body = "".join(globs.get(part) or re.escape(part) for part in parts)
     return re.compile(".*" if body == r"\." else f"{body}(?:/.*)?", re.DOTALL)
+
+
+def described(run: Run, role: Role) -> str:
+    allowed = "documentation" if role == "scribe" else ", ".join(assigned(run))
+    return f"only {allowed}" if may_write(run, role) else "nothing"

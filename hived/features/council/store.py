@@ -2,6 +2,8 @@
 
 import time
 from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,6 +19,7 @@ from hived.api.environment import Environment
 from hived.api.errors import HiveError
 from hived.core.config.projects import Configs
 from hived.core.device.device import Device
+from hived.core.git import GitError, git
 from hived.core.log.writer import Writer
 from hived.core.wording import printable
 from hived.features.council import evidence, machine
@@ -93,6 +96,16 @@ class RunStore:
     async def tree(self, id: str) -> str:
         async with self._locks[id]:
             return await self._hash(id)
+
+    async def measured(self, run: Run, names: Sequence[str]) -> list[str]:
+        """Those of some files whose change would count. One that has changed is left out, so that it can be undone."""
+        local = self.local_runs[run.id]
+        async with self._locks[run.id]:
+            passed_over = {*(await self._facts(run)).changed, *local.leftovers}
+        with suppress(GitError):  # which is also how it says that none is ignored
+            ignored = await git(Path(local.start.top), "check-ignore", "-z", "--stdin", stdin="\0".join(names))
+            passed_over.update(ignored.split("\0"))
+        return [name for name in names if name not in passed_over]
 
     async def check(self, id: str) -> list[RunChecked]:
         """Run every check, even on files that it has run on."""

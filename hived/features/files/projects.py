@@ -36,8 +36,9 @@ class ProjectFiles:
         self._trouble: dict[Path, str] = {}
 
     async def sync(self) -> float:
-        trouble = {}
-        for project in self._device.projects():
+        trouble, projects = {}, self._device.projects()
+        self._live = {project: files for project, files in self._live.items() if project in projects}
+        for project in projects:
             try:
                 await self._sync(project)
             except (OSError, HiveError) as error:

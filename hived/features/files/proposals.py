@@ -20,15 +20,15 @@ from hived.core.config.projects import FILE, ConfigReading
 from hived.core.config.reading import WARNINGS
 from hived.core.config.schema import Config
 from hived.core.core import Core
+from hived.core.manifests.entry import Candidate, read_entry
+from hived.core.manifests.references import names_in
+from hived.core.manifests.shapes import SERVERS
 from hived.core.runtime.changes import Topic
 from hived.core.runtime.pacing import paced
 from hived.features.servers.definitions import diff, difference, lines
 from hived.features.servers.feature import ServersFeature
 from hived.features.servers.launches import FOLDER
-from hived.features.servers.manifests.entry import Candidate, read_entry
-from hived.features.servers.manifests.shapes import SERVERS
 from hived.features.servers.redaction import Redaction
-from hived.features.servers.references import names_in
 
 
 class _Proposal(NamedTuple):

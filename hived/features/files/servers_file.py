@@ -14,11 +14,11 @@ from hived.api.errors import HiveError, nearest
 from hived.core.device.device import Device
 from hived.core.device.texts import ParseError, folded, line_of, parse_json, parsed_in_thread
 from hived.core.log.writer import Writer
+from hived.core.manifests.entry import is_comment, read_entry
+from hived.core.manifests.shapes import SERVERS
 from hived.core.runtime.changes import Topic
 from hived.features.files.edits import Enable, HeldChange, HeldEdits, Remove
 from hived.features.files.live import AppliedSave, Differences, ParsedFile
-from hived.features.servers.manifests.entry import is_comment, read_entry
-from hived.features.servers.manifests.shapes import SERVERS
 from hived.features.servers.redaction import Redaction
 from hived.features.servers.servers import Servers
 

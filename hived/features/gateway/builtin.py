@@ -99,6 +99,7 @@ def _describe(name: str, command: type[Command[Any]]) -> Json:
         "name": name,
         "description": " ".join((command.__doc__ or "").split()),
         "inputSchema": _brief(components["Arguments"], components),
+        "_meta": {"anthropic/alwaysLoad": True},  # ready for a first turn, while the team's tools are left to search
     } | ({"annotations": {"readOnlyHint": True}} if command.ONLY_READS else {})
 
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from hived.api.caller import Caller
+from hived.core import tool_names
 from hived.features.clients.known import runtime_of
-from hived.features.gateway import names
 from hived.features.servers.upstream.capabilities import Capabilities
 
 
@@ -27,7 +27,7 @@ class ClientContext:
         return not self.among or server in self.among
 
     def name_for(self, server: str, name: str) -> str:
-        return name if self.only else names.offered(server, name)
+        return name if self.only else tool_names.offered(server, name)
 
     def may_use(self, runtimes: tuple[str, ...]) -> bool:
         """A person at the command line is in no runtime, and so is not held to one."""

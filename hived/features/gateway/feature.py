@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from hived.core.core import Core
 from hived.core.runtime.feature import Feature
 from hived.core.runtime.registry import Identify, Registry
-from hived.core.runtime.tasks import Reactor
 from hived.features.gateway.builtin import BuiltinPrompt, BuiltinTools
 from hived.features.gateway.calls import ToolCalls
 from hived.features.gateway.gate import ToolGate
@@ -29,9 +28,9 @@ def build(core: Core, servers: ServersFeature, identify: Identify, offering: Seq
     services = GatewayServices(
         router, calls, builtin, PausedCalls(core.tasks), servers.servers, core.changes, servers.notices
     )
-    listener = GatewayListener(core, services, identify)
+    listener = GatewayListener(services, identify)
     return Feature(
         handlers=[calls, ToolListing(core.policies, servers, router, gate, builtin)],
-        reactors=[Reactor("listen for clients", listener.stay_bound, before_ready=True)],
+        reactors=[core.listen("gateway", "mcp", listener.serve)],
         approvals=[core.enforcer.pending.waiting],
     )

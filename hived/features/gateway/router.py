@@ -7,10 +7,10 @@ from weakref import WeakKeyDictionary
 import trio
 
 from hived.api.errors import HiveError
+from hived.core import tool_names
 from hived.core.policy.current import Policies
 from hived.core.rpc import Json
 from hived.core.runtime.changes import Changes, Topic
-from hived.features.gateway import names
 from hived.features.gateway.context import ClientContext
 from hived.features.gateway.gate import ToolGate
 from hived.features.servers.feature import ServersFeature
@@ -46,7 +46,8 @@ class ToolRouter:
             if text.strip() and not self._pins.holds_instructions(instance.id, text):
                 texts[instance.id] = text
         labelled = (
-            text if context.only else f"## {id} (the tools {names.pattern(id)})\n{text}" for id, text in texts.items()
+            text if context.only else f"## {id} (the tools {tool_names.pattern(id)})\n{text}"
+            for id, text in texts.items()
         )
         return {"instructions": "\n\n".join(labelled)} if texts else {}
 
@@ -130,13 +131,13 @@ class ToolRouter:
 
     def owners(self, context: ClientContext, name: str) -> Iterable[tuple[Server, str | None]]:
         """The servers that a name may belong to, each with its own name for it if that is plain to see."""
-        if parts := (context.only, name) if context.only else names.split(name):
+        if parts := (context.only, name) if context.only else tool_names.split(name):
             server = self._servers.find(parts[0])
             return [(server, parts[1])] if server and context.includes(server.id) else []
         return [
             (server, None)
             for server in self._servers.all()
-            if context.includes(server.id) and name.startswith(names.stem(server.id))
+            if context.includes(server.id) and name.startswith(tool_names.stem(server.id))
         ]
 
     async def find_tool(self, context: ClientContext, name: str) -> tuple[Server, str] | None:
@@ -148,6 +149,6 @@ class ToolRouter:
                 await (instance := self.instance(context, server)).settled()
                 known |= instance.tools.keys()
             for own in known:
-                if names.offered(server.id, own) == name:
+                if tool_names.offered(server.id, own) == name:
                     return server, own
         return None

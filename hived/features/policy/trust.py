@@ -35,7 +35,9 @@ class TrustCommands:
     async def set_trust(self, caller: Caller, request: SetTrust) -> Outcome:
         server, level, lock = request.server, request.level, request.lock
         tools = list(dict.fromkeys([request.tool, *request.more_tools]))
-        for tool in tools:
+        personal = self._servers.own
+        carried = personal.trust.get(server, {}).keys() & tools
+        for tool in tools if level or not carried else ():
             require_tool_name(tool)
         session = self._scope(request.session)
         doubts = [doubt for tool in tools if level for doubt in self._doubts(server, tool)]
@@ -50,7 +52,8 @@ class TrustCommands:
             ):
                 raise HiveError("an agent can only narrow trust", "ask your user to do it in their own terminal")
 
-        if server in self._servers.own.servers:
+        is_personal = server in self._servers.own.servers
+        if is_personal or (carried and level is None and not (lock or session)):
             if lock or session:
                 raise HiveError(
                     f"{server} is a personal server", "leave out --session and --lock, which the team would see"
@@ -60,7 +63,12 @@ class TrustCommands:
                 levels = personal.trust.setdefault(server, {})
                 changed = {levels.pop(tool, None) for tool in tools} != {level}
                 levels |= dict.fromkeys(tools, level) if level else {}
-            return Outcome(changed=changed, notes=[*doubts, f"{server} is personal, so this stays on this device"])
+            here = (
+                f"{server} is personal, so this stays on this device"
+                if is_personal
+                else "that was this device's own limit"
+            )
+            return Outcome(changed=changed, notes=[*doubts, here])
 
         def set_trust(draft: Draft) -> Outcome:
             require_permitted(draft)
@@ -79,7 +87,7 @@ class TrustCommands:
         outcome = await self._writer.append(set_trust)
         for tool in tools if level else ():
             ruling = self._tools.ruling(dataclasses.replace(caller, session=session), server, tool)
-            if ruling.policy and STRICTNESS.index(ruling.level) > STRICTNESS.index(level):
+            if (ruling.policy or not ruling.write) and STRICTNESS.index(ruling.level) > STRICTNESS.index(level):
                 outcome["notes"].append(
                     f"{tool} is still {ruling.level}, because {ruling.cause(self._replica.membership.name_of)}"
                 )

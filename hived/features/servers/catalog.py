@@ -17,10 +17,10 @@ from hived.api.servers import AddServer, Installation, Installed, InstallServers
 from hived.core.device.device import Device
 from hived.core.device.texts import parsed_in_thread
 from hived.core.log.writer import Writer
+from hived.core.manifests import Candidate, read_manifest
+from hived.core.manifests.entry import read_entry, safe_id
 from hived.features.servers.definitions import difference
 from hived.features.servers.health import ServerHealth, describe
-from hived.features.servers.manifests import Candidate, read_manifest
-from hived.features.servers.manifests.entry import read_entry, safe_id
 from hived.features.servers.pins import Pins
 from hived.features.servers.redaction import Redaction
 from hived.features.servers.servers import Servers

@@ -11,8 +11,8 @@ from hive_protocol.projections.catalog import Definition
 from hived.api.environment import Environment, Variables
 from hived.api.errors import HiveError
 from hived.core.device.secrets import Secrets
+from hived.core.manifests.references import REFERENCE, names_in, rewrite
 from hived.core.network_settings import NETWORK_VARIABLES
-from hived.features.servers.references import REFERENCE, names_in, rewrite
 
 FOLDER = "workspaceFolder"
 TIMEOUT_S = 300

@@ -22,7 +22,7 @@ class PersonalSettings(Struct, omit_defaults=True):
     servers: dict[str, Definition] = {}
     """From `--local`."""
     trust: dict[str, dict[str, Level]] = {}
-    """In the tools of those servers."""
+    """In the tools of those servers, and the limits on a team's that came from the person's own clients."""
     off: set[str] = set()
     on: dict[str, list[bytes]] = {}
     """Each with the team's writes that it overrules. It ends with the team's next word on that server."""

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from hive_protocol.projections.catalog import Definition
 from hived.api.errors import HiveError
-from hived.features.servers.references import REFERENCE, as_name, names_in, rewrite
+from hived.core.manifests.references import REFERENCE, as_name, names_in, rewrite
 from hived.features.servers.tokens import find_tokens
 
 _SECRET_WORD = re.compile(

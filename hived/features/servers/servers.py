@@ -74,13 +74,13 @@ class Servers:
 
     def prohibition(self, server: Server, repository: str) -> HiveError | None:
         """Why a policy keeps a server from running here at all."""
-        if not (policies := self._policies.in_force()):
+        if not self._policies.in_force():
             return None
         if ruling := self._policies.closing(server.id, repository):
             return HiveError(
                 f"{server.id} is denied, because {self._policies.cause(ruling)}", "only an admin can change that"
             )
-        barring = next((one.name for one in policies if not one.policy.personal_servers), None)
+        barring = self._policies.barring_personal()
         if barring and server.author is None:
             return HiveError(
                 f"the policy {barring} allows no personal servers", f"remove {server.id}, and install it for the team"
@@ -97,8 +97,7 @@ class Servers:
 
     def rulebook(self, id: str) -> Rulebook:
         """The team's word binds a personal server too, or its id would be a way around a lock."""
-        own = self.own
-        return self._policies.rulebook(own.trust.get(id, {}) if id in own.servers else {})
+        return self._policies.rulebook(self.own.trust.get(id, {}))
 
     def team_writes(self, id: str) -> list[bytes]:
         state = self._replica.state

@@ -14,9 +14,9 @@ from hived.api.servers import DisableServer, EnableServer, OverrideServer
 from hived.core.approvals.request import ApprovalRequest
 from hived.core.core import Core
 from hived.core.log.upgrades import must_upgrade, upgrade_notes
+from hived.core.manifests.entry import require_launchable
 from hived.features.servers.approvals import ServerApprovals
 from hived.features.servers.catalog import installed
-from hived.features.servers.manifests.entry import require_launchable
 from hived.features.servers.personal import Override
 from hived.features.servers.servers import Server, Servers
 from hived.features.servers.upstream.supervisor import Supervisor
@@ -183,7 +183,7 @@ class ServerSwitches:
             if request.words or request.env
             else Override()
         )
-        barred = any(not one.policy.personal_servers for one in self._policies.in_force())
+        barred = self._policies.barring_personal()
         if server.author and new != Override() and ((barred and new.words) or not self._servers.may_choose()):
             raise HiveError(f"the team's policy allows no override of {id}", "ask an admin to change its definition")
         require_launchable(id, new.applied_to(server.definition))

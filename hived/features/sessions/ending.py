@@ -66,7 +66,7 @@ class SessionRemover:
         session, session_store, notes = own.session, self._session_store, []
         self._writer.rehearse(lambda draft: None)
         async with session_store.holding(session.id, session.name):
-            if (work := await self._work(own)) and not force:
+            if (work := await self.work(own)) and not force:
                 saving = "commit and push, or " * (own.state == "active")
                 raise HiveError(
                     f"the session {session.name} has {'; '.join(work)}",
@@ -76,7 +76,7 @@ class SessionRemover:
                 await self._windows.end(session.id)
                 await self._agent_store.close(self._windows.agents(session.id))
                 # Again, because an agent may have written until the last moment.
-                if work or await self._work(own):
+                if work or await self.work(own):
                     await self._clones.move(
                         session, own.place.url, session_store.path(own.place), session_store.rescue(session.id)
                     )
@@ -90,7 +90,7 @@ class SessionRemover:
                     await self._clear(session.id)
         return await self._listing.one(session.id, notes)
 
-    async def _work(self, own: LocalSession) -> list[str]:
+    async def work(self, own: LocalSession) -> list[str]:
         path = self._session_store.path(own.place)
         if not own.place.folder or not path.exists() or (own.state == "recycled" and not own.place.is_spare):
             return []
@@ -150,7 +150,7 @@ class SessionRemover:
 
     @RestoreSession.handler
     async def restore(self, caller: Caller, request: RestoreSession) -> SessionReport:
-        session_store, rescued = self._session_store, self._rescued()
+        session_store, rescued = self._session_store, self.rescued()
         found = [own for own in rescued if request.session in (own.session.id, own.session.name, own.place.slug)]
         if not found:
             names = ", ".join(f"{own.session.name} ({own.session.id})" for own in rescued)
@@ -185,7 +185,7 @@ class SessionRemover:
     @PruneSessions.handler
     async def prune(self, caller: Caller, request: PruneSessions) -> Outcome:
         await self._listing.inspect()
-        doomed = self._rescued() if request.rescues else []
+        doomed = self.rescued() if request.rescues else []
         if doomed and not request.yes:
             names = [f"{own.session.name} ({own.session.id})" for own in doomed]
             preview = f"The only copy of the work in these would be deleted:\n{bulleted(names)}"
@@ -202,12 +202,12 @@ class SessionRemover:
                     deleted += 1
                 except HiveError as error:
                     notes.append(error.sentence())
-        kept = [f"{counted(len(self._rescued()), 'rescued session')} kept; --rescues deletes them"] * bool(
-            self._rescued()
+        kept = [f"{counted(len(self.rescued()), 'rescued session')} kept; --rescues deletes them"] * bool(
+            self.rescued()
         )
         return Outcome(changed=bool(deleted or doomed), notes=[f"deleted {counted(deleted, 'session')}", *notes, *kept])
 
-    def _rescued(self) -> list[LocalSession]:
+    def rescued(self) -> list[LocalSession]:
         ended = self._session_store.all("recycled", "deleted")
         return [own for own in ended if self._session_store.rescue(own.session.id).exists()]
 

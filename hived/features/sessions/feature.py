@@ -20,6 +20,7 @@ class SessionsFeature(Feature):
     store: SessionStore
     windows: SessionWindows
     starter: SessionStarter
+    remover: SessionRemover
 
 
 def build(core: Core, agents: AgentsFeature) -> SessionsFeature:
@@ -36,6 +37,7 @@ def build(core: Core, agents: AgentsFeature) -> SessionsFeature:
         store=store,
         windows=windows,
         starter=starter,
+        remover=remover,
         handlers=[reports, starter, remover],
         reactors=[
             Reactor("repair sessions", remover.repair, before_ready=True),

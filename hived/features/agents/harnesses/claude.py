@@ -1,13 +1,29 @@
 """Claude Code. Everything goes by flags, which a resumed conversation forgets and so is given again."""
 
+import fnmatch
+import functools
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from hived.api.crew import Receipt
-from hived.core.client_files import ClientFormat
-from hived.features.agents.harnesses.harness import COMMON_HOOKS, HookReport, Invocation, Reply, Setup, command_hooks
+from hived.api.environment import Variables
+from hived.core.client_files import GATEWAY, ClientFormat, ClientRule, callable_name, texts
+from hived.core.policy.actions import Action, Fetch, FileUse, ShellLine
+from hived.core.rpc import Json, as_object
+from hived.features.agents.harnesses.harness import (
+    COMMON_HOOKS,
+    GUARD_TIMEOUT_S,
+    HookReport,
+    Invocation,
+    Reply,
+    Setup,
+    Unmet,
+    command_hooks,
+    read_settings,
+    required,
+)
 from hived.features.agents.screens import ScreenMarks, ScreenState, read_boxed
 
 _DELEGATION = "Agent,Workflow,SendMessage,ListAgents"
@@ -16,17 +32,40 @@ _DELEGATION = "Agent,Workflow,SendMessage,ListAgents"
 _SCREEN = ScreenMarks(prompt="\u276f", busy="esc to interrupt")
 
 
+_SETTINGS = (".claude/settings.json", ".claude/settings.local.json")
+_GATEWAY_TOOL = f"mcp__{GATEWAY}__"
+
+
+def _rules(document: Json, server: str) -> Iterator[ClientRule]:
+    """A rule whose server is only `*` holds through the gateway as it is."""
+    for kind in ("deny", "ask", "allow"):
+        for rule in texts(as_object(document.get("permissions")).get(kind)):
+            named, _, tool = rule.strip().removeprefix("mcp__").partition("__")
+            if rule.strip().startswith("mcp__") and named != "*" and fnmatch.fnmatchcase(callable_name(server), named):
+                yield ClientRule(kind, [tool or "*"])
+
+
 class Claude:
-    client = ClientFormat("claude", (".mcp.json",), (".claude.json",), "mcpServers", "anthropic", "claude")
+    client = ClientFormat(
+        "claude",
+        (".mcp.json",),
+        (".claude.json",),
+        "mcpServers",
+        "anthropic",
+        "claude",
+        moved_by=("CLAUDE_CONFIG_DIR", ".claude/"),
+        rule_files=_SETTINGS,
+        rules=_rules,
+    )
+    hook_file = _SETTINGS[1]
+    guard_files: tuple[str, ...] = _SETTINGS
+    unguarding = "--(bare|safe-mode)"
     effort_example = "--effort LEVEL"
 
     def invocation(self, setup: Setup) -> Invocation:
         files = {
-            "--settings": (
-                "hooks.json",
-                json.dumps({"hooks": {} if setup.is_headless else command_hooks(COMMON_HOOKS, setup.hook)}),
-            ),
-            "--mcp-config": ("mcp.json", json.dumps({"mcpServers": {"hive": {**setup.gateway, "alwaysLoad": True}}})),
+            "--settings": ("hooks.json", json.dumps(self._settings(setup))),
+            "--mcp-config": ("mcp.json", json.dumps({"mcpServers": {GATEWAY: setup.gateway.as_entry()}})),
         } | ({"--append-system-prompt-file": ("brief.md", setup.brief)} if setup.brief else {})
         words = list(setup.program)
         for flag, (name, text) in files.items():
@@ -48,6 +87,68 @@ class Claude:
         if setup.is_headless:
             words += ["-p", "--output-format", "json"]
         return Invocation(words + (["--", setup.prompt] if setup.prompt else []), {})
+
+    def _settings(self, setup: Setup) -> Json:
+        """These outrank the user's and the project's."""
+        permissions = {
+            "deny": [f"mcp__{callable_name(name)}" for name in setup.direct if name != GATEWAY]
+            + [_GATEWAY_TOOL + tool for tool in setup.barred],
+            "allow": [_GATEWAY_TOOL + tool for tool in setup.spared if not setup.read_only],
+        }
+        return {
+            "hooks": command_hooks(setup, self.guard_group(setup.hook.guard)),
+            "permissions": permissions,
+            "disabledMcpjsonServers": [GATEWAY, *setup.direct],
+        } | ({"disableAllHooks": False} if setup.is_guarded else {})
+
+    def guard_group(self, command: str) -> Json:
+        return {"hooks": [{"type": "command", "command": command, "timeout": GUARD_TIMEOUT_S, "onFailure": "block"}]}
+
+    def read_call(self, tool: str, arguments: Json) -> list[Action]:
+        read, write = functools.partial(FileUse, "read"), functools.partial(FileUse, "write")
+        match tool:
+            case "Bash" | "PowerShell":
+                return required(arguments, "command", ShellLine)
+            case "Monitor":
+                return [ShellLine(line) for line in texts(arguments.get("command"))]
+            case "Read":
+                return required(arguments, "file_path", read)
+            case "Write":
+                return required(arguments, "file_path", write)
+            case "Edit" | "MultiEdit" | "NotebookEdit":  # which show a part of the file, too
+                key = "notebook_path" if tool == "NotebookEdit" else "file_path"
+                return required(arguments, key, write) + required(arguments, key, read)
+            case "Grep":
+                folder = next(iter(texts(arguments.get("path"))), "") or "."
+                return [read(folder), *(read(f"{folder}/{glob}") for glob in texts(arguments.get("glob")))]
+            case "LSP":
+                return list(map(read, texts(arguments.get("filePath"))))
+            case "WebFetch":
+                return required(arguments, "url", Fetch)
+        return []
+
+    def sparing(self, tools: Sequence[str]) -> dict[tuple[str, str], list[str]]:
+        return {("permissions", "allow"): [_GATEWAY_TOOL + tool for tool in tools]}
+
+    def unmet(self, project: Path, variables: Variables) -> list[Unmet]:
+        known = as_object(read_settings(self.client.home_file(".claude.json", variables)).get("projects"))
+        settings = [self.client.home_file(_SETTINGS[0], variables), *(project / name for name in _SETTINGS)]
+        switches = [
+            (path, is_off) for path in settings if (is_off := read_settings(path).get("disableAllHooks")) is not None
+        ]
+        found = [
+            Unmet(f"{path} turns all hooks off", "take disableAllHooks out of it", True)
+            for path, is_off in switches[-1:]
+            if is_off
+        ]
+        if not any(as_object(known.get(str(one))).get("hasTrustDialogAccepted") for one in (project, *project.parents)):
+            found.append(
+                Unmet(
+                    "Claude Code does not trust this folder yet",
+                    "start `claude` here, trust the folder, and accept the server hive",
+                )
+            )
+        return found
 
     def is_effort(self, arguments: Sequence[str]) -> bool:
         return bool(re.fullmatch("(--effort[=\0](low|medium|high|xhigh|max))?", "\0".join(arguments)))

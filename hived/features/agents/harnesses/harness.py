@@ -1,14 +1,33 @@
 """What an adapter for an agent's command line is given, and what it gives back."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from hive_protocol.projections.agents import AgentState
 from hived.api.crew import Receipt
 from hived.api.environment import Variables
-from hived.core.client_files import ClientFormat
+from hived.core.approvals.pending import HOLD_S
+from hived.core.client_files import FILE_BYTES, ClientFormat, GatewayLaunch
+from hived.core.device.texts import read_small
+from hived.core.manifests.shapes import parse_document
+from hived.core.policy.actions import Action, Unclear
+from hived.core.rpc import Json
 from hived.features.agents.screens import ScreenState
+
+GUARD_TIMEOUT_S = HOLD_S + 60
+
+
+class HookCommands(NamedTuple):
+    guard: str
+    """Before a tool call. It may block that."""
+    report: str
+
+
+class Unmet(NamedTuple):
+    what: str
+    fix: str
+    stops_guard: bool = False
 
 
 class Setup(NamedTuple):
@@ -18,10 +37,17 @@ class Setup(NamedTuple):
     cwd: Path
     variables: Variables
     """Those of whoever starts it."""
-    gateway: Mapping[str, Any]
-    """The command, args and env of hive's MCP entry."""
+    gateway: GatewayLaunch
+    direct: Mapping[str, Mapping[str, Any]]
+    """The entries in its files that would reach a team's server without the gateway, by name."""
+    spared: Sequence[str]
+    """The gateway's names, or globs, of the tools that the user's own rules allow."""
+    barred: Sequence[str]
+    """And of those that they deny."""
     own_tools: Sequence[str]
-    hook: str
+    hook: HookCommands
+    is_guarded: bool
+    """A policy rules its own tools now."""
     brief: str
     is_worker: bool
     """Otherwise it is the user's usual agent, with only the gateway and the hooks added."""
@@ -55,6 +81,12 @@ class Harness(Protocol):
     client: ClientFormat
     effort_example: str
     """How an argument that sets the effort is written."""
+    hook_file: str
+    """Where in a project `hive connect` puts the hook for a person's own agent."""
+    guard_files: tuple[str, ...]
+    """Globs, in a project or the home, of the settings that could turn that hook off."""
+    unguarding: str
+    """A regular expression for an argument that turns hooks off."""
 
     def invocation(self, setup: Setup) -> Invocation:
         """Blocks. Writes what it needs into the agent's folder, and nothing anywhere else."""
@@ -64,6 +96,18 @@ class Harness(Protocol):
 
     def read_reply(self, output: str) -> Reply:
         """Read a headless turn's output. Raises ValueError if it is not one."""
+
+    def guard_group(self, command: str) -> Json:
+        """The entry of `hooks.PreToolUse` that runs a command before every tool call."""
+
+    def read_call(self, tool: str, arguments: Json) -> list[Action]:
+        """What one of its own tools would do, as far as a policy speaks of it."""
+
+    def sparing(self, tools: Sequence[str]) -> dict[tuple[str, str], list[str]]:
+        """What to add to lists in `hook_file`, by table and name, so that some tools of the gateway need no prompt."""
+
+    def unmet(self, project: Path, variables: Variables) -> list[Unmet]:
+        """Blocks. What a person must still do in it before it uses what `hive connect` wrote."""
 
     def read_hook(self, event: str) -> HookReport: ...
 
@@ -82,6 +126,18 @@ COMMON_HOOKS = {
 }
 
 
-def command_hooks(events: Iterable[str], command: str) -> dict[str, list[object]]:
+def command_hooks(setup: Setup, guard_group: Json) -> dict[str, list[Json]]:
     """In the format that Claude Code brought in, and others have taken up."""
-    return {name: [{"hooks": [{"type": "command", "command": command, "timeout": 10}]}] for name in events}
+    report = {"hooks": [{"type": "command", "command": setup.hook.report, "timeout": 10}]}
+    return {name: [report] for name in COMMON_HOOKS if not setup.is_headless} | {"PreToolUse": [guard_group]}
+
+
+def required(arguments: Json, key: str, action: Callable[[str], Action]) -> list[Action]:
+    value = arguments.get(key)
+    return [action(value) if isinstance(value, str) else Unclear(f"its {key} is not text")]
+
+
+def read_settings(path: Path) -> Json:
+    """Blocks. One of a harness's own files, which may be missing."""
+    content = read_small(path, FILE_BYTES)
+    return dict(parse_document(content, str(path))) if content and content.strip() else {}

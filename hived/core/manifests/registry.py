@@ -7,8 +7,8 @@ import msgspec
 from msgspec import Struct
 
 from hived.api.errors import HiveError
-from hived.features.servers.manifests.entry import Candidate, read_entry, safe_id
-from hived.features.servers.references import as_name
+from hived.core.manifests.entry import Candidate, read_entry, safe_id
+from hived.core.manifests.references import as_name
 
 _KINDS = {"npm": "npx", "pypi": "uvx", "oci": "docker", "docker": "docker", "nuget": "dnx"}
 _PUBLIC = re.compile(r"(https?://)?([\w-]+\.)?((npmjs|pypi|nuget)\.(org|com)|docker\.(io|com))(/.*)?")

@@ -7,8 +7,8 @@ from typing import Any
 from hive_protocol import limits
 from hived.api.errors import HiveError
 from hived.core.device.texts import folded, parse_json, parse_toml, read_text
-from hived.features.servers.manifests.entry import Candidate, is_comment, is_entry, read_entry
-from hived.features.servers.manifests.registry import is_listing, read_listing
+from hived.core.manifests.entry import Candidate, is_comment, is_entry, read_entry
+from hived.core.manifests.registry import is_listing, read_listing
 
 SERVERS = 256
 
@@ -61,7 +61,7 @@ def read_manifest(content: bytes, source: str) -> list[Candidate]:
         raise HiveError(
             f"{source} is over 1 MiB", "a manifest is a small file; for a client's own, see `hive mcp import`"
         )
-    document = _parse(content, source)
+    document = parse_document(content, source)
     entries: Entries | None
     if is_listing(listing := document.get("server", document)):
         entries = [(str(listing.get("name") or "server"), listing)]
@@ -82,16 +82,15 @@ def read_manifest(content: bytes, source: str) -> list[Candidate]:
     return candidates
 
 
-def read_config(content: bytes, source: str, project: Path | None) -> tuple[list[Candidate], list[str]]:
+def read_config(document: Document, source: str, project: Path | None) -> tuple[list[Candidate], list[str]]:
     """A client's own file: its servers, and what is wrong with any others."""
-    document = _parse(content, source)
     scopes = [_under(document, "projects").get(str(project))] if isinstance(_under(document, "projects"), dict) else []
     tables = (shape(scope) for scope in [*scopes, document] if isinstance(scope, dict) for shape in _CLIENTS)
     candidates, problems = _read_all([pair for table in tables for pair in table or () if pair[0] != "servers"], source)
     return candidates, [error.message for error, is_meant in problems if is_meant]
 
 
-def _parse(content: bytes, source: str) -> Document:
+def parse_document(content: bytes, source: str) -> Document:
     is_toml = source.lower().partition("?")[0].endswith(".toml")
     document = (parse_toml if is_toml else parse_json)(read_text(content, source), source)
     return document if isinstance(document, dict) else {"mcpServers": document}

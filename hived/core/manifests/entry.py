@@ -15,7 +15,7 @@ from hive_protocol.projections.catalog import SERVER_ID, Definition, OAuthClient
 from hived.api.errors import HiveError, nearest
 from hived.core.device.secrets import NAME
 from hived.core.device.texts import folded
-from hived.features.servers.manifests.placeholders import normalise
+from hived.core.manifests.placeholders import normalise
 
 ENTRY_CHARACTERS = 2 * limits.EVENT_BYTES
 _TRANSPORTS: dict[str, Transport | None] = {
@@ -59,6 +59,8 @@ class Candidate:
     warnings: list[str] = field(default_factory=list)
     name: str = ""
     """What its file calls it."""
+    entry: Mapping[str, Any] = field(default_factory=dict)
+    """As its file has it."""
 
 
 def is_comment(key: str) -> bool:
@@ -91,7 +93,7 @@ def read_entry(name: str, entry: object) -> Candidate:
         raise HiveError(f"server {name}: {error}", "a server needs a command (with args) or a url") from error
     id = safe_id(name)
     renamed = [f"{name} is not a usable id, so it is called {id}"] if id != name else []
-    return Candidate(id, definition, renamed + [f"{id}: {warning}" for warning in reader.warnings], name)
+    return Candidate(id, definition, renamed + [f"{id}: {warning}" for warning in reader.warnings], name, entry)
 
 
 def require_launchable(id: str, definition: Definition) -> None:

@@ -4,7 +4,7 @@ import re
 
 from hive_protocol.projections.catalog import Definition
 from hived.core.device.secrets import NAME
-from hived.features.servers.references import REFERENCE, as_name, rewrite
+from hived.core.manifests.references import REFERENCE, as_name, rewrite
 
 _RESPELLED = [
     (rf"\$?\{{env:({NAME})\}}", r"${\1}"),

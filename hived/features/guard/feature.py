@@ -1,0 +1,45 @@
+"""The guard on agents' own tools."""
+
+from collections.abc import Sequence
+
+import trio
+
+from hived.core.core import Core
+from hived.core.device.atomic import write_atomically
+from hived.core.runtime.changes import Topic
+from hived.core.runtime.feature import Feature
+from hived.core.runtime.registry import Identify
+from hived.core.runtime.tasks import Reactor
+from hived.features.agents import hooks
+from hived.features.agents.feature import AgentsFeature
+from hived.features.guard.guard import Guard
+from hived.features.guard.listener import HookListener
+from hived.features.guard.own_settings import OwnSettings
+from hived.features.policy.known_tools import KnownTools
+from hived.features.servers.feature import ServersFeature
+
+
+def build(
+    core: Core, agents: AgentsFeature, servers: ServersFeature, identify: Identify, limiting: Sequence[Feature]
+) -> Feature:
+    """`limiting` are the features that have a word on agents' calls, beside the policy."""
+    folder, tools = core.device.folder, KnownTools(core.writer, core.policies, servers.servers, servers.pins)
+    limits = [OwnSettings(core.device, core.policies).limit, *(limit for one in limiting for limit in one.limits)]
+    listener = HookListener(Guard(core, servers.servers, tools, limits), agents.monitor, core.policies, identify)
+
+    def write_files(is_guarding: bool) -> None:
+        if not is_guarding:
+            folder.guard_marker.unlink(missing_ok=True)
+        elif not folder.guard_marker.exists():
+            write_atomically(folder.guard_marker, b"")
+        hooks.write_script(folder)
+
+    async def prepare_hooks() -> None:
+        await trio.to_thread.run_sync(write_files, core.policies.is_guarding())
+
+    return Feature(
+        reactors=[
+            core.listen("hook", "hook", listener.serve),
+            Reactor("prepare hooks", prepare_hooks, [Topic.POLICY], settle_s=0, before_ready=True),
+        ]
+    )
