@@ -1,6 +1,6 @@
 """Agents, and what their harnesses report."""
 
-from typing import Annotated, TypedDict
+from typing import Annotated, Literal, TypedDict
 
 from hived.api.command import Command, Constraint, Who
 
@@ -22,6 +22,20 @@ class AgentReport(TypedDict):
     owner: str
     mine: bool
     stale: bool
+    address: str
+    """`SESSION/NAME`, or its name if it has no session."""
+    attention: Literal["prompt", "finished"] | None
+    """Why it waits for this device's owner."""
+    since: str | None
+    """When it took on its state, if it runs here."""
+
+
+class Attention(TypedDict):
+    """This device's agents, by address. Those that have waited longest come first."""
+
+    prompt: list[str]
+    finished: list[str]
+    down: list[str]
 
 
 class Attachment(TypedDict):

@@ -130,3 +130,9 @@ class ShowRun(Command[RunReport], name="council.status", who=Who.ANYONE):
 
 class CancelRun(Command[RunReport], name="council.cancel"):
     run_id: str
+
+
+class ResumeRun(Command[RunReport], name="council.resume"):
+    run_id: str
+    note: Annotated[str, Constraint(max_length=4000)] = ""
+    timeout_s: Annotated[int, Constraint(ge=1)] | None = None

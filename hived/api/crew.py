@@ -25,6 +25,17 @@ class Receipt(AgentReport, ReceiptDetails):
     pass
 
 
+class AgentScreen(TypedDict):
+    text: str
+    token: str | None
+    """Set while it shows a prompt."""
+
+
+class Resumed(TypedDict):
+    resumed: list[str]
+    failed: dict[str, str]
+
+
 class Delivery(TypedDict):
     delivered: bool
     queued: bool
@@ -101,10 +112,34 @@ class SendToAgent(Command[Delivery], name="agent.send", who=Who.ANYONE, tool="ag
 
 
 class ReadAgentOutput(Command[str], name="agent.output", who=Who.ANYONE, tool="agent_output", only_reads=True):
-    """Read the end of an agent's screen."""
+    """Read the end of an agent's screen, or its last reply."""
 
     agent: str
     lines: Annotated[int, Constraint(ge=1, le=2000)] = 60
+    reply: bool = False
+
+
+class PreviewAgent(Command[AgentScreen], name="agent.preview"):
+    """Unless it is `whole`, this does not count as having looked."""
+
+    agent: str
+    whole: bool = False
+
+
+class AnswerAgent(Command[None], name="agent.answer"):
+    """Press one key on a prompt, if that is still as it was shown."""
+
+    agent: str
+    key: Annotated[str, Constraint(pattern=r"^([0-9a-z]|Up|Down|Left|Right|Tab|Space|Enter|Escape)\Z")]
+    token: str
+
+
+class AttachNextAgent(Command[Attachment | None], name="next"):
+    pass
+
+
+class ResumeAll(Command[Resumed], name="resume"):
+    pass
 
 
 class AttachAgent(Command[Attachment], name="agent.attach"):

@@ -16,6 +16,12 @@ class SessionReport(TypedDict):
     owner: str
     tmux_session: str | None
     branch: str
+    started: str | None
+    ahead: int | None
+    """This and the next three are against its base as last fetched, and known only on its own device."""
+    behind: int | None
+    added: int | None
+    removed: int | None
     port: int | None
     mine: bool
     stale: bool
@@ -25,12 +31,32 @@ class SessionReport(TypedDict):
     notes: list[str]
 
 
+class PassedCheck(TypedDict):
+    command: str
+    exit: int
+    duration_ms: int
+
+
+class Landing(TypedDict):
+    session: SessionReport
+    branch: str
+    """The one that it was pushed to."""
+    commit: str
+    checks: list[PassedCheck]
+    pull_request: str | None
+    notes: list[str]
+
+
 class NewSession(Command[SessionReport], name="session.new"):
     name: str
     remote: str | None = None
     base: str | None = None
     prompt: str = ""
     here: bool = False
+    branch: str | None = None
+    harness: str | None = None
+    folder: str | None = None
+    """Where in the checkout the person stands."""
 
 
 class GetSessionProgress(Command[str], name="session.progress", who=Who.ANYONE):
@@ -51,6 +77,37 @@ class RenameSession(Command[SessionReport], name="session.rename"):
 class ListSessions(Command[list[SessionReport]], name="session.list", who=Who.ANYONE):
     deleted: bool = False
     fresh: bool = True
+
+
+class ShowSession(Command[SessionReport], name="session.show", who=Who.ANYONE):
+    session: str
+
+
+class MeasureSessions(Command[None], name="session.measure", who=Who.ANYONE):
+    """Bring the counts in the sessions' reports up to date."""
+
+
+class DiffSession(Command[bytes], name="session.diff", who=Who.ANYONE):
+    session: str
+    stat: bool = False
+
+
+class LandSession(Command[Landing], name="session.land"):
+    session: str
+    message: str = ""
+    squash: bool = False
+    checks: tuple[str, ...] = ()
+    pr: bool = False
+    fix: bool = False
+    yes: bool = False
+
+
+class GetLandingProgress(Command[str], name="session.land.progress", who=Who.ANYONE):
+    session: str
+
+
+class ListMergedSessions(Command[list[str]], name="session.merged"):
+    """The ids of those here whose commits have all reached their base."""
 
 
 class RecycleSession(Command[SessionReport], name="session.recycle"):

@@ -2,6 +2,7 @@
 
 from typing import Annotated, Literal, TypedDict
 
+from hived.api.agents import Attention
 from hived.api.command import Command, Constraint, Who
 from hived.api.history import Change, Conflict
 from hived.api.policy import PolicyReport, TrustReport
@@ -34,6 +35,7 @@ class Status(TypedDict):
     peers: list[Peer]
     mcp: HealthReport
     approvals: int
+    agents: Attention
     errors: list[FileError]
     conflicts: list[Conflict]
     unknown_kinds: dict[str, int]

@@ -6,7 +6,7 @@ from typing import TypedDict, Unpack
 
 import click
 
-from hived.api.council import CancelRun, GuardedStep, ListRuns, Preset, RunReport, ShowRun, StartRun
+from hived.api.council import CancelRun, GuardedStep, ListRuns, Preset, ResumeRun, RunReport, ShowRun, StartRun
 from hived.api.status import WaitForChange
 from hived.cli.options import completing, json_option, reporting, workspace
 from hived.cli.output import emit, note, say, say_block, table
@@ -67,7 +67,26 @@ def start(**contract: Unpack[_Contract]) -> RunReport:
 def run(timeout_s: int | None, detach: bool, as_json: bool, **contract: Unpack[_Contract]) -> None:
     """Give each role its own agent, in a fresh session. Exits 1 unless the run is complete."""
     hive = workspace()
-    now = hive.do(StartRun(with_agents=True, timeout_s=timeout_s, **contract))
+    _watch(hive, hive.do(StartRun(with_agents=True, timeout_s=timeout_s, **contract)), detach, as_json)
+
+
+@council.command()
+@_run
+@click.option("--note", "text", default="", metavar="TEXT", help="What to tell the role that goes on.")
+@click.option("--timeout", "timeout_s", type=int, metavar="S", help="The new time limit. Default: an hour.")
+@click.option("--detach", is_flag=True, help="Return at once.")
+@json_option
+def resume(run_id: str, text: str, timeout_s: int | None, detach: bool, as_json: bool) -> None:
+    """Go on with a blocked run, from the role that was stopped."""
+    hive = workspace()
+    now = hive.do(ResumeRun(run_id=run_id, note=text, timeout_s=timeout_s))
+    if now["notes"]:  # a client plays its roles
+        (emit if as_json else _started)(now)
+    else:
+        _watch(hive, now, detach, as_json)
+
+
+def _watch(hive: CommandClient, now: RunReport, detach: bool, as_json: bool) -> None:
     say(f"Run {now['run_id']}, in the session {now['session']}. It goes on if you stop watching.", err=True)
     for text in now["notes"]:
         say(f"note: {text}", err=True)
@@ -76,9 +95,12 @@ def run(timeout_s: int | None, detach: bool, as_json: bool, **contract: Unpack[_
         emit(now)
     elif now["review"]:
         say_block(now["review"].rstrip())
-    where = f"its work is in `hive session attach {now['session']}`"
+    where = f"`hive session diff {now['session']}` shows its work, and `hive session land` lands it"
     if now["status"] not in ("running", "complete"):
-        raise HiveError(f"the run ended {now['status']}", where)
+        raise HiveError(
+            f"the run ended {now['status']}",
+            where + f"; `hive council resume {now['run_id']}` goes on" * (now["status"] == "blocked"),
+        )
     say(f"note: {where}", err=True)
 
 

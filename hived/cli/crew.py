@@ -12,6 +12,7 @@ import click
 
 from hived.api.agents import AgentReport, Attachment, ListAgents, ReportHook
 from hived.api.crew import (
+    AttachNextAgent,
     CloseAgent,
     Converse,
     Delivery,
@@ -22,6 +23,7 @@ from hived.api.crew import (
     ReadAgentOutput,
     Receipt,
     ResumeAgent,
+    ResumeAll,
     SendToAgent,
     SpawnPolicy,
     SpawnWorker,
@@ -30,7 +32,7 @@ from hived.api.crew import (
 )
 from hived.cli.options import completing, json_option, reporting, session_option, workspace
 from hived.cli.output import emit, note, say, say_block, table, warn
-from hived.cli.sessions import enter
+from hived.cli.sessions import enter, state_of
 from hived.client import HiveError
 from hived.client.sources import read_file
 from hived.core.device.checkout import locate
@@ -39,7 +41,7 @@ from hived.hook import UNANSWERED, ask_daemon
 
 _harness = click.option("--harness", metavar="H", help="claude, codex or a profile.")
 _prompt = click.option("--prompt", default="", metavar="TEXT", help="Its first assignment.")
-_agent = click.argument("agent", metavar="A", shell_complete=completing(ListAgents(), lambda agent: agent["name"]))
+_agent = click.argument("agent", metavar="A", shell_complete=completing(ListAgents(), lambda agent: agent["address"]))
 
 
 @click.command()
@@ -51,9 +53,30 @@ def lead(harness: str | None, prompt: str) -> Attachment:
     return workspace().do(OpenLead(harness=harness, prompt=prompt))
 
 
+@click.command("next")
+@reporting[Attachment | None](lambda attachment: enter(attachment) if attachment else say("No agent waits for you."))
+def next() -> Attachment | None:
+    """Go to the agent that has waited longest, at a prompt or with finished work."""
+    return workspace().do(AttachNextAgent())
+
+
+@click.command("resume")
+@json_option
+def resume(as_json: bool) -> None:
+    """Start every agent that is down, as after a reboot, with its conversation."""
+    result = workspace().do(ResumeAll())
+    if as_json:
+        emit(result)
+    elif result["resumed"] or not result["failed"]:
+        say(f"Resumed {', '.join(result['resumed'])}." if result["resumed"] else "No agent is down.")
+    warn(f"{address}: {cause}" for address, cause in result["failed"].items())
+    if result["failed"]:
+        raise HiveError(f"{', '.join(result['failed'])} could not be resumed", "`hive agent close` gives one up")
+
+
 @click.group()
 def agent() -> None:
-    """Spawn, watch and talk to agents in tmux."""
+    """Spawn, watch and talk to agents in tmux. Name one as NAME, SESSION or SESSION/NAME."""
 
 
 def _receipt(receipt: Receipt) -> None:
@@ -65,7 +88,7 @@ def _receipt(receipt: Receipt) -> None:
 
 
 def _state(one: AgentReport) -> None:
-    say(f"{one['name']} ({one['agent_id']}{', read-only' * one['read_only']}) is {one['state']}.")
+    say(f"{one.get('address', one['name'])} ({one['agent_id']}{', read-only' * one['read_only']}) is {one['state']}.")
 
 
 class _WorkerOptions(TypedDict):
@@ -106,17 +129,15 @@ def spawn_worker(cwd: Path | None, **options: Unpack[_WorkerOptions]) -> Receipt
 def _show_agents(agents: list[AgentReport]) -> None:
     rows = (
         (
-            a["agent_id"],
-            a["name"],
-            a["state"] + " (stale)" * a["stale"],
+            a.get("address", a["name"]),
+            state_of(a) + " (stale)" * a["stale"],
             a["role"],
             a["program"] + " (read-only)" * a["read_only"],
-            a["session"],
             a["owner"],
         )
         for a in agents
     )
-    table(["id", "name", "state", "role", "runs", "session", "owner"], rows, "No agents: `hive lead` starts one.")
+    table(["agent", "state", "role", "runs", "owner"], rows, "No agents: `hive lead` starts one.")
 
 
 @agent.command("list")
@@ -148,10 +169,11 @@ def send(agent: str, text: str) -> Delivery:
 @agent.command()
 @_agent
 @click.option("-n", "lines", default=60, metavar="N", help="How many lines.")
-@reporting(say_block)
-def output(agent: str, lines: int) -> str:
+@click.option("--reply", is_flag=True, help="Its last reply, whole, and not its screen.")
+@reporting[str](lambda text: say_block(text.expandtabs()))
+def output(agent: str, lines: int, reply: bool) -> str:
     """Show the end of an agent's screen."""
-    return workspace().do(ReadAgentOutput(agent=agent, lines=lines))
+    return workspace().do(ReadAgentOutput(agent=agent, lines=lines, reply=reply))
 
 
 @agent.command()
@@ -170,10 +192,10 @@ def wait(agents: tuple[str, ...], timeout_s: float, wake: bool, as_json: bool) -
         raise HiveError(f"still working after {timeout_s:g} s", "wait again, or give a longer --timeout")
 
 
-@agent.command()
+@agent.command("resume")
 @_agent
 @reporting(_receipt)
-def resume(agent: str) -> Receipt:
+def resume_one(agent: str) -> Receipt:
     """Start an exited or closed agent again, with its conversation and its limits."""
     return workspace().do(ResumeAgent(agent=agent))
 

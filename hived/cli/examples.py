@@ -63,7 +63,15 @@ hive secret unset GITHUB_TOKEN --server github
 hive secret list
 hive session new fix-auth --prompt 'Fix the login redirect'
 hive session attach fix-auth
+hive session land fix-auth --squash --message 'Fix the login redirect'
+hive session new review --branch fix-auth --harness codex
+hive session diff fix-auth --stat
+hive session path fix-auth
+hive session land fix-auth --pr
 hive session recycle fix-auth
+hive session recycle --merged
+hive next
+hive resume
 hive session list --all
 hive session rename fix-auth fix-login
 hive session delete fix-auth --force
@@ -76,6 +84,7 @@ hive agent wait reviewer --timeout 600
 hive agent list
 hive agent status reviewer
 hive agent output reviewer -n 100
+hive agent output fix-auth --reply
 hive agent resume reviewer
 hive agent close reviewer
 hive spawn --target reviewer 'Is the retry loop safe?'
@@ -89,6 +98,7 @@ hive council review 7hq2mc
 hive council start 'Audit the login' --criterion 'No secret is logged' --preset audit
 hive council list
 hive council status 7hq2mc
+hive council resume 7hq2mc --note 'The database is up now'
 hive council cancel 7hq2mc
 hive log --follow --kind 'trust.*'
 hive why git git_reset

@@ -38,7 +38,7 @@ def completing(
 
 
 complete_server = completing(ListServers(), lambda server: server["id"])
-complete_session = completing(ListSessions(), lambda session: session["name"])
+complete_session = completing(ListSessions(fresh=False), lambda session: session["name"])
 yes_option = click.option("--yes", "-y", is_flag=True, help="Do not ask for confirmation.")
 session_option = click.option("--session", metavar="S", shell_complete=complete_session, help="In this session only.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")

@@ -26,7 +26,7 @@ _SECTIONS = {
     "policy": ("policy",),
     "trust": ("trust", "secret"),
     "sessions": ("session",),
-    "crew": ("lead", "agent", "spawn"),
+    "crew": ("next", "resume", "lead", "agent", "spawn"),
     "todos": ("todo",),
     "council": ("council",),
     "history": ("log", "why", "conflicts", "undo", "verify", "backup", "restore"),

@@ -3,32 +3,40 @@
 import itertools
 import os
 import sys
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import click
 
-from hived.api.agents import Attachment
-from hived.api.command import Outcome
+from hived.api.agents import AgentReport, Attachment
+from hived.api.command import Command, Outcome
+from hived.api.errors import HiveError
 from hived.api.sessions import (
     AttachSession,
     DeleteSession,
     GetSessionProgress,
+    ListMergedSessions,
     ListSessions,
+    NewSession,
     PruneSessions,
     RecycleSession,
     RenameSession,
     RestoreSession,
     SessionReport,
 )
+from hived.cli import landing
 from hived.cli.options import complete_session, confirmed, json_option, reporting, workspace, yes_option
-from hived.cli.output import emit, note, say, table
+from hived.cli.output import complain, emit, note, say, table
 from hived.cli.progress import progress
 from hived.client.desktop import tmux_client
+from hived.core.wording import age
 
-_force = click.option("--force", is_flag=True, help="Save a rescue copy of any work, and go ahead.")
+_force = click.option(
+    "--force", is_flag=True, help="Stop a working agent, save a rescue copy of any work, and go ahead."
+)
 
 
-@click.group()
+@click.group(commands=[landing.diff, landing.path, landing.land])
 def session() -> None:
     """Give each task a clone and a tmux session."""
 
@@ -43,16 +51,39 @@ def enter(attachment: Attachment) -> None:
 @session.command()
 @click.argument("name")
 @click.option("--remote", metavar="URL", help="Default: this checkout's remote, or else the checkout.")
-@click.option("--base", metavar="BRANCH", help="Default: the remote's default branch.")
+@click.option("--base", metavar="BRANCH", help="The remote's or the checkout's. Default: the remote's default branch.")
+@click.option("--branch", metavar="BRANCH", help="Continue this branch, and make no new one.")
+@click.option("--harness", metavar="H", help="claude, codex or a profile, in place of the first window's agent.")
 @click.option("--prompt", default="", metavar="TEXT", help="The first agent's assignment.")
 @click.option("--here", is_flag=True, help="Only a scope for servers and trust, in this checkout.")
 @json_option
-def new(name: str, remote: str | None, base: str | None, prompt: str, here: bool, as_json: bool) -> None:
+def new(
+    name: str,
+    remote: str | None,
+    base: str | None,
+    branch: str | None,
+    harness: str | None,
+    prompt: str,
+    here: bool,
+    as_json: bool,
+) -> None:
     """Start a session. On a terminal, attach to it."""
     hive = workspace()
     remote = str(Path(remote).resolve()) if remote and os.path.exists(remote) else remote  # noqa: PTH110
     with progress(lambda: hive.do(GetSessionProgress(name=name))):
-        made = hive.new_session(name, remote=remote, base=base, prompt=prompt, here=here)
+        folder = None if (Path.cwd() / ".hive").is_dir() else str(Path.cwd())
+        made = hive.do(
+            NewSession(
+                name=name,
+                remote=remote,
+                base=base,
+                branch=branch,
+                harness=harness,
+                prompt=prompt,
+                here=here,
+                folder=folder,
+            )
+        )
     if as_json:
         emit(made)
         return
@@ -62,6 +93,12 @@ def new(name: str, remote: str | None, base: str | None, prompt: str, here: bool
         say(f"To use its scope: `hive session attach {made['id']}`, or start a client with HIVE_SESSION={made['id']}.")
     elif sys.stdin.isatty() and sys.stdout.isatty():
         enter(hive.do(AttachSession(session=made["id"])))
+
+
+def state_of(agent: AgentReport) -> str:
+    """With how long it has waited for a person, if it does."""
+    word = "finished" if (agent.get("attention"), agent["state"]) == ("finished", "ready") else agent["state"]
+    return f"{word} {age(agent['since'])}" if agent.get("attention") else word
 
 
 def _show(sessions: list[SessionReport]) -> None:
@@ -78,11 +115,14 @@ def _show(sessions: list[SessionReport]) -> None:
                 + " (rescued)" * s["rescued"],
                 s["owner"],
                 s["branch"],
-                ", ".join(f"{agent['name']}: {agent['state']}" for agent in s["agents"]),
+                f"{s['ahead']}/{s['behind']}" if s.get("ahead") is not None else "",
+                f"+{s['added']} -{s['removed']}" if s.get("added") is not None else "",
+                age(s.get("started")),
+                ", ".join(f"{agent['name']}: {state_of(agent)}" for agent in s["agents"]),
             )
             for s in group
         )
-        table(["id", "name", "state", "owner", "branch", "agents"], rows, "")
+        table(["id", "name", "state", "owner", "branch", "ahead/behind", "lines", "age", "agents"], rows, "")
 
 
 @session.command("list")
@@ -115,22 +155,47 @@ def rename(old: str, name: str) -> SessionReport:
     return workspace().do(RenameSession(session=old, name=name))
 
 
-@session.command()
-@click.argument("name", metavar="S", shell_complete=complete_session)
-@_force
-@reporting(_changed)
-def recycle(name: str, force: bool) -> SessionReport:
-    """End a session, and keep its clone for the next."""
-    return workspace().do(RecycleSession(session=name, force=force))
+def _ending(command: Callable[..., None]) -> click.Command:
+    names = click.argument("names", nargs=-1, metavar="[S]...", shell_complete=complete_session)
+    merged = click.option(
+        "--merged", is_flag=True, help="Every session of this project whose commits have reached its base."
+    )
+    return session.command()(names(merged(_force(json_option(command)))))
 
 
-@session.command()
-@click.argument("name", metavar="S", shell_complete=complete_session)
-@_force
-@reporting(_changed)
-def delete(name: str, force: bool) -> SessionReport:
-    """End a session, and remove its clone."""
-    return workspace().do(DeleteSession(session=name, force=force))
+@_ending
+def recycle(names: tuple[str, ...], merged: bool, force: bool, as_json: bool) -> None:
+    """End sessions, and keep their clones for the next."""
+    _end(lambda name: RecycleSession(session=name, force=force), names, merged, as_json)
+
+
+@_ending
+def delete(names: tuple[str, ...], merged: bool, force: bool, as_json: bool) -> None:
+    """End sessions, and remove their clones."""
+    _end(lambda name: DeleteSession(session=name, force=force), names, merged, as_json)
+
+
+def _end(command: Callable[[str], Command[SessionReport]], names: Sequence[str], merged: bool, as_json: bool) -> None:
+    """One that is refused does not keep the others."""
+    if bool(names) == merged:
+        raise click.UsageError("name some sessions, or give --merged")
+    hive, ended, refusals = workspace(), [], []
+    for name in dict.fromkeys(names or hive.do(ListMergedSessions())):
+        try:
+            ended.append(hive.do(command(name)))
+        except HiveError as error:
+            refusals.append(error)
+        else:
+            if not as_json:
+                _changed(ended[-1])
+    if as_json and (ended or len(names) != 1):
+        emit(ended[0] if len(names) == 1 else ended)
+    elif not ended and not refusals:
+        say("No session is merged.")
+    for refusal in refusals[:-1]:
+        complain(refusal.message, refusal.hint)
+    if refusals:
+        raise refusals[-1]
 
 
 @session.command()

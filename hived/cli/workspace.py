@@ -93,6 +93,14 @@ def _show_status(status: Status) -> None:
         say(f"           {id}: {reason}")
     if status["approvals"]:
         say(f"approvals  {status['approvals']} waiting; run `hive approve`")
+    hints = {
+        "prompt": "at a prompt: {}; run `hive next`",
+        "finished": "finished: {}; run `hive next`",
+        "down": "down: {}; run `hive resume`",
+    }
+    for kind, agents in status.get("agents", {}).items():
+        if isinstance(agents, list) and agents:
+            say(f"agents     {len(agents)} {hints[kind].format(', '.join(agents))}")
     if status["conflicts"]:
         from hived.cli import history  # here, so that the usual status starts sooner
 

@@ -241,9 +241,19 @@ class Calls(Adapting):
 
     @CallMethod
     def new_session(
-        self, name: str, *, remote: str | None = None, base: str | None = None, prompt: str = "", here: bool = False
+        self,
+        name: str,
+        *,
+        remote: str | None = None,
+        base: str | None = None,
+        prompt: str = "",
+        here: bool = False,
+        branch: str | None = None,
+        harness: str | None = None,
     ) -> SessionReport:
-        return self._channel.call(NewSession(name=name, remote=remote, base=base, prompt=prompt, here=here))
+        return self._channel.call(
+            NewSession(name=name, remote=remote, base=base, prompt=prompt, here=here, branch=branch, harness=harness)
+        )
 
     @CallMethod
     def sessions(self) -> list[SessionReport]:

@@ -91,8 +91,11 @@ class Channel:
         self._closed = False
 
     def call(self, command: Command[R], *, start: bool = True) -> R:
+        # A daemon that is older than this client refuses an argument that it does not know, so defaults are left out.
+        defaults = vars(type(command))
+        given = {name: value for name, value in vars(command).items() if defaults.get(name, ...) != value}
         try:
-            request = cbor2.dumps({"command": command.NAME, "args": vars(command), **self._origin})
+            request = cbor2.dumps({"command": command.NAME, "args": given, **self._origin})
         except (cbor2.CBORError, UnicodeError) as error:
             raise HiveError(f"an argument cannot be sent: {error}", "use UTF-8 text") from error
         if len(request) > REQUEST_BYTES:  # the daemon would hang up without a word

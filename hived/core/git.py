@@ -14,9 +14,22 @@ from hived.api.errors import HiveError
 from hived.core.device.processes import Processes
 
 SILENCE_S = 300
-_QUIET = {"GIT_TERMINAL_PROMPT": "0", "GIT_ASKPASS": "", "SSH_ASKPASS_REQUIRE": "never", "GCM_INTERACTIVE": "never"}
+_QUIET = {
+    "GIT_TERMINAL_PROMPT": "0",
+    "GIT_ASKPASS": "",
+    "SSH_ASKPASS_REQUIRE": "never",
+    "GCM_INTERACTIVE": "never",
+    "GIT_EDITOR": "true",
+}
 _LOCATING = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_OBJECT_DIRECTORY", "SSH_ASKPASS")
-_SETTINGS = ("maintenance.auto=false", "gc.auto=0", "core.quotePath=false", "core.fsmonitor=false", "core.splitIndex=0")
+_SETTINGS = (
+    "maintenance.auto=false",
+    "gc.auto=0",
+    "core.quotePath=false",
+    "core.fsmonitor=false",
+    "core.splitIndex=0",
+    "rebase.updateRefs=false",
+)
 _GIT = ("git", *(word for setting in _SETTINGS for word in ("-c", setting)))
 
 
@@ -58,15 +71,15 @@ async def git(folder: Path, *words: str, env: Mapping[str, str] = {}, stdin: str
     return os.fsdecode(done.stdout).removesuffix("\n")
 
 
-async def attempt(folder: Path, *words: str) -> str | None:
+async def attempt(folder: Path, *words: str, env: Mapping[str, str] = {}, stdin: str = "") -> str | None:
     try:
-        return await git(folder, *words)
+        return await git(folder, *words, env=env, stdin=stdin)
     except GitError:
         return None
 
 
 async def transfer(processes: Processes, folder: Path, words: list[str], caller: GitCaller) -> None:
-    """A command that talks to a remote. It has no terminal, so ssh cannot ask for anything either."""
+    """A command that talks to a remote, signs, or runs hooks. It has no terminal, so nothing can ask."""
     said = b""
     async with processes.spawn(
         [*_GIT, *_naming(folder), *words],
@@ -89,6 +102,14 @@ async def transfer(processes: Processes, folder: Path, words: list[str], caller:
     raise GitError(_complaint(words[0], said), hint)
 
 
+async def commit_of(folder: Path, name: str) -> str | None:
+    return await attempt(folder, "rev-parse", "--verify", "-q", "--end-of-options", f"{name}^{{commit}}")
+
+
+async def is_ancestor(folder: Path, older: str, newer: str) -> bool:
+    return await attempt(folder, "merge-base", "--is-ancestor", older, newer) is not None
+
+
 async def remote_of(checkout: Path) -> str | None:
     """The URL of `origin`, or else of the first remote."""
     lines = (await attempt(checkout, "config", "--get-regexp", r"^remote\..*\.url$") or "").splitlines()
@@ -108,5 +129,9 @@ def _environment(variables: Variables) -> dict[str, str]:
 
 def _complaint(verb: str, stderr: bytes) -> str:
     lines = [line for line in stderr.decode(errors="replace").splitlines() if line.strip()]
-    causes = [line for line in lines if re.match("fatal:|error:|ssh:|.*denied|Host key", line)] or lines[-1:]
-    return without_credentials(f"git {verb} failed: {' '.join(causes[:3])}")
+    causes = [
+        line
+        for line in lines
+        if re.match(r"fatal:|error:|ssh:|.*denied|Host key| ! \[|remote: (?!.*(%|done|Total))\S", line)
+    ] or lines[-3:]
+    return without_credentials(f"git {verb} failed: {' '.join(map(str.strip, causes[:4]))}")

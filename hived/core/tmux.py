@@ -23,7 +23,7 @@ _NO_SERVER = (
 )
 _PANE_FORMAT = (
     "#{pane_id} #{pane_pid} #{pane_dead} #{pane_in_mode} #{window_id} #{session_id} #{window_activity} "
-    "=#{@hive_agent} =#{@hive_session} #{session_name}"
+    "#{window_active_clients} =#{@hive_agent} =#{@hive_session} #{session_name}"
 )
 
 
@@ -36,6 +36,8 @@ class Pane(NamedTuple):
     window: str
     tmux_session: str
     active_at_s: int
+    is_watched: bool
+    """A client shows its window."""
     agent: str
     """Pane ids are reused when tmux restarts, so a pane is known by the label that hive puts on it."""
     label: str
@@ -57,7 +59,7 @@ class PaneCommand(NamedTuple):
 
     def marking(self) -> list[list[str]]:
         """Commands to follow the one that makes the pane. An agent's pane outlives it, to show how it ended."""
-        options = {"@hive_agent": self.agent, "remain-on-exit": "on"} if self.agent else {}
+        options = {"@hive_agent": self.agent, "remain-on-exit": "on", "synchronize-panes": "off"} if self.agent else {}
         return [["set-option", "-p", name, value] for name, value in options.items()]
 
 
@@ -105,9 +107,21 @@ class Tmux:
                 return []
             raise
         return [
-            Pane(id, int(pid), dead == "1", mode != "0", window, session, int(active), agent[1:], label[1:], name)
-            for id, pid, dead, mode, window, session, active, agent, label, name in (
-                line.split(" ", 9) for line in lines
+            Pane(
+                id,
+                int(pid),
+                dead == "1",
+                mode != "0",
+                window,
+                session,
+                int(active),
+                watchers not in ("", "0"),
+                agent[1:],
+                label[1:],
+                name,
+            )
+            for id, pid, dead, mode, window, session, active, watchers, agent, label, name in (
+                line.split(" ", 10) for line in lines
             )
         ]
 
@@ -136,7 +150,7 @@ class Tmux:
             except HiveError:  # tmux 3.2a takes no client
                 await self.run(["display-message", "-d", "6000", "-t", f"{session}:", message])
 
-    async def run_privately(self, *commands: Sequence[str], path: str | None = None) -> None:
+    async def run_privately(self, *commands: Sequence[str], path: str | None = None) -> str:
         """As `run`, but by way of stdin: `ps` would show arguments, and tmux takes only 16 KiB of them.
 
         A new pane gets the PATH of the client that asks for it, whatever else it is told.
@@ -158,7 +172,7 @@ class Tmux:
                     f"tmux: {(done.stderr + done.stdout).decode(errors='replace').strip()}",
                     "check that `tmux ls` works",
                 )
-            return
+            return done.stdout.decode(errors="replace")
         raise HiveError("tmux does not answer", "check that `tmux ls` works")
 
 

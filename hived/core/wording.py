@@ -1,6 +1,7 @@
 """Numbers, lists and other people's text in sentences."""
 
 import re
+import time
 from collections.abc import Sequence
 from datetime import datetime
 
@@ -44,3 +45,21 @@ def local_time(iso: str) -> str:
         return f"{datetime.fromisoformat(iso).astimezone():%Y-%m-%d %H:%M:%S}"
     except (ValueError, OverflowError, OSError):
         return iso  # a peer's clock may say anything
+
+
+def age(iso: str | None) -> str:
+    """How long ago, in its largest unit."""
+    if iso is None:
+        return ""
+    seconds = max(0, time.time() - datetime.fromisoformat(iso).timestamp())
+    return next(
+        (f"{seconds // size:.0f}{unit}" for size, unit in ((86_400, "d"), (3600, "h"), (60, "m")) if seconds >= size),
+        f"{seconds:.0f}s",
+    )
+
+
+def colour_in_diff(line: str) -> str | None:
+    """Of a line that git wrote."""
+    if line.startswith(("diff ", "+++ ", "--- ")):
+        return "yellow"
+    return {"+": "green", "-": "red", "@": "cyan"}.get(line[:1])

@@ -65,10 +65,10 @@ class Callers:
         store, project = self._session_store, Path(origin.project) if origin.project else None
         if project and project.parent in self._clone_folders:
             own = store.in_clone(project)
-            return Caller(Path(own.place.project), own.session.id, store.path(own.place))
+            return Caller(Path(own.place.project), own.session.id, store.folder(own.place))
         session = store.scope(origin.session or None)
         place = store.by_id.get(session or "")
-        return Caller(project, session, store.path(place) if place and origin.is_gateway else None)
+        return Caller(project, session, store.folder(place) if place and origin.is_gateway else None)
 
     async def _link(self, project: str | None) -> None:
         """A checkout that names this workspace is linked by using it, as after a fresh clone."""

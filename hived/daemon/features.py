@@ -15,6 +15,7 @@ from hived.features.files import generated
 from hived.features.gateway import feature as gateway_feature
 from hived.features.guard import feature as guard_feature
 from hived.features.history import feature as history_feature
+from hived.features.landing import feature as landing_feature
 from hived.features.leaving import feature as leaving_feature
 from hived.features.policy import feature as policy_feature
 from hived.features.servers import feature as servers_feature
@@ -39,9 +40,10 @@ def build_features(core: Core) -> tuple[list[Feature], Identify]:
     gateway = gateway_feature.build(core, servers, identify, offering=[crew, todos, council])
     guard = guard_feature.build(core, agents, servers, identify, limiting=[council])
     features = [history, team, agents, sessions, todos, crew, council, servers, policy, clients, files, gateway, guard]
+    features.append(landing_feature.build(core, sessions, crew))
     features.append(leaving_feature.build(core, team, agents, sessions, clients))
 
     # These gather what the others hand back.
     features.append(waiting := approvals.build(core, features))
-    features.append(status.build(core, features, team, servers, files, waiting))
+    features.append(status.build(core, features, team, servers, files, waiting, agents))
     return [*features, doctor.build(core, features), generated.build(core, features)], identify

@@ -23,6 +23,8 @@ from hived.core.log.feed import Feed
 from hived.core.runtime.changes import EVERY_TOPIC, Topic
 from hived.core.runtime.feature import Feature, GeneratedFile
 from hived.core.wording import counted
+from hived.features.agents.attention import AgentAttention
+from hived.features.agents.feature import AgentsFeature
 from hived.features.files.feature import FilesFeature
 from hived.features.files.projects import ProjectFiles
 from hived.features.history.conflicts import conflicts
@@ -46,6 +48,7 @@ class StatusCommands:
         health: ServerHealth,
         files: ProjectFiles,
         approvals: Approvals,
+        attention: AgentAttention,
     ) -> None:
         self._writer = core.writer
         self._replica = core.writer.replica
@@ -60,6 +63,7 @@ class StatusCommands:
         self._health = health
         self._files = files
         self._approvals = approvals
+        self._attention = attention
         self._installed = _installation()
 
     async def as_file(self, caller: Caller) -> str:
@@ -71,6 +75,7 @@ class StatusCommands:
             "servers": {s["id"]: s["status"] for s in await self._health.list_servers(caller, ListServers())},
             "peers": [{"name": peer["name"], "connected": peer["connected"]} for peer in self._peers.report()],
             "approvals": [{"item": one.item, "summary": one.summary} for one in await self._approvals.waiting(caller)],
+            "agents": await self._attention.summary(),
             "errors": await self._files.errors(caller),
             "warnings": await self._all_warnings(caller),
         }
@@ -91,7 +96,7 @@ class StatusCommands:
     @GetStatus.handler
     async def status(self, caller: Caller, request: GetStatus) -> Status:
         errors, warnings = await self._files.errors(caller), await self._all_warnings(caller)
-        waiting = await self._approvals.waiting(caller)
+        waiting, agents = await self._approvals.waiting(caller), await self._attention.summary()
         await self._writer.settled()
         replica, settings, key = self._replica, self._settings.value, self._key
         own = replica.membership.members.get(key)
@@ -113,6 +118,7 @@ class StatusCommands:
             peers=self._peers.report(),
             mcp=self._health.summary(caller),
             approvals=len(waiting),
+            agents=agents,
             errors=errors,
             conflicts=conflicts(replica),
             unknown_kinds=dict(replica.unreadable()[0]),
@@ -181,9 +187,18 @@ def build(
     servers: ServersFeature,
     files: FilesFeature,
     approvals: ApprovalsFeature,
+    agents: AgentsFeature,
 ) -> Feature:
-    status = StatusCommands(core, features, team.peers, servers.health, files.projects, approvals.all)
-    shown = (*APPROVAL_TOPICS, Topic.MEMBERS, Topic.LINKS, Topic.SETTINGS, Topic.WARNINGS)
+    status = StatusCommands(core, features, team.peers, servers.health, files.projects, approvals.all, agents.attention)
+    shown = (
+        *APPROVAL_TOPICS,
+        Topic.MEMBERS,
+        Topic.LINKS,
+        Topic.SETTINGS,
+        Topic.WARNINGS,
+        Topic.AGENTS,
+        Topic.AGENT_STATES,
+    )
     return Feature(
         handlers=[status], files=[GeneratedFile("status.json", status.as_file, shown)], checks={"status": status.check}
     )

@@ -13,12 +13,19 @@ GONE = Text(" The daemon is not running. Waiting for it: `hive up` starts it.", 
 def bar(status: Status) -> Text:
     health, peers = status["mcp"]["health"], status["peers"]
     mark, colour = _HEALTH[health]
-    waiting = status["approvals"]
+    waiting, agents = status["approvals"], status["agents"]
+    counts = {
+        "to approve": waiting,
+        "at a prompt": len(agents["prompt"]),
+        "finished": len(agents["finished"]),
+        "down": len(agents["down"]),
+    }
+    due = [line(f" {number} {what} ", "bold reverse yellow") for what, number in counts.items() if number]
     parts = [
         line(f" {status['workspace_name'][:20]}", "bold"),
+        *(due or [line("nothing waits", "dim")]),
         line(f"{sum(peer['connected'] for peer in peers)}/{len(peers)} peers"),
         line(f"{mark} MCP {health}", colour),
-        line(f" {waiting} to approve ", "bold reverse yellow") if waiting else line("0 to approve", "dim"),
     ]
     troubles = {"conflict": len(status["conflicts"]), "warning": len(status["warnings"])}
     return Text("  ").join(parts + [line(counted(n, what), "yellow") for what, n in troubles.items() if n])

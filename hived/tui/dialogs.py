@@ -30,13 +30,14 @@ class Question(ModalScreen[str | None]):
 class TextPage(ModalScreen[bool]):
     BINDINGS = [("escape,q,enter,question_mark", "dismiss(False)")]
     KEYS = "esc: close"
+    FRAME = "dialog"
 
     def __init__(self, text: Text) -> None:
         super().__init__()
         self.text = text
 
     def compose(self) -> ComposeResult:
-        with Vertical(classes="dialog"):
+        with Vertical(classes=self.FRAME):
             yield VerticalScroll(Static(self.text))
             yield Static(self.KEYS, classes="keys")
 
@@ -44,3 +45,12 @@ class TextPage(ModalScreen[bool]):
 class Confirmation(TextPage):
     BINDINGS = [("y", "dismiss(True)"), ("n", "dismiss(False)")]
     KEYS = "y: yes   n: no"
+
+
+class WidePage(TextPage):
+    BINDINGS = [("j", "scroll(1)"), ("k", "scroll(-1)"), ("space", "scroll(20)")]
+    KEYS = "j k space: scroll   esc: close"
+    FRAME = "page"
+
+    def action_scroll(self, lines: int) -> None:
+        self.query_one(VerticalScroll).scroll_relative(y=lines, animate=False)

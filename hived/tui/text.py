@@ -2,11 +2,11 @@
 
 from rich.text import Text
 
-from hived.core.wording import plain
+from hived.core.wording import colour_in_diff, plain
 
 _TONES = {
     "green": "ok active ready connected allow complete online pass",
-    "yellow": "degraded needs-approval needs-login ask held partial blocked stale",
+    "yellow": "degraded needs-approval needs-login prompt finished ask held partial blocked stale",
     "red": "down failed forbidden corrupted exited not-found deny orphaned removed fail",
     "cyan": "working running starting",
     "bright_black": "none disabled recycled offline unknown",
@@ -35,3 +35,13 @@ def sheet(title: str, *parts: str | Text | None, **fields: object) -> Text:
     )
     blocks = (Text("\n") + (block(part) if isinstance(part, str) else part) for part in parts if part)
     return Text("\n").join([line(title, "bold"), *labelled, *blocks])
+
+
+def patch(text: str) -> Text:
+    return Text("\n").join(line(one.expandtabs(), colour_in_diff(one) or "") for one in text.split("\n"))
+
+
+def cut(text: str, width: int, style: str = "") -> Text:
+    shown = line(text, style)
+    shown.truncate(width, overflow="ellipsis")
+    return shown

@@ -21,6 +21,7 @@ from tests.support.council import (
 )
 from tests.support.git import git
 from tests.support.mcp import Gateway, text, value
+from tests.support.sessions import wrap
 from tests.support.team import is_alive, until
 
 
@@ -133,3 +134,31 @@ def test_what_a_role_may_not_do_is_stopped_before_it_happens(laptop, allow):
     refusals = "\n".join(result for result in diary("result") if "permissionDecision" in result)
     assert all(words in refusals for words in ("writing test_sum.py", "--allow destroy", "--allow push"))
     assert ("--allow commit" in refusals) == (not allow)
+
+
+def test_a_runs_session_is_like_any_other_and_lands(laptop, origin):
+    (laptop.checkout / ".env").write_text("KEY=1")
+    laptop.configure(f'[[rules]]\npattern = "origin.git$"\ncopy = [".env"]\n[council]\nchecks = ["{CHECK}"]')
+    cast()
+    check = 'test -f .env -a "$MINE" = 1 && touch report.xml'
+    ended = laptop.json(
+        "council", "run", *CONTRACT, "--check", check, "--preset", "quick", env=laptop.env | {"MINE": "1"}
+    )
+    assert laptop.sessions()[0]["remote"] == str(origin)
+    laptop.run("session", "land", ended["session"], "--yes")
+    assert "a + b" in git(origin, "show", "main:sum.py") and "report.xml" not in git(origin, "ls-tree", "main")
+
+
+def test_a_check_that_cannot_start_costs_no_turn_and_a_blocked_run_resumes(team, laptop, desktop):
+    stuck = [hand("forger", blocker="The database is down")]
+    cast(queen=[[hand("queen", blocker="Which add?")], [hand("queen", preset="quick")]], forger=[stuck, forge(FIX)])
+    ended = laptop.json("council", "run", *CONTRACT, "--check", "linter", code=1)
+    assert "cannot start" in ended["review"] and diary("start") == []
+    wrap("linter", "exit")
+    for blocker in ("Which add?", "The database is down"):
+        assert blocker in laptop.run("council", "resume", ended["run_id"], code=1).stdout
+    assert laptop.json("council", "resume", ended["run_id"], "--note", "It is up")["status"] == "complete"
+    assert "resumed it. It is up" in diary("message")[-2]
+    team.converged()
+    assert desktop.runs()[0]["status"] == "complete"
+    assert "only a blocked one" in laptop.run("council", "resume", ended["run_id"], code=1).stderr

@@ -1,7 +1,6 @@
 """Other people's machines, simulated: macOS, tmux 3.2 and git 3."""
 
 import os
-import shutil
 import subprocess
 from pathlib import Path
 
@@ -14,16 +13,8 @@ from hived.core.tmux import Tmux
 from tests.support.agents import tmux
 from tests.support.git import git
 from tests.support.mcp import value
+from tests.support.sessions import SHELL_ONLY, wrap
 from tests.support.team import is_alive, until
-
-SHELL_ONLY = '[[rules]]\nwindows = [{ name = "shell" }]\n'
-
-
-def wrap(program, script):
-    """Put a script before the real program, which it calls as $REAL."""
-    real, wrapper = shutil.which(program), Path(os.environ["PATH"].partition(":")[0], program)
-    wrapper.write_text(f'#!/bin/sh\nREAL={real}\n{script}\nexec $REAL "$@"\n')
-    wrapper.chmod(0o755)
 
 
 def test_a_session_gets_its_callers_variables_and_another_does_not(laptop, origin):

@@ -11,10 +11,10 @@ import pytest
 from tests.support.agents import diary, do, end_tmux, reaches, tmux
 from tests.support.git import commit, git
 from tests.support.mcp import Gateway, value
+from tests.support.sessions import SHELL_ONLY
 from tests.support.team import is_alive, until
 
 pytestmark = pytest.mark.usefixtures("origin")
-SHELL_ONLY = '[[rules]]\nwindows = [{ name = "shell" }]\n'
 
 
 def windows():

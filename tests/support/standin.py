@@ -89,7 +89,7 @@ def take_turn(message):
                 write_down(answer=os.read(0, 1).decode())
             case ["exit"]:
                 sys.exit(3)
-    hook("Stop")
+    hook("Stop", last_assistant_message=reply)
     return reply
 
 

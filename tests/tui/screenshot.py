@@ -31,10 +31,10 @@ def busy_team():
         laptop.set_trust("git", "git_reset", "deny")
         desktop.add_server("time", {"command": "mcp-server-time"})
         desktop.enable("time")
-        laptop.new_session("fix-auth", remote=API, prompt=do(["dialog"]))
+        laptop.new_session("fix-auth", remote=API, prompt=do(["sh", "seq 42 > auth.py"], ["dialog"]))
         laptop.do(SpawnWorker(name="reviewer", read_only=True, session="fix-auth"))
         desktop.new_session("rate-limits", remote=API, prompt=do(["await", "never"]))
-        laptop.new_session("dark-mode", remote=WEB, prompt=do(["await", "never"]))
+        laptop.new_session("dark-mode", remote=WEB, prompt=do(["sh", "seq 7 > README.md"], ["await", "never"]))
         builder.new_session("upgrade-deps", remote=WEB)
         until(lambda: sum(a["state"] not in ("starting", "unknown") for a in laptop.agents()) == 5)
         yield laptop
@@ -42,9 +42,8 @@ def busy_team():
 
 async def picture(laptop):
     with CommandClient.open(laptop.checkout, laptop.home) as hive:
-        async with (app := HiveApp(hive)).run_test(size=(120, 20)) as pilot:
+        async with (app := HiveApp(hive)).run_test(size=(130, 16)) as pilot:
             await pilot.pause(1)
-            await pilot.press("j", "j")
             await pilot.pause(1)
             return re.sub(r"@font-face \{.*?\}", "", app.export_screenshot(title="hive ui"), flags=re.DOTALL)
 

@@ -1,16 +1,19 @@
 import asyncio
 import functools
 import json
+import re
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
+from hived.api.sessions import RecycleSession
 from hived.client.front import CommandClient
 from hived.tui.app import HiveApp
-from tests.support.agents import diary, tmux
+from tests.support.agents import diary, do, tmux
 from tests.support.mcp import QUIRKY, remote, value
+from tests.support.sessions import subjects
 from tests.support.team import until
 
 
@@ -150,8 +153,7 @@ async def test_logging_in(ui, laptop):
 async def test_a_session_is_made_spoken_to_and_guarded(ui, laptop, origin):
     await ui.shows("Press n")
     await ui.answer("n", "fix")
-    await ui.shows("└ fix", "ready")
-    await ui.press("j")
+    await ui.shows("fix-", "ready")
     await ui.answer("s", "hello")
     await ui.shows("Heard: [hive] hello")
     Path(laptop.sessions()[0]["path"], "notes.txt").touch()
@@ -160,6 +162,39 @@ async def test_a_session_is_made_spoken_to_and_guarded(ui, laptop, origin):
     await ui.confirm("D")
     await ui.shows("No sessions yet")
     assert diary("message") == ["[hive] hello"]
+
+
+@on_screen
+async def test_ten_sessions_fit_and_a_prompt_is_read_whole_and_answered(ui, laptop, origin):
+    laptop.new_session("ended", here=True), laptop.do(RecycleSession(session="ended"))
+    for number in range(9):
+        laptop.new_session(f"task-{number}", here=True)
+    laptop.new_session("with-a-name-that-is-far-too-long", prompt=do(["sh", "seq 1234 > numbers.txt"], ["dialog"]))
+    await ui.shows("1 at a prompt", *(f"task-{number}" for number in range(9)), "+1234 -0", absent="ended")
+    assert re.search(r"with-a-name.* prompt +\d+s", ui.text.split("\n")[4])
+    await ui.answer("/", "prompt")
+    await ui.shows("Do you want to proceed?", absent="task-1")
+    await ui.press("enter")
+    await ui.shows("Do you want to proceed?", "backspace: its esc")
+    await ui.press("2")
+    await ui.shows("page down")
+    assert diary("answer") == ["2"]
+
+
+@on_screen
+async def test_a_session_is_reviewed_and_landed(ui, laptop, origin):
+    Path(laptop.new_session("fix")["path"], "new.txt").write_text("[red]Hello\n")
+    await ui.shows("fix-", "ready")
+    await ui.press("v")
+    await ui.shows("1 file changed", "+[red]Hello")
+    await ui.press("escape")
+    await ui.answer("l", "Greet")
+    await ui.shows("new.txt", "y: yes")
+    await ui.press("y")
+    await ui.shows("Pushed to main")
+    assert subjects(origin)[0] == "Greet"
+    await ui.press("e")
+    await ui.shows("recycled")
 
 
 @on_screen
@@ -178,10 +213,10 @@ def test_in_a_real_terminal_it_attaches_and_comes_back(laptop, origin):
     laptop.new_session("fix")
     words = ["env", "-u", "TMUX", f"HIVE_HOME={laptop.home}", "hive", "ui"]
     tmux("new-session", "-d", "-s", "ui", "-c", laptop.checkout, *words)
-    shows("└ fix")
-    tmux("send-keys", "-t", "=ui:", "j", "a")
+    shows("fix-")
+    tmux("send-keys", "-t", "=ui:", "a")
     shows("0:claude")
     tmux("detach-client", "-s", "=fix")
-    shows("└ fix")
+    shows("fix-")
     tmux("send-keys", "-t", "=ui:", "q")
     until(lambda: tmux("list-sessions", "-F", "#S") == ["fix"])

@@ -149,3 +149,11 @@ def _is_alive(process: psutil.Process) -> bool:
     with suppress(psutil.Error):
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     return False
+
+
+def is_idle_shell(pid: int) -> bool:
+    """Blocks."""
+    with suppress(psutil.Error):
+        process = psutil.Process(pid)
+        return process.name().endswith("sh") and not process.children()
+    return False

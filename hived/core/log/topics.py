@@ -16,6 +16,7 @@ _BY_TABLE = {
     "trust": Topic.TRUST,
     "locks": Topic.TRUST,
     "sessions": Topic.SESSIONS,
+    "landings": Topic.SESSIONS,
     "agents": Topic.AGENTS,
     "todos": Topic.TODOS,
     "todo fields": Topic.TODOS,

@@ -91,4 +91,8 @@ class Policies:
 
     def _root(self, folder: Path, project: Path | None) -> Path:
         """An agent may have been started in a folder below it."""
-        return next((p for p in (folder, *folder.parents) if p == project or p.parent in self._clone_folders), folder)
+        root = next((p for p in (folder, *folder.parents) if p == project or p.parent in self._clone_folders), folder)
+        if project and root.parent in self._clone_folders:  # the project may be one folder of its repository
+            top = next((one for one in (project, *project.parents) if (one / ".git").exists()), project)
+            return inner if (inner := root / project.relative_to(top)).is_dir() else root
+        return root

@@ -29,6 +29,8 @@ class Topic(IntEnum):
 
     # The rest are never in the log's state.
     AGENT_STATES = auto()
+    MEASUREMENTS = auto()
+    """What this device's sessions have changed."""
     LINKS = auto()
     TOOLS = auto()
     """Which servers are running, what they offer, and what of that is pinned."""

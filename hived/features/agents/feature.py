@@ -13,6 +13,7 @@ from hived.core.runtime.feature import Feature
 from hived.core.runtime.tasks import Reactor
 from hived.core.tmux import Tmux
 from hived.features.agents import programs
+from hived.features.agents.attention import AgentAttention
 from hived.features.agents.launching import Launcher
 from hived.features.agents.monitor import LOOK_S, AgentMonitor
 from hived.features.agents.panes import Panes
@@ -28,6 +29,7 @@ class AgentsFeature(Feature):
     launcher: Launcher
     monitor: AgentMonitor
     reports: AgentReports
+    attention: AgentAttention
     panes: Panes
     turns: HeadlessTurns
     tmux: Tmux
@@ -37,6 +39,9 @@ class AgentsFeature(Feature):
 def build(core: Core, team: TeamFeature) -> AgentsFeature:
     store, panes, terminals = AgentStore(core.writer, core.device), Panes(core.tmux), core.device.terminals
     launcher, monitor = Launcher(core, store), AgentMonitor(core.writer, store, core.tmux, core.changes)
+
+    reports = AgentReports(core.writer, store, monitor, core.changes, team.peers.is_reachable)
+    attention = AgentAttention(core, store, monitor, reports)
 
     async def repair() -> None:
         with suppress(HiveError):
@@ -53,7 +58,8 @@ def build(core: Core, team: TeamFeature) -> AgentsFeature:
         store=store,
         launcher=launcher,
         monitor=monitor,
-        reports=AgentReports(core.writer, store, monitor, core.changes, team.peers.is_reachable),
+        reports=reports,
+        attention=attention,
         panes=panes,
         turns=HeadlessTurns(core.writer, core.device, store, monitor, launcher),
         tmux=core.tmux,
@@ -62,6 +68,7 @@ def build(core: Core, team: TeamFeature) -> AgentsFeature:
         reactors=[
             Reactor("repair agents", repair, before_ready=True),
             Reactor("look at agents", monitor.keep_looking, [Topic.AGENTS], busy_gap_s=LOOK_S),
+            Reactor("announce agents", attention.announce_new, [Topic.AGENT_STATES], settle_s=0.2),
         ],
         checks={"agents": check},
     )

@@ -1,7 +1,7 @@
 """From an agent's record to the command that starts it."""
 
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import trio
@@ -15,9 +15,10 @@ from hived.core.client_files import GatewayLaunch, direct_entries, read_client_f
 from hived.core.client_rules import names_for, renamed, rules_in
 from hived.core.core import Core
 from hived.core.device.paths import hive_words
+from hived.core.repositories import repository_name
 from hived.core.tmux import PaneCommand
 from hived.core.wording import as_message
-from hived.features.agents.harnesses.harness import Invocation, Setup
+from hived.features.agents.harnesses.harness import Harness, Invocation, Setup
 from hived.features.agents.harnesses.known import HARNESSES
 from hived.features.agents.hooks import hook_commands
 from hived.features.agents.programs import require_guardable
@@ -37,6 +38,7 @@ class Launcher:
         self._folder = core.device.folder
         self._replica = core.writer.replica
         self._policies = core.policies
+        self._repositories = core.policies.repositories
         self._agent_store = agent_store
 
     async def invocation(self, record: LocalAgent, environment: Environment, prompt: str = "") -> Invocation:
@@ -44,7 +46,9 @@ class Launcher:
         servers = {write.event.server: write.event.definition for write in catalog.installations(self._replica.state)}
         if is_guarded := self._policies.is_guarding():
             require_guardable(record.program, environment)
-        return await trio.to_thread.run_sync(self._prepare, record, environment, prompt, servers, is_guarded)
+        return await trio.to_thread.run_sync(
+            self._prepare, record, environment, prompt, servers, is_guarded, self._agent_store.all()
+        )
 
     def _prepare(
         self,
@@ -53,6 +57,7 @@ class Launcher:
         prompt: str,
         servers: Mapping[str, Definition],
         is_guarded: bool,
+        earlier: Sequence[LocalAgent],
     ) -> Invocation:
         folder, shared = self._agent_store.folder(record), record.shared
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -68,7 +73,7 @@ class Launcher:
         if record.program.harness is None:
             return Invocation([*record.program.words, *filter(None, [prompt])], env)
         (program, *words), harness, cwd = hive_words(), HARNESSES[record.program.harness], Path(record.cwd)
-        top = next((one for one in (cwd, *cwd.parents) if (one / ".git").exists()), cwd)
+        top = _top(cwd)
         files = [
             file for one in {top, cwd} for file in read_client_files([harness.client], one, environment.variables())
         ]
@@ -81,6 +86,8 @@ class Launcher:
             program=record.program.words,
             folder=folder,
             cwd=cwd,
+            top=top,
+            trusted=_top(Path(record.project)) if self._is_trusted(record, harness, environment, earlier) else None,
             variables=environment.variables(),
             gateway=GatewayLaunch(program, [*words, "mcp", "serve"], identity, [n for n in allowed if "*" not in n]),
             direct={one.name: one.entry for file in files for one in file.candidates if one.name in direct},
@@ -99,6 +106,22 @@ class Launcher:
         invocation = harness.invocation(setup)
         return Invocation(invocation.words, env | invocation.env)
 
+    def _is_trusted(
+        self, record: LocalAgent, harness: Harness, environment: Environment, earlier: Sequence[LocalAgent]
+    ) -> bool:
+        """Blocks. A person is asked once for a repository: in their checkout, or in any clone."""
+        project, variables = Path(record.project), environment.variables()
+        if not record.repository:
+            return False
+        own = (self._repositories.name_of(project), repository_name(str(_top(project))))
+        if record.repository in own and harness.trusts([project, *project.parents], variables, None):
+            return True
+        return any(
+            harness.trusts([Path(one.cwd), *Path(one.cwd).parents], variables, self._agent_store.folder(one))
+            for one in reversed(earlier)
+            if (one.repository, one.program.harness) == (record.repository, record.program.harness)
+        )
+
     async def in_pane(self, record: LocalAgent, environment: Environment, prompt: str = "") -> PaneCommand:
         """By way of a script: tmux takes only short commands, and `ps` would show the credential."""
         words, env = await self.invocation(record, environment, as_message(prompt) if prompt else "")
@@ -106,3 +129,7 @@ class Launcher:
         exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in env.items())
         script.write_text(f"{exports}exec {shlex.join(words)}\n", "utf-8")
         return PaneCommand(["sh", str(script)], Path(record.cwd), record.id, environment.variables())
+
+
+def _top(folder: Path) -> Path:
+    return next((one for one in (folder, *folder.parents) if (one / ".git").exists()), folder)

@@ -24,6 +24,8 @@ LOOK_S = 1.0
 GLANCE_S = 0.1
 QUIET_S = 2.0
 """A working agent redraws its screen more often than this."""
+SURE_S = 6.0
+"""A screen that has moved for this long is not just starting up."""
 STEADY_S = 0.9
 """How long a state must last to be logged."""
 
@@ -50,6 +52,8 @@ class AgentMonitor:
         self._agent_store = agent_store
         self._tmux = tmux
         self._changes = changes
+        self.unread = agent_store.unread
+        self.has_looked = False
         self._seen: dict[str, Observation] = {}
         self._looking = trio.Lock()
 
@@ -57,6 +61,27 @@ class AgentMonitor:
         if record.id not in self._seen:
             self._seen[record.id] = Observation(state="ready" if record.shared.role == "conversation" else "starting")
         return self._seen[record.id]
+
+    def pane_of(self, record: LocalAgent) -> Pane:
+        if not record.has_pane or (pane := self.of(record).pane) is None:
+            raise HiveError(f"{record.name} has no pane", "see `hive agent list`")
+        return pane
+
+    def is_at_work(self, record: LocalAgent) -> bool:
+        """Surely, and not only starting up or about to take its prompt."""
+        seen = self.of(record)
+        is_known = seen.screen_state == "working" or seen.prompts > 0 or record.shared.role == "conversation"
+        return seen.state == "working" and (is_known or time.time() - seen.since_s > SURE_S)
+
+    async def mark_read(self, record: LocalAgent) -> None:
+        """A person has looked at it."""
+        if record.id in self.unread and self.of(record).state != "working":
+            await self.unread.put({record.id: None})
+
+    async def _mark_unread(self, record: LocalAgent) -> None:
+        """A worker that an agent spawned reports to that agent."""
+        if record.id not in self.unread and record.shared.parent is None:
+            await self.unread.put({record.id: True})
 
     def expect(self, record: LocalAgent, *, has_prompt: bool = False) -> None:
         """Its pane is about to be made."""
@@ -93,6 +118,12 @@ class AgentMonitor:
                     await self._capture(record, seen, pane)
                 if pane or seen.state != "starting" or started_s - seen.since_s > QUIET_S:
                     self.become(record, _judge(record, seen), steady_s=STEADY_S)
+                with suppress(HiveError):  # a full disk
+                    if self.is_at_work(record):
+                        await self._mark_unread(record)
+                    elif pane and pane.is_watched:
+                        await self.mark_read(record)
+            self.has_looked = True
 
     async def _capture(self, record: LocalAgent, seen: Observation, pane: Pane) -> None:
         now = time.time()
@@ -111,15 +142,18 @@ class AgentMonitor:
     async def hook(self, caller: Caller, request: ReportHook) -> None:
         await self.take_hook(caller, request.event, request.thread)
 
-    async def take_hook(self, caller: Caller, event: str, thread: str | None) -> None:
+    async def take_hook(self, caller: Caller, event: str, thread: str | None, reply: str | None = None) -> None:
         if not caller.agent or not (record := self._agent_store.get(caller.agent.id)) or not record.has_pane:
             return
         harness = HARNESSES.get(record.program.harness or "")
         report = harness.read_hook(event) if harness else HookReport()
+        if reply and report.state == "ready":
+            await self._agent_store.keep_reply(record, reply)
         if report.state:
             self.hear(record, report.state)
         if report.is_prompt:
             self.of(record).prompts += 1
+            await self._mark_unread(record)
             if thread and re.fullmatch(r"\w[\w-]{0,63}", thread):  # `/clear` gives a conversation another id
                 await self._agent_store.set_thread(record, thread)
 

@@ -4,9 +4,10 @@ import itertools
 from collections.abc import Callable
 
 from hive_protocol.commit import Class
-from hive_protocol.projections import ACTIVITY, agents
+from hive_protocol.projections import ACTIVITY, agents, sessions
 from hive_protocol.projections.agents import Agent, AgentChanged
 from hived.api.agents import AgentReport
+from hived.core.log.feed import iso_time
 from hived.core.log.writer import Writer
 from hived.core.runtime.changes import Changes, Topic
 from hived.features.agents.monitor import AgentMonitor
@@ -48,12 +49,21 @@ class AgentReports:
         seen, folder = self._monitor.of(record), self._agent_store.folder(record)
         report = self._report(record.shared, self._writer.key, "closed" if record.is_closed else seen.state)
         report["tmux_target"] = seen.pane.id if seen.pane and record.has_pane else None
+        report["since"] = iso_time(round(seen.since_s * 1000)) if seen.since_s else None
+        if record.has_pane and seen.state == "needs-approval":
+            report["attention"] = "prompt"
+        elif record.has_pane and seen.state in ("ready", "exited") and record.id in self._agent_store.unread:
+            report["attention"] = "finished"
         report["brief_path"] = str(folder / "brief.md") if record.brief else None
         return report
 
     def _report(self, agent: Agent, device: bytes, state: str) -> AgentReport:
         membership = self._replica.membership
+        session = sessions.latest(self._replica.state, agent.session, device) if agent.session else None
         return AgentReport(
+            address=f"{session.event.session.name}/{agent.name}" if session else agent.name,
+            attention=None,
+            since=None,
             name=agent.name,
             agent_id=agent.id,
             actor_id=f"{agent.id}@{device.hex()[:12]}",

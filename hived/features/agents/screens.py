@@ -8,7 +8,9 @@ ScreenState = Literal["dialog", "working", "draft", "empty", "unknown"]
 
 _BOTTOM_LINES = 16
 _STYLE = re.compile(r"\x1b\[([\d;:]*)m")
-_DIALOG = re.compile(r"esc to (cancel|go back|exit)\W*($|·)|^\W*[\u276f\u203a] \d\. |enter to confirm", re.IGNORECASE)
+_KEYS = re.compile(r"esc to (cancel|go back|exit|decline)\W*($|·)|enter to (confirm|select)|esc back", re.IGNORECASE)
+_CHOICE = re.compile(r"^\W*[\u276f\u203a] \d\. |^\W+\u276f \S")
+_DIALOG = re.compile(f"{_KEYS.pattern}|{_CHOICE.pattern}", re.IGNORECASE)
 """Any program's, since Enter on one that goes unrecognised would approve it."""
 _QUESTION = re.compile(r"[(\[]y(es)?/n(o)?[)\]]|\(y\)es|do you want to|press enter to", re.IGNORECASE)
 
@@ -17,22 +19,31 @@ class ScreenMarks(NamedTuple):
     prompt: str
     """The character that its input box starts with."""
     busy: str
-    """Words that it shows while it works."""
+    """Words that it shows while it works. Above the box they may be part of a message."""
+    spinner: str
+    """A regular expression for the line that it shows above the box while it works."""
 
 
 def read_boxed(styled: Sequence[str], marks: ScreenMarks) -> ScreenState:
     """For a program that draws its input box between two rules. The lines have their escape codes."""
     lines = [pair for pair in zip(map(unstyled, styled), _typed(styled), strict=True) if pair[0].strip()]
-    bottom = [text for text, _ in lines[-_BOTTOM_LINES:]]
-    if any(map(_DIALOG.search, bottom)):
+    texts = [text for text, _ in lines]
+    top, end = [0, 0, *(number for number, text in enumerate(texts) if text.startswith("──"))][-2:]
+    has_box = end > top + 1 and texts[top].startswith("──") and texts[top + 1].startswith(marks.prompt)
+    if not has_box or len(lines) - end >= _BOTTOM_LINES:
+        if any(map(_DIALOG.search, texts[-_BOTTOM_LINES:])):
+            return "dialog"
+        return "working" if any(marks.busy in text for text in texts[-8:]) else "unknown"
+    above, box, below = texts[:top][-_BOTTOM_LINES:], texts[top + 1 : end], texts[end:]
+    # A dialog may stand above the box, where a message may also say anything. So there it takes both of its marks.
+    is_asking = any(map(_KEYS.search, above[-3:] + box)) and any(map(_CHOICE.search, above + box))
+    if is_asking or any(map(_DIALOG.search, below)):
         return "dialog"
-    if any(marks.busy in text for text in bottom[-8:]):
+    if any(marks.busy in text for text in below) or any(re.match(marks.spinner, text) for text in above[-8:]):
         return "working"
-    rules = [number for number, (text, _) in enumerate(lines) if text.startswith("──")]
-    box = lines[rules[-2] + 1 : rules[-1]] if len(rules) > 1 and len(lines) - rules[-1] < _BOTTOM_LINES else []
-    if not box or not box[0][0].startswith(marks.prompt):
-        return "unknown"
-    return "draft" if "".join(typed for _, typed in box).strip().lstrip(marks.prompt).strip() else "empty"
+    return (
+        "draft" if "".join(typed for _, typed in lines[top + 1 : end]).strip().lstrip(marks.prompt).strip() else "empty"
+    )
 
 
 def asks(styled: Sequence[str]) -> bool:

@@ -3,6 +3,7 @@
 import secrets
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 import trio
@@ -34,6 +35,8 @@ class LocalAgent(Struct, frozen=True, omit_defaults=True):
     owner: str = ""
     """Who may go on with a conversation."""
     is_closed: bool = False
+    repository: str = ""
+    """Set if it works in a clone."""
     credential: str = field(default_factory=lambda: secrets.token_hex(16))
 
     @property
@@ -64,6 +67,8 @@ class AgentStore:
         self._private = device.private
         self._folders = device.folder.path / "agents"
         self._by_id = device.private.table("agents", LocalAgent, Topic.AGENTS)
+        self.unread = device.private.table("unread_agents", bool, Topic.AGENT_STATES)
+        """Those that have worked since a person last looked."""
 
     def all(self) -> list[LocalAgent]:
         return list(self._by_id.values())
@@ -86,8 +91,19 @@ class AgentStore:
     async def set_thread(self, record: LocalAgent, thread: str) -> None:
         await self._by_id.update(record.id, lambda stored: replace(stored, thread=thread))
 
+    async def keep_reply(self, record: LocalAgent, reply: str) -> None:
+        with suppress(OSError):
+            await trio.Path(self.folder(record), "reply.txt").write_text(reply, "utf-8", "replace")
+
+    async def last_reply(self, record: LocalAgent) -> str:
+        try:
+            return await trio.Path(self.folder(record), "reply.txt").read_text("utf-8")
+        except FileNotFoundError:
+            raise HiveError(f"hive has heard no reply from {record.name}", "read its screen instead") from None
+
     async def forget(self, *records: LocalAgent) -> None:
         await self._by_id.put(dict.fromkeys(record.id for record in records))
+        await self.unread.put(dict.fromkeys(record.id for record in records if record.id in self.unread))
         for record in records:
             await trio.to_thread.run_sync(shutil.rmtree, self.folder(record), True)
 

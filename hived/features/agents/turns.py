@@ -80,4 +80,5 @@ class HeadlessTurns:
             raise HiveError(f"{record.name} failed: {cause}", f"check that `{record.program.title}` works by itself")
         if not harness:
             transcript.write_text(f"{said}\n\nYour reply was:\n{reply.text}\n\nThe next message:\n", "utf-8")
+        await agent_store.keep_reply(record, reply.text)
         return reply.text

@@ -50,14 +50,18 @@ class CloneHooks:
         for own in self._session_store.all("active"):
             for name, harness in HARNESSES.items():
                 key, project = (own.session.id, name), Path(own.place.project)
-                is_due = own.place.folder and key not in self._done and harness.hook_file not in own.place.copied
+                is_due = (
+                    own.place.folder
+                    and key not in self._done
+                    and str(Path(own.place.within, harness.hook_file)) not in own.place.copied
+                )
                 if is_due and await has_guard(harness, project):
                     with self._session_store.occupying(own.session.id), suppress(HiveError, OSError):
                         await self._add(harness, own)
                         self._done.add(key)
 
     async def _add(self, harness: Harness, own: LocalSession) -> None:
-        clone = self._session_store.path(own.place)
+        clone = self._session_store.folder(own.place)
         file = await open_settings(clone / harness.hook_file)
         is_active = own.session.id in self._session_store.active_ids()
         if is_active and file.path.is_relative_to(clone) and not await is_tracked(clone, file.path):

@@ -40,6 +40,8 @@ def brief(run: Run, role: Role, tree: str) -> str:
         lines.append("Try to break the change, and list those `scenarios`.")
     lines += ["", f"Goal: {contract.goal}", *(f"Criterion {n}: {text}" for n, text in enumerate(contract.criteria, 1))]
     lines += [f"Constraint: {text}" for text in contract.constraints] + [f"Preset: {run.preset}"] * bool(run.preset)
+    if run.resumed:
+        lines.append(f"The run was blocked, and a person has resumed it. {run.resumed.note}".strip())
     if not scope.may_write(run, role):
         lines.append("Change no file.")
     elif role == "scribe" or scope.assigned(run):

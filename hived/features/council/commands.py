@@ -17,6 +17,7 @@ from hived.api.council import (
     GetTurn,
     HandOff,
     ListRuns,
+    ResumeRun,
     RunCheck,
     RunChecks,
     RunReport,
@@ -86,13 +87,13 @@ class CouncilCommands:
             if await attempt(project, "status", "--porcelain", "--untracked-files=no"):
                 notes.append("it starts from your last commit, without your uncommitted changes")
             made = await self._sessions.create_bare(caller, f"council-{id}")
-            within = await attempt(project, "rev-parse", "--show-prefix") or ""
+            within, notes = await attempt(project, "rev-parse", "--show-prefix") or "", notes + made["notes"]
             folder, session = Path(made["path"] or "", within), made["id"]
             deadline_s = time.time() + (request.timeout_s or RUN_S)
         run = await self._run_store.open(id, contract, caller, folder, session, deadline_s)
         await self._driver.resume()
         notes += ["it has no checks, so its evidence can only be inspected"] * (not checks)
-        return self._report(run) | {"notes": notes}
+        return self._report(run) | {"notes": list(dict.fromkeys(notes))}
 
     @BeginOwnRun.handler
     async def begin(self, caller: Caller, request: BeginOwnRun) -> CouncilTurn:
@@ -158,7 +159,21 @@ class CouncilCommands:
         if (run := self._run_store.run(run_id)).end:
             raise HiveError(f"the run {run_id} has ended: {run.status}", f"see `hive council review {run_id}`")
         await self._driver.halt(run_id)
-        return self._report(await self._run_store.stop(run_id, "a person cancelled it", "start another run"))
+        return self._report(
+            await self._run_store.stop(run_id, "a person cancelled it", f"run `hive council resume {run_id}`")
+        )
+
+    @ResumeRun.handler
+    async def resume(self, caller: Caller, request: ResumeRun) -> RunReport:
+        id = request.run_id.lower()
+        if self._run_store.run(id).end:
+            await self._driver.halt(id)
+        await self._run_store.reopen(id, caller, request.note, time.time() + (request.timeout_s or RUN_S))
+        await self._driver.resume()
+        is_driven = self._run_store.local_runs[id].deadline_s
+        return self._report(self._run_store.run(id)) | {
+            "notes": [] if is_driven else ["tell its agent to call council_status"]
+        }
 
     def _require_role(self, caller: Caller, id: str, role: Role | None) -> None:
         self._run_store.run(id)

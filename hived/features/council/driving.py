@@ -75,9 +75,11 @@ class RunDriver:
             try:
                 await self._close_agents(id)
                 with trio.move_on_after(max(0, deadline_s - time.time())):
+                    if not self._run_store.run(id).steps:
+                        await self._run_store.try_checks(id)
                     while (run := self._run_store.run(id)).role:
                         await self._play(run, run.role)
-                stop = "the time limit was reached", "run it again with a longer --timeout"
+                stop = "the time limit was reached", f"run `hive council resume {id}`"
             except Exception as group:
                 error = sole_error(group)
                 stop = (error.message, error.hint) if isinstance(error, HiveError) else (repr(error), "run it again")

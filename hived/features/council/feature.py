@@ -12,7 +12,7 @@ from hived.features.sessions.feature import SessionsFeature
 
 
 def build(core: Core, agents: AgentsFeature, sessions: SessionsFeature) -> Feature:
-    store = RunStore(core.writer, core.device, core.configs)
+    store = RunStore(core.writer, core.device, core.configs, sessions.store)
     driver = RunDriver(store, core.configs, agents, core.tasks)
     arguments = {"goal": "What to achieve", "run": "Or a run to go on with"}
     return Feature(

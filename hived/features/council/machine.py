@@ -107,7 +107,7 @@ def conclude(run: Run) -> Conclusion:
 
 
 def _roles(run: Run, handoff: Handoff) -> list[Role]:
-    queens = run.steps[0].handoff if run.steps else handoff
+    queens = step.handoff if handoff.role != "queen" and (step := run.last("queen")) else handoff
     roles = ROLES[run.contract.preset or queens.preset or "standard"]
     return [role for role in roles if role == "queen" or role not in queens.skip]
 

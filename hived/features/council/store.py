@@ -1,6 +1,5 @@
 """This device's runs: measuring for them, and putting their steps in the log."""
 
-import time
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,10 +12,20 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from hive_protocol.projections import runs
-from hive_protocol.projections.runs import Contract, Handoff, Run, RunChecked, RunEnded, RunEvent, RunStarted
+from hive_protocol.projections.runs import (
+    Contract,
+    Handoff,
+    Run,
+    RunChecked,
+    RunEnded,
+    RunEvent,
+    RunResumed,
+    RunStarted,
+)
 from hived.api.caller import Caller
 from hived.api.environment import Environment
 from hived.api.errors import HiveError
+from hived.core.checks import CANNOT_START, CheckRun, run_check
 from hived.core.config.projects import Configs
 from hived.core.device.device import Device
 from hived.core.git import GitError, git
@@ -26,10 +35,12 @@ from hived.features.council import evidence, machine
 from hived.features.council.machine import Conclusion, Facts
 from hived.features.council.review import review
 from hived.features.council.worktree import Baseline, Worktree, baseline
+from hived.features.sessions.store import SessionStore
 
 T = TypeVar("T")
 
-TIMED_OUT = 124
+TRIAL_S = 20
+"""A check that has run for this long has started."""
 CHECK_RUNS = 500
 
 
@@ -50,7 +61,8 @@ class LocalRun(Struct):
 
 
 class RunStore:
-    def __init__(self, writer: Writer, device: Device, configs: Configs) -> None:
+    def __init__(self, writer: Writer, device: Device, configs: Configs, session_store: SessionStore) -> None:
+        self._session_store = session_store
         self._writer = writer
         self._replica = writer.replica
         self._secrets = device.secrets
@@ -77,6 +89,32 @@ class RunStore:
     def environment(self, id: str) -> Environment:
         """That of whoever started the run. After a restart of the daemon, that of the project's latest terminal."""
         return self._environments.get(id) or self._terminals.of(Path(self.local_runs[id].project))
+
+    async def try_checks(self, id: str) -> None:
+        """Raises if one cannot start. Nothing is recorded, since a check may well fail before the work is done."""
+        async with self._locks[id]:
+            for command in self.local_runs[id].checks:
+                if (ran := (await self._run_check(id, command, TRIAL_S))[0]).code in CANNOT_START:
+                    raise HiveError(
+                        f"the check `{command}` cannot start: {' '.join(ran.ending(2))}",
+                        f"install what it needs, as a rule's `commands` can, and run `hive council resume {id}`",
+                    )
+
+    async def reopen(self, id: str, caller: Caller, note: str, deadline_s: float) -> None:
+        """Whatever has been done to the repository meanwhile counts as the person's."""
+        async with self._locks[id]:
+            run, local = self.run(id), self.local_runs[id]
+            if run.status != "blocked":
+                raise HiveError(
+                    f"the run {id} is {run.status}, and only a blocked one resumes", f"see `hive council status {id}`"
+                )
+            if run.start.session and self._session_store.has_ended(run.start.session):
+                raise HiveError(f"the session of the run {id} has ended", "start another run")
+            last = run.steps[-1] if run.steps else None
+            role = (last.next or last.handoff.role) if last else "queen"
+            await self.update(id, start=await baseline(Path(local.folder)), deadline_s=local.deadline_s and deadline_s)
+            self._environments[id] = self._terminals.for_project(caller, Path(local.project))
+            await self._append(RunResumed(id, run.length, role, await self._hash(id), self.masked(note)))
 
     def output(self, id: str, number: int) -> Path:
         return self._store(id) / f"check-{number}.log"
@@ -159,8 +197,7 @@ class RunStore:
 
     async def _facts(self, run: Run) -> Facts:
         worktree, tree = self._worktree(run.id), await self._hash(run.id)
-        began = run.steps[-1].tree if run.steps else run.start.tree
-        return Facts(tree, await worktree.changed(began, tree), worktree.count_lines)
+        return Facts(tree, await worktree.changed(run.tree, tree), worktree.count_lines)
 
     async def _refresh(self, id: str) -> None:
         """Run what has not run on the files as they are. Twice over, in case a check reformats them."""
@@ -169,27 +206,31 @@ class RunStore:
                 await self._check(id, index)
 
     async def _check(self, id: str, index: int) -> RunChecked:
-        local, before, started_s = self.local_runs[id], await self._hash(id), time.monotonic()
+        local = self.local_runs[id]
         limit_s = (await self._configs.of(Path(local.project))).council.check_timeout_s
-        code, output = TIMED_OUT, f"hive: stopped after {limit_s} s"
+        ran, tree = await self._run_check(id, local.checks[index], limit_s)
+        run = self.run(id)
+        self.output(id, run.length).write_text(ran.output, "utf-8")
+        await self._append(
+            checked := RunChecked(id, run.length, run.contract.checks[index], ran.code, tree, ran.took_ms)
+        )
+        return checked
+
+    async def _run_check(self, id: str, command: str, limit_s: float) -> tuple[CheckRun, str]:
+        """With the tree that it ran on."""
+        local, before, session = self.local_runs[id], await self._hash(id), self.run(id).start.session or ""
+        variables = self.environment(id).variables() | self._session_store.variables(session)
         with self._measuring.setdefault(id, trio.CancelScope()) as measuring:
             try:
-                with trio.move_on_after(limit_s):
-                    words = ["sh", "-c", local.checks[index]]
-                    code, output = await self._processes.run(
-                        words, Path(local.folder), self.environment(id).variables()
-                    )
+                ran = await run_check(self._processes, command, Path(local.folder), variables, limit_s)
             finally:
                 del self._measuring[id]
         if measuring.cancelled_caught:
             raise HiveError(f"the run {id} was cancelled", f"see `hive council review {id}`")
-        took_ms, after = round((time.monotonic() - started_s) * 1000), await self._hash(id)
-        if leftovers := await self._worktree(id).changed(before, after, only_added=True):
+        if leftovers := await self._worktree(id).changed(before, await self._hash(id), only_added=True):
             await self.update(id, leftovers=local.leftovers + [printable(name) for name in leftovers])
-        run = self.run(id)
-        self.output(id, run.length).write_text(output, "utf-8")
-        await self._append(checked := RunChecked(id, run.length, run.contract.checks[index], code, before, took_ms))
-        return checked
+            await self._session_store.note_leftovers(session, [name for name in leftovers if printable(name) == name])
+        return ran, before
 
     async def _end(self, id: str, ending: Conclusion) -> Run:
         run = self.run(id)

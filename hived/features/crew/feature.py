@@ -1,8 +1,11 @@
 """Leads, workers and conversations."""
 
+from dataclasses import dataclass
+
 from hived.core.core import Core
 from hived.core.runtime.feature import Feature
 from hived.features.agents.feature import AgentsFeature
+from hived.features.crew.attending import Attending
 from hived.features.crew.conversations import Conversations
 from hived.features.crew.messaging import AgentMessaging
 from hived.features.crew.rules import SpawnRules
@@ -11,11 +14,21 @@ from hived.features.sessions.feature import SessionsFeature
 from hived.features.todos.feature import TodosFeature
 
 
-def build(core: Core, agents: AgentsFeature, sessions: SessionsFeature, todos: TodosFeature) -> Feature:
-    rules = SpawnRules(core.writer, core.configs, agents)
-    workers = Workers(
-        core.writer, core.device, core.configs, rules, agents, sessions.store, sessions.windows, todos.todos
-    )
-    return Feature(
-        handlers=[workers, AgentMessaging(rules, agents, core.tasks), Conversations(rules, core.configs, agents)]
+@dataclass(frozen=True, kw_only=True)
+class CrewFeature(Feature):
+    messaging: AgentMessaging
+
+
+def build(core: Core, agents: AgentsFeature, sessions: SessionsFeature, todos: TodosFeature) -> CrewFeature:
+    rules = SpawnRules(core.writer, core.configs, agents, sessions.store)
+    workers = Workers(core.writer, core.device, core.configs, rules, agents, sessions.store, todos.todos)
+    messaging = AgentMessaging(rules, agents, core.tasks)
+    return CrewFeature(
+        messaging=messaging,
+        handlers=[
+            workers,
+            messaging,
+            Attending(rules, agents, sessions, workers),
+            Conversations(rules, core.configs, agents),
+        ],
     )

@@ -1,13 +1,13 @@
 """Messages to agents, their screens and states, and waiting for them."""
 
+from collections import Counter
 from contextlib import suppress
 
 import trio
 
-from hived.api.agents import AgentReport, Attachment, ListAgents
+from hived.api.agents import AgentReport, ListAgents
 from hived.api.caller import Caller
 from hived.api.crew import (
-    AttachAgent,
     Delivery,
     GetAgentStatus,
     ListAgentsAsLastSeen,
@@ -18,7 +18,6 @@ from hived.api.crew import (
 )
 from hived.api.errors import HiveError
 from hived.core.runtime.tasks import Tasks
-from hived.core.tmux import Pane
 from hived.features.agents.feature import AgentsFeature
 from hived.features.agents.launching import require_short
 from hived.features.agents.monitor import LOOK_S
@@ -51,19 +50,15 @@ class AgentMessaging:
 
     @ReadAgentOutput.handler
     async def output(self, caller: Caller, request: ReadAgentOutput) -> str:
-        return await self._tmux.tail((await self._pane(caller, request.agent)).id, request.lines)
-
-    @AttachAgent.handler
-    async def attach(self, caller: Caller, request: AttachAgent) -> Attachment:
-        pane = await self._pane(caller, request.agent)
-        return Attachment(tmux=self._tmux.words(), target=pane.id, name=pane.tmux_name)
-
-    async def _pane(self, caller: Caller, agent: str) -> Pane:
-        record = self._rules.find(caller, agent)
-        await self._monitor.look()
-        if not record.has_pane or (pane := self._monitor.of(record).pane) is None:
-            raise HiveError(f"{record.name} has no pane", "see `hive agent list`")
-        return pane
+        record = self._rules.find(caller, request.agent)
+        if request.reply:
+            text = await self._agent_store.last_reply(record)
+        else:
+            await self._monitor.look()
+            text = await self._tmux.tail(self._monitor.pane_of(record).id, request.lines)
+        if caller.agent is None:
+            await self._monitor.mark_read(record)
+        return text
 
     @GetAgentStatus.handler
     async def status(self, caller: Caller, request: GetAgentStatus) -> AgentReport:
@@ -132,4 +127,8 @@ class AgentMessaging:
         return state in ("starting", "working") or (state == "ready" and self._pane_input.has_messages(record))
 
     def _states(self, records: list[LocalAgent]) -> dict[str, str]:
-        return {record.name: self._state(record) for record in records}
+        names = Counter(record.name for record in {one.id: one for one in records}.values())
+        return {
+            one.name if names[one.name] == 1 else self._agent_reports.own(one)["address"]: self._state(one)
+            for one in records
+        }

@@ -97,7 +97,11 @@ class PaneInput:
                 "dialog": ("dialog", "a dialog, which only a person may answer"),
                 "draft": ("draft", "a draft that someone is typing"),
             }.get(seen.screen_state, ("unclassified screen", "no input box that hive can use"))
-            raise RefusedError(reason, f"{name} shows {shows}", "nothing was typed; read its output, and try later")
+            raise RefusedError(
+                reason,
+                f"{name} shows {shows}",
+                "nothing was typed; read its output. A person answers a dialog in `hive ui`, or with `hive next`",
+            )
         prompts = seen.prompts
         with trio.CancelScope(shield=True):
             await tmux.paste(pane.id, as_message(text, is_typed=True))

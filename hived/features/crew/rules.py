@@ -1,7 +1,7 @@
 """Who may spawn whom, and act on whom. All of it goes by the caller's credential, and none by an argument."""
 
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from hive_protocol.projections.agents import AgentRefused
 from hived.api.caller import Caller
@@ -13,6 +13,7 @@ from hived.core.log.writer import Writer
 from hived.features.agents.feature import AgentsFeature
 from hived.features.agents.programs import RefusedError
 from hived.features.agents.store import LocalAgent
+from hived.features.sessions.store import SessionStore
 
 
 def depth_of(caller: Caller) -> int:
@@ -65,7 +66,8 @@ def require_depth(config: Config, caller: Caller, target: str) -> None:
 
 
 class SpawnRules:
-    def __init__(self, writer: Writer, configs: Configs, agents: AgentsFeature) -> None:
+    def __init__(self, writer: Writer, configs: Configs, agents: AgentsFeature, session_store: SessionStore) -> None:
+        self._session_store = session_store
         self._configs = configs
         self._turns = agents.turns
         self._writer = writer
@@ -108,18 +110,36 @@ class SpawnRules:
             return record.is_closed, record.project != str(caller.project), record.shared.session != caller.session
 
         named = [record for record in self.visible(caller) if wanted in (record.id, record.name)]
+        if all(record.is_closed for record in named):
+            named = self._in_session(caller, wanted) or named
         best = [record for record in named if remoteness(record) == min(map(remoteness, named))]
         if len(best) > 1 and not best[0].is_closed:
-            raise HiveError(f"more than one agent is called {wanted}", f"use its id: {', '.join(r.id for r in best)}")
+            choices = ", ".join(f"{self._agent_reports.own(record)['address']} ({record.id})" for record in best)
+            raise HiveError(f"more than one agent is called {wanted}", f"name one of: {choices}")
         if best:
             return best[-1]
         for other in self._agent_reports.everyones():
-            if not other["mine"] and wanted in (other["agent_id"], other["name"]):
+            if not other["mine"] and wanted in (
+                other["agent_id"],
+                other["name"],
+                other["address"],
+                other["address"].rpartition("/")[0],
+            ):
                 raise RefusedError(
                     "other device", f"{wanted} runs on {other['owner']}", "only that device can act on it"
                 )
-        names = (record.name for record in self.visible(caller))
+        names = (self._agent_reports.own(record)["address"] for record in self.visible(caller))
         raise HiveError(f"there is no agent {wanted}", nearest(wanted, names, "see `hive agent list`"))
+
+    def _in_session(self, caller: Caller, wanted: str) -> list[LocalAgent]:
+        """`SESSION` is the first agent of a session's windows, and `SESSION/NAME` any in it."""
+        for session, name in ((wanted, ""), wanted.rpartition("/")[::2]):
+            with suppress(HiveError):
+                id = self._session_store.mine(session, "active").session.id
+                inside = [record for record in self.visible(caller) if record.shared.session == id]
+                inside.sort(key=lambda record: (record.is_closed, record.shared.role != "window"))
+                return [record for record in inside if record.name == name] if name else inside[:1]
+        return []
 
     def require_no_wider(self, caller: Caller, record: LocalAgent) -> None:
         if is_read_only(caller) and not record.shared.read_only:

@@ -32,7 +32,6 @@ from hived.features.crew.briefs import worker_brief
 from hived.features.crew.placement import PanePlacement
 from hived.features.crew.rules import SpawnRules, depth_of, id_of, is_read_only, require_depth
 from hived.features.sessions.store import SessionStore
-from hived.features.sessions.windows import SessionWindows
 from hived.features.todos.todos import Todos
 
 START_S = 20
@@ -49,7 +48,6 @@ class Workers:
         rules: SpawnRules,
         agents: AgentsFeature,
         session_store: SessionStore,
-        windows: SessionWindows,
         todos: Todos,
     ) -> None:
         self._writer = writer
@@ -64,7 +62,6 @@ class Workers:
         self._tmux = agents.tmux
         self._terminals = agents.terminals
         self._session_store = session_store
-        self._windows = windows
         self._todos = todos
         self._placement = PanePlacement(writer, agents)
         self._one_at_a_time = trio.Lock()
@@ -102,7 +99,12 @@ class Workers:
                 todo=todo,
             )
             brief = worker_brief(shared, project, caller.agent.name if caller.agent else "the user", program.brief)
-            record = LocalAgent(shared, program, str(project), str(folder), brief, self._env(there.session))
+            record = LocalAgent(
+                shared, program, str(project), str(folder), brief, self._session_store.variables(there.session)
+            )
+            if place := self._session_store.by_id.get(there.session or ""):
+                is_in_clone = folder.is_relative_to(self._session_store.path(place))
+                record = replace(record, repository=place.repository * is_in_clone)
             arranged = await self._start(record, environment, request.prompt, request.placement, request.layout)
         receipt = await self._receipt(record, arranged)
         if project != caller.project:
@@ -243,7 +245,7 @@ class Workers:
             there = caller if found[0] == caller.project else Caller(found[0], agent=caller.agent)
         if session:
             own = self._session_store.mine(session, "active")
-            there = Caller(Path(own.place.project), own.session.id, self._session_store.path(own.place), caller.agent)
+            there = Caller(Path(own.place.project), own.session.id, self._session_store.folder(own.place), caller.agent)
         if (
             caller.agent
             and caller.agent.is_locked
@@ -267,13 +269,6 @@ class Workers:
     def _new_lead(self, project: Path, program: Program) -> LocalAgent:
         shared = Agent(new_id(), "lead", "lead", program.title, program.read_only)
         return LocalAgent(shared, program, str(project), str(project), program.brief)
-
-    def _env(self, session: str | None) -> dict[str, str]:
-        return (
-            self._windows.env(session, self._session_store.by_id[session])
-            if session in self._session_store.by_id and session
-            else {}
-        )
 
     def _is_running(self, record: LocalAgent) -> bool:
         pane = self._monitor.of(record).pane

@@ -33,6 +33,7 @@ class HookInput(Struct):
     tool_name: str = ""
     tool_input: Any = None
     tool_use_id: str | None = None
+    last_assistant_message: str | None = None
 
 
 @dataclass
@@ -79,7 +80,7 @@ class HookListener:
             unknown = error if isinstance(error, HiveError) else HiveError("hive cannot read this call", "try another")
             return unknown if self._policies.is_guarding() else None
         if hook.hook_event_name != "PreToolUse":
-            await self._monitor.take_hook(caller, hook.hook_event_name, hook.session_id)
+            await self._monitor.take_hook(caller, hook.hook_event_name, hook.session_id, hook.last_assistant_message)
             return None
         call = HookCall(
             harness,

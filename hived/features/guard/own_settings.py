@@ -21,6 +21,7 @@ _LIFTING = (
     ("leave",),
     ("undo",),
     ("setup",),
+    ("session", "land"),
     ("policy", "apply"),
     ("policy", "remove"),
 )

@@ -38,15 +38,15 @@ class Leaving:
 
     @PrepareToLeave.handler
     async def prepare(self, caller: Caller, request: PrepareToLeave) -> Outcome:
-        await self._require_saved()
+        await self._require_saved(caller)
         if not request.yes:
             raise ConfirmationError("leaving needs confirmation", preview=self._preview())
         await self._agents.panes.end_agents(self._agents.store.all())
-        await self._require_saved()  # an agent may have written until the last moment
         if not self._writer.refusal():
             for own in self._session_store.all("active", "corrupted", "recycled"):
-                await self._remover.delete(caller, DeleteSession(session=own.session.id))
+                await self._remover.delete(caller, DeleteSession(session=own.session.id, force=True))
             await self._agents.store.close([one for one in self._agents.store.all() if not one.is_closed])
+        await self._require_saved(caller)  # an agent may have written until the last moment
         notes = await self._hand_over(caller)
         for project in self._projects():
             notes += await self._unlinking.remove(project)
@@ -57,9 +57,9 @@ class Leaving:
             notes.append(f"a device cannot remove itself: ask an admin to run `hive members remove {name}`")
         return Outcome(changed=True, notes=notes)
 
-    async def _require_saved(self) -> None:
+    async def _require_saved(self, caller: Caller) -> None:
         for own in self._session_store.all("active", "corrupted", "recycled"):
-            if work := await self._remover.work(own):
+            if work := (await self._remover.work(caller, own)).phrases():
                 raise HiveError(
                     f"the session {own.session.name} has {'; '.join(work)}",
                     f"push it, or give it up with `hive session delete {own.session.id} --force` and then "

@@ -7,11 +7,14 @@ from pathlib import Path
 
 import trio
 
-from hive_protocol.projections.sessions import Session
+from hive_protocol.projections.sessions import Session, Strategy
 from hived.api.errors import HiveError
 from hived.core.device.device import Device
-from hived.core.git import GitCaller, GitError, attempt, git, transfer
+from hived.core.git import GitCaller, GitError, attempt, commit_of, git, transfer
 from hived.core.repositories import git_folder
+from hived.features.sessions import git_settings, submodules
+from hived.features.sessions.bases import Fetcher, private_ref
+from hived.features.sessions.git_settings import GitSettings
 
 _FIRST_CONFIG = "hive-config"
 _KEPT_IN_GIT = ("HEAD", "index", "objects", "refs", "packed-refs", "shallow", "lfs", "reftable", _FIRST_CONFIG)
@@ -19,43 +22,58 @@ _OFFLINE = "the remote could not be reached, so this starts from what was last f
 
 
 class Clones:
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, fetcher: Fetcher) -> None:
+        self._fetcher = fetcher
         self._folder = device.folder
         self._processes = device.processes
         self._bare_locks: dict[Path, trio.Lock] = defaultdict(trio.Lock)
 
-    async def clone(self, url: str, path: Path, branch: str, base: str | None, caller: GitCaller) -> list[str]:
-        words = ["clone", "--progress", "--no-checkout", "--origin=origin", "--", url, str(path)]
-        await transfer(self._processes, path.parent, words, caller)
-        shutil.copyfile(path / ".git/config", path / ".git" / _FIRST_CONFIG)
-        await self._start_branch(path, branch, base)
-        return []
-
-    async def reuse(self, path: Path, branch: str, base: str | None, caller: GitCaller) -> list[str]:
-        notes = await self._refresh(path, caller)
-        await self._start_branch(path, branch, base)
-        return notes
-
-    async def add_worktree(self, url: str, path: Path, branch: str, base: str | None, caller: GitCaller) -> list[str]:
-        bare = self._bare(url)
-        async with self._bare_locks[bare]:
-            if bare.exists():
-                notes = await self._refresh(bare, caller)
-            else:
-                notes = []
+    async def obtain(self, url: str, path: Path, strategy: Strategy, caller: GitCaller) -> tuple[Path, list[str]]:
+        """A repository that is level with the remote, and notes. It is the clone, or the one that worktrees share."""
+        if strategy == "full" and path.exists():
+            return path, await self._refresh(path, url, caller)
+        if strategy == "full":
+            words = ["clone", "--progress", "--no-checkout", "--origin=origin", "--", url, str(path)]
+            await transfer(self._processes, path.parent, words, caller)
+            shutil.copyfile(path / ".git/config", path / ".git" / _FIRST_CONFIG)
+            return path, []
+        async with self._bare_locks[bare := self._bare(url)]:
+            notes = await self._refresh(bare, url, caller) if bare.exists() else []
+            if not bare.exists():
                 await self._clone_bare(url, bare, caller)
-            if (start := await _start(bare, base)) is None:
-                raise HiveError("the remote has no commits, and a worktree needs one", "push one, or use a full clone")
-            await git(bare, "worktree", "add", "--quiet", "--no-track", "-b", branch, str(path), start)
-        return notes
+            if not (bare / "config.worktree").exists():  # so that each worktree can have settings of its own
+                await git(bare, "config", "extensions.worktreeConfig", "true")
+                await attempt(bare, "config", "--unset", "core.bare")
+                await git(bare, "config", "--file", "config.worktree", "core.bare", "true")
+        return bare, notes
+
+    async def check_out(
+        self, repository: Path, path: Path, branch: str, start: str | None, settings: GitSettings
+    ) -> None:
+        """`start` is None in an empty repository."""
+        if repository == path:
+            await trio.to_thread.run_sync(git_settings.write, path, settings)
+            await git(path, "checkout", "--quiet", "--force", "--no-track", "-B", branch, *filter(None, [start]))
+            return
+        if start is None:
+            raise HiveError("the remote has no commits, and a worktree needs one", "push one, or use a full clone")
+        async with self._bare_locks[repository]:
+            await git(
+                repository, "worktree", "add", "--quiet", "--no-checkout", "--no-track", "-b", branch, str(path), start
+            )
+        await trio.to_thread.run_sync(git_settings.write, path, settings)
+        await git(path, "reset", "--quiet", "--hard", "--no-recurse-submodules")
 
     async def reset(self, path: Path) -> None:
         """Leave what the remote gave, and nothing of the last use: no file, branch, stash, hook or setting."""
+        for name in await submodules.paths_in(path):  # which `git clean` passes over
+            if (path / name).parent.resolve().is_relative_to(path):
+                await self._erase(path / name)
         for entry in (path / ".git").iterdir():
             if entry.name not in _KEPT_IN_GIT:
                 await self._erase(entry)
         shutil.copyfile(path / ".git" / _FIRST_CONFIG, path / ".git/config")
-        if start := await _start(path, None):
+        if start := await commit_of(path, "origin/HEAD") or await commit_of(path, "HEAD"):
             await git(path, "checkout", "--quiet", "--force", "--detach", start)
         refs = (await git(path, "for-each-ref", "--format=%(refname)")).splitlines()
         doomed = "".join(f"delete {ref}\n" for ref in refs if not ref.startswith("refs/remotes/origin/"))
@@ -69,7 +87,9 @@ class Clones:
 
     async def move(self, session: Session, url: str, source: Path, target: Path) -> None:
         target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        links = await submodules.outside_links(source)
         await trio.to_thread.run_sync(shutil.move, source, target)
+        await submodules.relink(target, links)
         if session.strategy == "worktree":
             await attempt(self._bare(url), "worktree", "repair", str(target))
         elif (target / ".git/worktrees").is_dir():  # someone's own, which point at the old place
@@ -83,6 +103,7 @@ class Clones:
                 await attempt(bare, "worktree", "prune")
                 if branch:
                     await attempt(bare, "branch", "-D", "--", branch)
+                    await attempt(bare, "update-ref", "-d", private_ref(branch))
 
     async def _erase(self, path: Path) -> None:
         """Follows no link."""
@@ -116,26 +137,12 @@ class Clones:
         finally:
             shutil.rmtree(scratch, ignore_errors=True)
 
-    async def _refresh(self, repository: Path, caller: GitCaller) -> list[str]:
+    async def _refresh(self, repository: Path, url: str, caller: GitCaller) -> list[str]:
         try:
-            await transfer(self._processes, repository, ["fetch", "--progress", "origin"], caller)
+            await self._fetcher.remotes(repository, url, caller)
         except GitError:
             return [_OFFLINE]
         return []
-
-    async def _start_branch(self, path: Path, branch: str, base: str | None) -> None:
-        start = await _start(path, base)
-        await git(path, "checkout", "--quiet", "--force", "--no-track", "-b", branch, *filter(None, [start]))
-
-
-async def _start(repository: Path, base: str | None) -> str | None:
-    """The commit to branch from. None for an empty repository."""
-    for name in (f"origin/{base}", base) if base else ("origin/HEAD", "HEAD"):
-        if commit := await attempt(repository, "rev-parse", "--verify", "-q", "--end-of-options", f"{name}^{{commit}}"):
-            return commit
-    if base:
-        raise HiveError(f"the remote has no branch {base}", "push it first, or name another with --base")
-    return None
 
 
 def _remove_tree(path: Path) -> None:

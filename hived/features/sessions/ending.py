@@ -6,6 +6,7 @@ the folder goes last.
 
 import logging
 import shutil
+from contextlib import suppress
 from pathlib import Path
 
 import trio
@@ -15,20 +16,32 @@ from hive_protocol.projections.sessions import SessionCorrupted, SessionDeleted,
 from hived.api.caller import Caller
 from hived.api.command import Outcome
 from hived.api.errors import ConfirmationError, HiveError
-from hived.api.sessions import DeleteSession, ListSessions, PruneSessions, RecycleSession, RestoreSession, SessionReport
+from hived.api.sessions import (
+    DeleteSession,
+    ListMergedSessions,
+    ListSessions,
+    PruneSessions,
+    RecycleSession,
+    RestoreSession,
+    SessionReport,
+)
 from hived.core.config.projects import Configs
-from hived.core.git import GitError
+from hived.core.git import GitCaller, GitError, commit_of
 from hived.core.log.writer import Writer
 from hived.core.wording import bulleted, counted
 from hived.features.agents.feature import AgentsFeature
+from hived.features.sessions.bases import Fetcher, is_merged
 from hived.features.sessions.clones import Clones, damage
 from hived.features.sessions.listing import SessionReports
 from hived.features.sessions.rules import rule_for
 from hived.features.sessions.store import LocalSession, SessionStore
-from hived.features.sessions.unsaved import unsaved
+from hived.features.sessions.unsaved import Unsaved, unsaved
 from hived.features.sessions.windows import SessionWindows
 
 logger = logging.getLogger(__name__)
+
+LOOK_S = 60
+"""How long the remote has to say what it holds."""
 
 
 class SessionRemover:
@@ -36,6 +49,7 @@ class SessionRemover:
         self,
         writer: Writer,
         configs: Configs,
+        fetcher: Fetcher,
         session_store: SessionStore,
         clones: Clones,
         windows: SessionWindows,
@@ -48,35 +62,74 @@ class SessionRemover:
         self._clones = clones
         self._windows = windows
         self._listing = listing
+        self._fetcher = fetcher
         self._agent_store = agents.store
+        self._monitor = agents.monitor
+        self._terminals = agents.terminals
 
     @RecycleSession.handler
     async def recycle(self, caller: Caller, request: RecycleSession) -> SessionReport:
         await self._listing.inspect()
-        return await self._end(self._session_store.mine(request.session, "active"), "recycle", request.force)
+        return await self.end(caller, self._session_store.mine(request.session, "active"), "recycle", request.force)
 
     @DeleteSession.handler
     async def delete(self, caller: Caller, request: DeleteSession) -> SessionReport:
         await self._listing.inspect()
-        return await self._end(
-            self._session_store.mine(request.session, "active", "recycled", "corrupted"), "delete", request.force
+        return await self.end(
+            caller,
+            self._session_store.mine(request.session, "active", "recycled", "corrupted"),
+            "delete",
+            request.force,
         )
 
-    async def _end(self, own: LocalSession, verb: str, force: bool) -> SessionReport:
-        session, session_store, notes = own.session, self._session_store, []
+    @ListMergedSessions.handler
+    async def merged(self, caller: Caller, request: ListMergedSessions) -> list[str]:
+        found = []
+        for own in self._session_store.all("active"):
+            path = self._session_store.path(own.place)
+            head = await commit_of(path, "HEAD") if own.place.folder else None
+            if head and head != own.place.start and own.place.project == str(caller.project or own.place.project):
+                try:
+                    base = await self._fetcher.everything(own.place, path, self.git_caller(caller, own))
+                except GitError as error:
+                    raise HiveError(
+                        f"hive could not look at the remote of {own.session.name}: {error.message}", error.hint
+                    ) from error
+                if await is_merged(path, head, base.ref):
+                    found.append(own.session.id)
+        return found
+
+    def git_caller(self, caller: Caller, own: LocalSession) -> GitCaller:
+        return GitCaller(self._terminals.for_project(caller, Path(own.place.project)).variables(), lambda line: None)
+
+    async def working_agents(self, id: str) -> list[str]:
+        with suppress(HiveError):
+            await self._monitor.look(self._windows.agents(id))
+        return [record.name for record in self._windows.agents(id) if self._monitor.is_at_work(record)]
+
+    async def end(self, caller: Caller, own: LocalSession, verb: str, force: bool) -> SessionReport:
+        session, session_store = own.session, self._session_store
         self._writer.rehearse(lambda draft: None)
         async with session_store.holding(session.id, session.name):
-            if (work := await self.work(own)) and not force:
-                saving = "commit and push, or " * (own.state == "active")
+            work, working = await self.work(caller, own), await self.working_agents(session.id)
+            forcing = f"run `hive session {verb} {session.id} --force`"
+            if work.phrases() and not force:
+                saving = f"land it with `hive session land {session.id}`, push it, or " * (own.state == "active")
                 raise HiveError(
-                    f"the session {session.name} has {'; '.join(work)}",
-                    f"{saving}run `hive session {verb} {session.id} --force`; `hive session restore` can undo that",
+                    f"the session {session.name} has {'; '.join(work.phrases())}",
+                    f"{saving}{forcing}; `hive session restore` can undo that",
                 )
+            if working and not force:
+                raise HiveError(
+                    f"{', '.join(working)} is still working in {session.name}", f"wait for it, or {forcing}"
+                )
+            notes = [f"stopped {name}, who was working" for name in working]
+            notes += ["the remote could not be reached, so hive went by what was last fetched"] * work.is_guess
             with trio.CancelScope(shield=True):
                 await self._windows.end(session.id)
                 await self._agent_store.close(self._windows.agents(session.id))
                 # Again, because an agent may have written until the last moment.
-                if work or await self.work(own):
+                if work.phrases() or (await self.work(caller, own, earlier=work)).phrases():
                     await self._clones.move(
                         session, own.place.url, session_store.path(own.place), session_store.rescue(session.id)
                     )
@@ -90,19 +143,29 @@ class SessionRemover:
                     await self._clear(session.id)
         return await self._listing.one(session.id, notes)
 
-    async def work(self, own: LocalSession) -> list[str]:
+    async def work(self, caller: Caller, own: LocalSession, earlier: Unsaved | None = None) -> Unsaved:
+        """After an earlier look, the remote is not asked again."""
+
+        async def look() -> bool:
+            if earlier:
+                return not earlier.is_guess
+            with trio.move_on_after(LOOK_S), suppress(GitError):
+                await self._fetcher.everything(own.place, path, self.git_caller(caller, own))
+                return True
+            return False
+
         path = self._session_store.path(own.place)
         if not own.place.folder or not path.exists() or (own.state == "recycled" and not own.place.is_spare):
-            return []
+            return Unsaved([], [], [])
         try:
             if reason := damage(path):
                 raise GitError(reason)
-            return await unsaved(own.session, own.place, path)
+            return await unsaved(own.session, own.place, path, look)
         except GitError:
             if own.state == "active":
                 broken = SessionCorrupted(own.session, "its repository is broken")
                 await self._writer.append(lambda draft: draft.append(broken))
-            return ["a broken repository, so hive cannot tell whether its files are saved"]
+            return Unsaved([], [], [], is_broken=True)
 
     async def _keep(self, own: LocalSession) -> bool:
         """Make a spare of a full clone, if the rule has room for one."""
@@ -123,6 +186,7 @@ class SessionRemover:
             if not (path := session_store.path(place)).exists():
                 await trio.to_thread.run_sync(shutil.copytree, session_store.rescue(id) / ".git", path / ".git", True)
             await self._clones.reset(path)
+            head = await commit_of(path, "HEAD")
         except (HiveError, OSError) as error:
             logger.warning("could not reset %s: %s", place.folder, error)
             return False
@@ -135,7 +199,7 @@ class SessionRemover:
                 >= limit
             ):
                 return False
-            await session_store.put({id: replace(place, is_spare=True)})
+            await session_store.put({id: replace(place, is_spare=True, copied={}, leftovers={}, start=head or "")})
         return True
 
     async def _clear(self, id: str) -> None:
@@ -195,7 +259,7 @@ class SessionRemover:
             if own.state == "deleted":
                 await self._clear(own.session.id)
         notes, deleted = [], 0
-        for session in await self._listing.list_sessions(caller, ListSessions()):
+        for session in await self._listing.list_sessions(caller, ListSessions(fresh=False)):
             if session["mine"] and session["state"] != "active":
                 try:
                     await self.delete(caller, DeleteSession(session=session["id"]))

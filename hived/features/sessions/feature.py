@@ -7,9 +7,12 @@ from hived.core.runtime.changes import Topic
 from hived.core.runtime.feature import Feature, GeneratedFile
 from hived.core.runtime.tasks import Reactor
 from hived.features.agents.feature import AgentsFeature
+from hived.features.sessions.bases import Fetcher
+from hived.features.sessions.changes import SessionChanges
 from hived.features.sessions.clones import Clones
 from hived.features.sessions.ending import SessionRemover
 from hived.features.sessions.listing import INSPECT_S, SessionReports
+from hived.features.sessions.preparing import ClonePreparation
 from hived.features.sessions.starting import SessionStarter
 from hived.features.sessions.store import SessionStore
 from hived.features.sessions.windows import SessionWindows
@@ -18,27 +21,28 @@ from hived.features.sessions.windows import SessionWindows
 @dataclass(frozen=True, kw_only=True)
 class SessionsFeature(Feature):
     store: SessionStore
-    windows: SessionWindows
     starter: SessionStarter
     remover: SessionRemover
+    fetcher: Fetcher
+    reports: SessionReports
 
 
 def build(core: Core, agents: AgentsFeature) -> SessionsFeature:
-    writer, device, configs = core.writer, core.device, core.configs
-    store, clones = SessionStore(writer, device), Clones(device)
-    windows, reports = (
-        SessionWindows(device, configs, store, agents),
-        SessionReports(writer, store, agents, core.changes),
-    )
-    starter = SessionStarter(writer, device, configs, store, clones, windows, reports, agents)
-    remover = SessionRemover(writer, configs, store, clones, windows, reports, agents)
+    writer, device, configs, fetcher = core.writer, core.device, core.configs, Fetcher(core.device.processes)
+    store, clones = SessionStore(writer, device), Clones(device, fetcher)
+    windows, measured = SessionWindows(configs, store, agents), SessionChanges(store, core.changes)
+    reports = SessionReports(writer, store, agents, measured, core.changes)
+    preparation = ClonePreparation(device, store, clones, fetcher)
+    starter = SessionStarter(writer, device, configs, store, clones, preparation, windows, reports, agents)
+    remover = SessionRemover(writer, configs, fetcher, store, clones, windows, reports, agents)
     shown = (Topic.SESSIONS, Topic.AGENTS, Topic.AGENT_STATES, Topic.LINKS)
     return SessionsFeature(
         store=store,
-        windows=windows,
         starter=starter,
         remover=remover,
-        handlers=[reports, starter, remover],
+        fetcher=fetcher,
+        reports=reports,
+        handlers=[reports, measured, starter, remover],
         reactors=[
             Reactor("repair sessions", remover.repair, before_ready=True),
             Reactor("inspect clones", reports.keep_inspecting, [Topic.SESSIONS], busy_gap_s=INSPECT_S),

@@ -13,12 +13,14 @@ from hive_protocol.registers import Write
 from hived.api.agents import AgentReport
 from hived.api.caller import Caller
 from hived.api.errors import HiveError
-from hived.api.sessions import ListSessions, SessionReport
+from hived.api.sessions import ListSessions, SessionReport, ShowSession
+from hived.core.log.feed import iso_time
 from hived.core.log.writer import Writer
 from hived.core.repositories import Branches
 from hived.core.runtime.changes import Changes, Topic
 from hived.core.runtime.pacing import paced
 from hived.features.agents.feature import AgentsFeature
+from hived.features.sessions.changes import SessionChanges
 from hived.features.sessions.clones import damage
 from hived.features.sessions.store import LocalSession, SessionStore
 
@@ -29,7 +31,15 @@ _Rendered = tuple[_Order, str]
 
 
 class SessionReports:
-    def __init__(self, writer: Writer, session_store: SessionStore, agents: AgentsFeature, changes: Changes) -> None:
+    def __init__(
+        self,
+        writer: Writer,
+        session_store: SessionStore,
+        agents: AgentsFeature,
+        measured: SessionChanges,
+        changes: Changes,
+    ) -> None:
+        self._measured = measured
         self._active = changes.cached([Topic.SESSIONS], lambda: session_store.all("active"))
         self._everyones = changes.cached([Topic.SESSIONS], lambda: sessions.everyones(writer.replica.state))
         self._ended: dict[tuple[bytes, bool], _Rendered] = {}
@@ -71,7 +81,12 @@ class SessionReports:
         if request.fresh:
             await self.inspect()
             await self._look()
+            await self._measured.measure()
         return await self._reports(request.deleted)
+
+    @ShowSession.handler
+    async def show(self, caller: Caller, request: ShowSession) -> SessionReport:
+        return await self.one(self._session_store.mine(request.session, "active", "corrupted").session.id, [])
 
     async def one(self, id: str, notes: list[str]) -> SessionReport:
         await self._look()
@@ -124,6 +139,7 @@ class SessionReports:
         if place and state == "recycled" and not place.is_spare:
             place = None
         is_running = place and state == "active"
+        found = self._measured.latest.get(session.id) if is_running else None
         return SessionReport(
             id=session.id,
             name=session.name,
@@ -134,6 +150,11 @@ class SessionReports:
             owner=membership.name_of(write.author),
             tmux_session=names.get(session.id, place.slug if place.folder else None) if place and is_running else None,
             branch=session.branch,
+            started=iso_time(session.started_ms) if 0 < session.started_ms < 1 << 46 else None,
+            ahead=found.ahead if found else None,
+            behind=found.behind if found else None,
+            added=found.added if found else None,
+            removed=found.removed if found else None,
             port=place.port if place and is_running else None,
             mine=is_mine,
             stale=not self._agent_reports.is_reachable(write.author),

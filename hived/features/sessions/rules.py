@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import os
 import shutil
 import sys
 from collections.abc import Callable, Mapping
@@ -14,7 +15,7 @@ from hived.api.errors import HiveError
 from hived.core.config.schema import Config, Rule, Window
 from hived.core.device.processes import Processes
 from hived.core.git import without_credentials
-from hived.features.sessions.unsaved import digest
+from hived.features.sessions.store import digest
 
 MAX_RECYCLED = 5
 COMMAND_S = 1800
@@ -48,23 +49,29 @@ async def _search(patterns: list[str], text: str) -> list[bool]:
     raise HiveError(f"the rules' patterns took over {PATTERNS_S} s to match", "simplify them in .hive/config.toml")
 
 
-def copy_files(rule: Rule, project: Path, clone: Path) -> tuple[dict[str, str], list[str]]:
-    """The hash of each file that was copied, and notes."""
-    copied, notes = {}, []
+def copy_files(rule: Rule, project: Path, clone: Path, within: str) -> tuple[dict[str, str], list[str]]:
+    """The hash of each file that was copied, and notes. Links stay links, unless they would lead elsewhere."""
+    copied, notes, top = [], [], project.parents[len(Path(within).parts) - 1] if within else project
     for pattern in rule.copy or ():
         if Path(pattern).is_absolute() or ".." in Path(pattern).parts or not Path(pattern).parts:
             raise HiveError(f"a rule would copy {pattern}, which is not inside the checkout", "fix .hive/config.toml")
-        found = [file for match in project.glob(pattern) for file in (match, *match.rglob("*")) if file.is_file()]
+        found = [
+            one for match in project.glob(pattern) for one in (match, *(() if match.is_symlink() else match.rglob("*")))
+        ]
         notes += [] if found else [f"there is no {pattern} to copy"]
-        for name in (file.relative_to(project) for file in found):
-            target = clone / name
-            if ".git" in name.parts or not target.resolve().is_relative_to(clone):
-                notes.append(f"{name} was not copied, because it would land outside the session's files")
-                continue
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy2(project / name, target)
-            copied[str(name)] = digest(target)
-    return copied, notes
+        for source in found:
+            target = clone / (name := source.relative_to(top))
+            if ".git" in name.parts or not target.parent.resolve().is_relative_to(clone):
+                notes += [f"{name} was not copied, because it would land outside the session's files"] * (
+                    ".git" not in name.parts[:-1]
+                )
+            elif _copy(source, target, top):
+                copied.append(name)
+    for name in copied:
+        if not (clone / name).exists() and (top / name).exists():  # a link to something that was not copied
+            (clone / name).unlink()
+            shutil.copy2(top / name, clone / name) if (top / name).is_file() else (clone / name).symlink_to(top / name)
+    return {str(name): digest(clone / name) for name in copied}, notes
 
 
 async def run_commands(
@@ -79,3 +86,19 @@ async def run_commands(
         if code:
             ending = " | ".join(output.strip().splitlines()[-5:])
             raise HiveError(f"the set-up command `{line}` failed with status {code}: {ending}", "fix it and try again")
+
+
+def _copy(source: Path, target: Path, top: Path) -> bool:
+    """False for what is neither a file nor a link."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    if target.is_symlink() or target.is_file():
+        target.unlink()
+    if source.is_symlink() and not target.is_dir():
+        leads_to = Path(os.path.normpath(source.parent / source.readlink()))
+        target.symlink_to(source.readlink() if leads_to.is_relative_to(top) else leads_to)
+    elif source.is_dir():
+        target.mkdir(exist_ok=True)
+        target.chmod(source.stat().st_mode & 0o777 | 0o700)
+    elif source.is_file() and not target.is_dir():
+        shutil.copy2(source, target)
+    return target.is_symlink() or target.is_file()

@@ -1,5 +1,6 @@
 """`hive session new`, `attach` and `rename`."""
 
+import os
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -15,18 +16,19 @@ from hived.api.environment import Environment
 from hived.api.errors import HiveError
 from hived.api.sessions import AttachSession, GetSessionProgress, NewSession, RenameSession, SessionReport
 from hived.core.config.projects import Configs
-from hived.core.config.schema import Rule
 from hived.core.device.device import Device
 from hived.core.device.ids import new_id
-from hived.core.git import GitCaller, attempt, remote_of, without_credentials
+from hived.core.git import GitCaller, attempt, commit_of, remote_of, without_credentials
+from hived.core.log.log import now_ms
 from hived.core.log.writer import Writer
 from hived.features.agents.feature import AgentsFeature
 from hived.features.agents.launching import require_short
 from hived.features.sessions import rules
+from hived.features.sessions.bases import top_of
 from hived.features.sessions.clones import Clones
 from hived.features.sessions.listing import SessionReports
+from hived.features.sessions.preparing import Beginning, ClonePreparation, checkout_of
 from hived.features.sessions.store import LocalSession, SessionRecord, SessionStore, slug_of
-from hived.features.sessions.unsaved import tagged_only
 from hived.features.sessions.windows import Plan, SessionWindows
 
 
@@ -38,13 +40,14 @@ class SessionStarter:
         configs: Configs,
         session_store: SessionStore,
         clones: Clones,
+        preparation: ClonePreparation,
         windows: SessionWindows,
         listing: SessionReports,
         agents: AgentsFeature,
     ) -> None:
         self._writer = writer
         self._secrets = device.secrets
-        self._processes = device.processes
+        self._preparation = preparation
         self._terminals = device.terminals
         self._configs = configs
         self._session_store = session_store
@@ -58,39 +61,56 @@ class SessionStarter:
 
     @NewSession.handler
     async def new(self, caller: Caller, request: NewSession) -> SessionReport:
-        prompt, here = request.prompt, request.here
-        if here and (request.remote or request.base):
-            raise HiveError("--here makes no clone", "leave out --remote and --base")
-        require_short(prompt)
-        project = caller.require_project()
-        url = await _source(project, request.remote, is_needed=not here)
-        plan = await self._windows.plan(project, url, self._terminals.of_caller(caller)) if prompt or not here else []
-        if prompt and not any(program for _, program in plan):
-            raise HiveError("no window runs an agent to take the prompt", "give one an agent in .hive/config.toml")
-        return await self.create(caller, request.name, url, request.base, plan, prompt, here=here)
+        if request.here and (request.remote or request.base or request.branch):
+            raise HiveError("--here makes no clone", "leave out --remote, --base and --branch")
+        require_short(request.prompt)
+        return await self.create(
+            caller,
+            request,
+            Beginning(request.base, bool(request.branch)),
+            has_windows=bool(request.prompt or request.harness or not request.here),
+        )
 
     async def create_bare(self, caller: Caller, name: str) -> SessionReport:
-        """A clone of the checkout's own commit, with no tmux session until someone attaches."""
+        """It starts on the checkout's own commit, and has no tmux session until someone attaches."""
         project = caller.require_project()
-        head = await attempt(project, "rev-parse", "HEAD")
-        top = await attempt(project, "rev-parse", "--show-toplevel")
-        return await self.create(caller, name, await _source(project, top, is_needed=True), head, [], "", here=False)
+        branch = await attempt(project, "symbolic-ref", "-q", "HEAD")
+        beginning = Beginning(branch and branch.removeprefix("refs/heads/"), commit=await commit_of(project, "HEAD"))
+        return await self.create(caller, NewSession(name=name), beginning, has_windows=False)
 
     async def create(
-        self, caller: Caller, name: str, url: str, base: str | None, plan: Plan, prompt: str, *, here: bool
+        self, caller: Caller, request: NewSession, beginning: Beginning, *, has_windows: bool
     ) -> SessionReport:
-        project, environment = caller.require_project(), self._terminals.of_caller(caller)
+        project, environment, name = caller.require_project(), self._terminals.of_caller(caller), request.name
+        url = await _source(project, request.remote, is_needed=not request.here)
+        plan = await self._windows.plan(project, url, environment, request.harness) if has_windows else []
+        if request.prompt and not any(program for _, program in plan):
+            raise HiveError(
+                "no window runs an agent to take the prompt", "add --harness, or give one an agent in .hive/config.toml"
+            )
         rule, id = await rules.rule_for(await self._configs.of(project), url), new_id()
         self._writer.rehearse(lambda draft: None)
         self._session_store.require_free(name)
         shown, mask = without_credentials(url), self._secrets.mask
-        strategy: Strategy = "here" if here else rule.clone_strategy or "full"
-        session = Session(id, mask(name), mask(shown), strategy, "" if here else f"{slug_of(mask(name))}-{id}")
+        strategy: Strategy = "here" if request.here else rule.clone_strategy or "full"
+        branch = "" if request.here else self._free_branch(url, request.branch) or f"{slug_of(mask(name))}-{id}"
+        session = Session(id, mask(name), mask(shown), strategy, branch, now_ms())
         async with self._session_store.holding(id, name):
-            place, spare = await self._claim(session, project, url, name)
+            draft = SessionRecord(
+                str(project),
+                url,
+                None,
+                0,
+                "",
+                branch,
+                harness=request.harness,
+                opens_in=await _below_top(project, request),
+            )
+            place, spare = await self._claim(session, draft, name)
             try:
-                notes = [] if here else await self._prepare(session, rule, base, environment, is_reused=bool(spare))
-                await self._open(session, plan, prompt, spare, environment)
+                telling = GitCaller(environment.variables(), lambda line: self._progress.update({name: line}))
+                notes = [] if request.here else await self._preparation.prepare(session, rule, beginning, telling)
+                await self._open(session, plan, request.prompt, spare, environment)
             except BaseException:
                 with trio.CancelScope(shield=True):
                     await self._abandon(session, place)
@@ -100,19 +120,17 @@ class SessionStarter:
         return await self._listing.one(id, notes + await self._configs.caveat(project))
 
     async def _claim(
-        self, session: Session, project: Path, url: str, name: str
+        self, session: Session, draft: SessionRecord, name: str
     ) -> tuple[SessionRecord, LocalSession | None]:
         """Its folder, port and slug, and the recycled session whose clone it takes over."""
-        store = self._session_store
+        store, url = self._session_store, draft.url
         async with store.claiming():
             spares = (own for own in store.all("recycled") if store.is_reusable(own.place) and own.place.url == url)
             free = (own for own in spares if own.session.id not in store.busy and session.strategy == "full")
             spare = next(free, None)
             folder = spare.place.folder if spare else store.new_folder(slug_of(Path(without_credentials(url)).stem))
             port, slug = store.free_port(), store.free_slug(session.id, name)
-            place = SessionRecord(
-                str(project), url, None if session.strategy == "here" else folder, port, slug, session.branch
-            )
+            place = replace(draft, folder=None if session.strategy == "here" else folder, port=port, slug=slug)
             emptied = {spare.session.id: replace(spare.place, folder=None, is_spare=False)} if spare else {}
             await store.put({session.id: place, **emptied})
         return place, spare
@@ -120,27 +138,6 @@ class SessionStarter:
     @GetSessionProgress.handler
     async def progress(self, caller: Caller, request: GetSessionProgress) -> str:
         return self._progress.get(request.name, "")
-
-    async def _prepare(
-        self, session: Session, rule: Rule, base: str | None, environment: Environment, *, is_reused: bool
-    ) -> list[str]:
-        place, name = self._session_store.by_id[session.id], self._session_store.busy[session.id]
-        path = self._session_store.path(place)
-
-        def tell(line: str) -> None:
-            self._progress[name] = line
-
-        variables = environment.variables()
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if is_reused:
-            notes = await self._clones.reuse(path, session.branch, base, GitCaller(variables, tell))
-        else:
-            make = self._clones.clone if session.strategy == "full" else self._clones.add_worktree
-            notes = await make(place.url, path, session.branch, base, GitCaller(variables, tell))
-        copied, missing = await trio.to_thread.run_sync(rules.copy_files, rule, Path(place.project), path)
-        await self._session_store.put({session.id: replace(place, copied=copied, tagged=await tagged_only(path))})
-        await rules.run_commands(rule, self._processes, path, variables | self._windows.env(session.id, place), tell)
-        return notes + missing
 
     async def _open(
         self, session: Session, plan: Plan, prompt: str, spare: LocalSession | None, environment: Environment
@@ -165,7 +162,8 @@ class SessionStarter:
             await self._windows.end(session.id)
         await self._agent_store.forget(*self._windows.agents(session.id))
         if place.folder:
-            await self._clones.remove(self._session_store.path(place), place.url, session.branch)
+            path = self._session_store.path(place)  # without which a branch of that name is not this session's
+            await self._clones.remove(path, place.url, session.branch if path.exists() else None)
         await self._session_store.put({session.id: None})
 
     @AttachSession.handler
@@ -175,7 +173,7 @@ class SessionStarter:
         async with self._session_store.holding(own.session.id, own.session.name):
             if not (panes := await self._panes.labelled(own.session.id)):
                 environment = self._terminals.for_project(caller, Path(own.place.project))
-                plan = await self._windows.plan(Path(own.place.project), own.place.url, environment)
+                plan = await self._windows.plan(Path(own.place.project), own.place.url, environment, own.place.harness)
                 agents = await self._windows.open(own.session, own.place, plan, environment)
                 await self._writer.append(lambda draft: self._agent_store.announce(draft, agents))
                 kept = {agent.id for agent in agents}
@@ -211,12 +209,30 @@ class SessionStarter:
                         await self._tmux.run(["rename-session", "-t", pane.tmux_session, free])
         return await self._listing.one(id, [])
 
+    def _free_branch(self, url: str, wanted: str | None) -> str | None:
+        branch = wanted and wanted.removeprefix("origin/")
+        for own in self._session_store.all("active") if branch else ():
+            if (own.place.url, own.session.branch) == (url, branch):
+                raise HiveError(
+                    f"the session {own.session.name} is on {branch}", f"`hive session attach {own.session.id}` opens it"
+                )
+        return branch
+
 
 async def _source(project: Path, remote: str | None, *, is_needed: bool) -> str:
-    url = remote or await remote_of(project) or await attempt(project, "rev-parse", "--show-toplevel")
+    top = await top_of(project)
+    url = remote or await remote_of(project) or top
     if url is None and is_needed:
         raise HiveError(f"{project} is not a git repository", "run `git init` and commit, or give --remote or --here")
     url = url or str(project)
     if url.startswith(("-", "ext::", "fd::")) or re.search(r"[\0-\x1f]", url):
         raise HiveError("that is not the address of a repository", "give a URL or a path")
-    return url if re.match("[^/]*:", url) else str((project / Path(url).expanduser()).resolve())
+    return url if re.match("[^/]*:", url) else str((Path(top or project) / Path(url).expanduser()).resolve())
+
+
+async def _below_top(project: Path, request: NewSession) -> str:
+    """The folder of the checkout in which the person stands."""
+    if request.here or not request.folder or not Path(request.folder).is_relative_to(project):
+        return ""
+    is_elsewhere = request.remote and not await checkout_of(project, request.remote)
+    return "" if is_elsewhere else os.path.relpath(request.folder, await top_of(project) or project)

@@ -1,17 +1,19 @@
 """This device's sessions: what the log says of each, and where it is."""
 
+import hashlib
 import re
 import secrets
 import socket
 import unicodedata
 from collections import Counter
-from collections.abc import AsyncIterator, Iterable, Iterator
+from collections.abc import AsyncIterator, Collection, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import trio
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from hive_protocol.projections import sessions
 from hive_protocol.projections.sessions import Session, SessionEvent, SessionState
@@ -20,6 +22,7 @@ from hived.api.errors import HiveError, nearest
 from hived.core.device.device import Device
 from hived.core.device.ids import new_id
 from hived.core.log.writer import Writer
+from hived.core.repositories import repository_name
 from hived.core.runtime.changes import Topic
 from hived.core.wording import plain
 
@@ -41,14 +44,32 @@ class SessionRecord(Struct, frozen=True, omit_defaults=True):
     slug: str
     branch: str = ""
     """The one that hive made for it."""
+    base: str = ""
+    """The branch that it lands on. Empty for the remote's default."""
+    is_base_local: bool = False
+    """That branch is the checkout's, and the remote has none of its name."""
+    start: str = ""
+    """The commit that it began on."""
+    within: str = ""
+    """The project's folder in its repository."""
+    opens_in: str = ""
+    """Where in the clone its windows open."""
+    harness: str | None = None
+    """In place of the first window's agent."""
     copied: dict[str, str] = field(default_factory=dict)
     """The hash of each file that a rule copied in."""
     tagged: tuple[str, ...] = ()
-    """Commits that came from the remote by a tag alone."""
+    """Commits that it was given, and that no branch of the remote may hold."""
+    leftovers: dict[str, str] = field(default_factory=dict)
+    """The hash of each file that appeared while checks ran. Landing does not commit these."""
     is_whole: bool = False
     """Set once its creation is in the log."""
     is_spare: bool = False
     """Recycled, reset, and free to be used again."""
+
+    @property
+    def repository(self) -> str:
+        return repository_name(self.url) if self.folder else ""
 
 
 class LocalSession(NamedTuple):
@@ -62,6 +83,16 @@ def slug_of(name: str) -> str:
     return "-".join(re.findall("[a-z0-9]+", plain_letters))[:40].rstrip("-") or "session"
 
 
+def digest(path: Path) -> str:
+    """Empty if there is no such file."""
+    if path.is_symlink():
+        return f"link to {path.readlink()}"
+    if not path.is_file():
+        return ""
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
 class SessionStore:
     def __init__(self, writer: Writer, device: Device) -> None:
         self._usual_clones, self._new_clones = device.folder.clone_folders()[0], device.folder.clones
@@ -72,6 +103,7 @@ class SessionStore:
         self.by_id = device.private.table("sessions", SessionRecord, Topic.SESSIONS)
         self.claiming = device.private.transaction
         """Whoever picks a free port, slug or spare clone puts its record before anyone else can pick."""
+        self._home = device.folder.home.path
         self._key = writer.key
         self._replica = writer.replica
         self._rescues = device.folder.path / "rescued"
@@ -81,6 +113,27 @@ class SessionStore:
 
     def path(self, place: SessionRecord) -> Path:
         return self._usual_clones / place.folder if place.folder else Path(place.project)
+
+    def folder(self, place: SessionRecord) -> Path:
+        """What stands for the project in a session."""
+        return self.path(place) / place.within
+
+    async def note_leftovers(self, id: str, names: Collection[str]) -> None:
+        if names and (place := self.by_id.get(id)) and place.folder:
+            found = await trio.to_thread.run_sync(lambda: {name: digest(self.path(place) / name) for name in names})
+            await self.by_id.update(id, lambda now: replace(now, leftovers=now.leftovers | found))
+
+    def variables(self, id: str | None) -> dict[str, str]:
+        """For whatever runs in a session."""
+        if not id or (place := self.by_id.get(id)) is None:
+            return {}
+        ports = {"HIVE_PORT": str(place.port), "HIVE_PORT_LAST": str(place.port + PORTS - 1)}
+        return {"HIVE_HOME": str(self._home), "HIVE_SESSION": id, **ports}
+
+    def with_clone(self, wanted: str) -> LocalSession:
+        if not (own := self.mine(wanted, "active")).place.folder:
+            raise HiveError(f"the session {own.session.name} is only a scope, with no clone", "use git in the checkout")
+        return own
 
     def new_folder(self, name: str) -> str:
         folder = f"{name}-{new_id()}"

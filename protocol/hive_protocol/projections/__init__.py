@@ -29,6 +29,7 @@ _SETTINGS: list[type[Setting]] = [
     runs.RunChecked,
     runs.RunAdvanced,
     runs.RunEnded,
+    runs.RunResumed,
 ]
 
 SETTINGS = Vocabulary(_SETTINGS)

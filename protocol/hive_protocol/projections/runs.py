@@ -108,6 +108,17 @@ class RunEnded(RunEvent, tag="council.ended"):
         return f"ended the run {self.run}: {self.status}"
 
 
+class RunResumed(RunEvent, tag="council.resumed"):
+    """A person has cleared what blocked the run. It is the only event that may follow an end."""
+
+    role: Role
+    tree: str
+    note: str = ""
+
+    def describe(self) -> str:
+        return f"resumed the run {self.run}, with {self.role}"
+
+
 @dataclass
 class Run:
     id: str
@@ -117,19 +128,22 @@ class Run:
     checks: list[RunChecked] = field(default_factory=list)
     steps: list[RunAdvanced] = field(default_factory=list)
     end: RunEnded | None = None
+    resumed: RunResumed | None = None
+    """Until the next step."""
+    length: int = 1
 
     def add(self, event: RunEvent) -> None:
+        self.length += 1
         match event:
             case RunChecked():
                 self.checks.append(event)
             case RunAdvanced():
                 self.steps.append(event)
+                self.resumed = None
+            case RunResumed():
+                self.end, self.resumed = None, event
             case RunEnded():
                 self.end = event
-
-    @property
-    def length(self) -> int:
-        return 1 + len(self.checks) + len(self.steps) + bool(self.end)
 
     @property
     def contract(self) -> Contract:
@@ -137,12 +151,19 @@ class Run:
 
     @property
     def preset(self) -> Preset | None:
-        return self.contract.preset or (self.steps[0].handoff.preset if self.steps else None)
+        return self.contract.preset or (queens.handoff.preset if (queens := self.last("queen")) else None)
 
     @property
     def role(self) -> Role | None:
         """Whose turn it is."""
-        return None if self.end else self.steps[-1].next if self.steps else "queen"
+        if self.end:
+            return None
+        return self.resumed.role if self.resumed else self.steps[-1].next if self.steps else "queen"
+
+    @property
+    def tree(self) -> str:
+        """The files as the current turn found them."""
+        return (self.resumed or (self.steps[-1] if self.steps else self.start)).tree
 
     @property
     def status(self) -> RunStatus:
@@ -162,7 +183,8 @@ def read(view: View, id: str, author: bytes) -> Run | None:
         return None
     run = Run(id, author, first[0].event, first[0].time_ms)
     for number in itertools.count(1):
-        if run.end or not (writes := view.live(RunEvent.table, (id, number, author))):
+        writes = view.live(RunEvent.table, (id, number, author))
+        if not writes or (run.end and not isinstance(writes[0].event, RunResumed)):
             break
         run.add(writes[0].event)
     return run

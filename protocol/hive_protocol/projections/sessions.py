@@ -18,6 +18,7 @@ class Session(Struct, frozen=True, omit_defaults=True):
     """Without credentials."""
     strategy: Strategy
     branch: str = ""
+    started_ms: int = 0
 
 
 class SessionEvent(Setting):
@@ -80,7 +81,39 @@ class SessionCorrupted(SessionEvent, tag="session.corrupted"):
         return f"found the session {self.session.name} corrupted: {self.reason}"
 
 
+class CheckResult(Struct, frozen=True):
+    command: str
+    exit: int
+    duration_ms: int
+
+
+class SessionLanded(Setting, tag="session.landed"):
+    """It has a register of its own, so that a device which cannot read it still follows the session."""
+
+    session: Name
+    name: Name
+    branch: str
+    """The one that it was pushed to."""
+    commit: Name
+    checks: tuple[CheckResult, ...] = ()
+    for_review: bool = False
+    """That branch is its own, and not the base."""
+
+    table = "landings"
+
+    def key(self, author: bytes) -> Key:
+        return (self.session, self.commit, author)
+
+    def subject(self) -> str:
+        return f"the landing of {self.name}"
+
+    def describe(self) -> str:
+        verb = f"pushed the session {self.name} for review" if self.for_review else f"landed the session {self.name}"
+        return f"{verb} on {self.branch} as {self.commit[:10]} (checks passed: {len(self.checks)})"
+
+
 KINDS = (
+    SessionLanded,
     SessionCreated,
     SessionRestored,
     SessionRenamed,

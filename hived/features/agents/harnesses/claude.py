@@ -4,12 +4,15 @@ import fnmatch
 import functools
 import json
 import re
-from collections.abc import Iterator, Sequence
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from hived.api.crew import Receipt
 from hived.api.environment import Variables
 from hived.core.client_files import GATEWAY, ClientFormat, ClientRule, callable_name, texts
+from hived.core.device.atomic import write_atomically
 from hived.core.policy.actions import Action, Fetch, FileUse, ShellLine
 from hived.core.rpc import Json, as_object
 from hived.features.agents.harnesses.harness import (
@@ -29,10 +32,15 @@ from hived.features.agents.screens import ScreenMarks, ScreenState, read_boxed
 _DELEGATION = "Agent,Workflow,SendMessage,ListAgents"
 
 
-_SCREEN = ScreenMarks(prompt="\u276f", busy="esc to interrupt")
+_SCREEN = ScreenMarks(
+    prompt="\u276f", busy="esc to interrupt", spinner=r"[·✢✳✶✻✽*] [\w'-]+…|[^\s●⏺\u276f].*\(.*esc to interrupt"
+)
 
 
 _SETTINGS = (".claude/settings.json", ".claude/settings.local.json")
+_WAIT_FOR_SERVERS = {"MCP_CONNECTION_NONBLOCKING": "0"}
+"""Or its first turn could start without the gateway's tools."""
+_LOCK_S = 2
 _GATEWAY_TOOL = f"mcp__{GATEWAY}__"
 
 
@@ -68,6 +76,9 @@ class Claude:
             "--mcp-config": ("mcp.json", json.dumps({"mcpServers": {GATEWAY: setup.gateway.as_entry()}})),
         } | ({"--append-system-prompt-file": ("brief.md", setup.brief)} if setup.brief else {})
         words = list(setup.program)
+        if setup.trusted and not setup.read_only:
+            with suppress(OSError, ValueError):
+                _record_trust(self.client.home_file(".claude.json", setup.variables), setup.top)
         for flag, (name, text) in files.items():
             (setup.folder / name).write_text(text, "utf-8")
             words += [flag, str(setup.folder / name)]
@@ -86,7 +97,7 @@ class Claude:
                 words += ["--permission-mode", "acceptEdits" if setup.is_headless else "manual"]
         if setup.is_headless:
             words += ["-p", "--output-format", "json"]
-        return Invocation(words + (["--", setup.prompt] if setup.prompt else []), {})
+        return Invocation(words + (["--", setup.prompt] if setup.prompt else []), _WAIT_FOR_SERVERS)
 
     def _settings(self, setup: Setup) -> Json:
         """These outrank the user's and the project's."""
@@ -95,11 +106,17 @@ class Claude:
             + [_GATEWAY_TOOL + tool for tool in setup.barred],
             "allow": [_GATEWAY_TOOL + tool for tool in setup.spared if not setup.read_only],
         }
-        return {
-            "hooks": command_hooks(setup, self.guard_group(setup.hook.guard)),
-            "permissions": permissions,
-            "disabledMcpjsonServers": [GATEWAY, *setup.direct],
-        } | ({"disableAllHooks": False} if setup.is_guarded else {})
+        # What the person has said of the project's servers is in a file that a clone does not have.
+        own = read_settings(setup.trusted / _SETTINGS[1]) if setup.trusted else {}
+        return (
+            {key: own[key] for key in ("enabledMcpjsonServers", "enableAllProjectMcpServers") if key in own}
+            | {
+                "hooks": command_hooks(setup, self.guard_group(setup.hook.guard)),
+                "permissions": permissions,
+                "disabledMcpjsonServers": [GATEWAY, *setup.direct, *texts(own.get("disabledMcpjsonServers"))],
+            }
+            | ({"disableAllHooks": False} if setup.is_guarded else {})
+        )
 
     def guard_group(self, command: str) -> Json:
         return {"hooks": [{"type": "command", "command": command, "timeout": GUARD_TIMEOUT_S, "onFailure": "block"}]}
@@ -130,8 +147,11 @@ class Claude:
     def sparing(self, tools: Sequence[str]) -> dict[tuple[str, str], list[str]]:
         return {("permissions", "allow"): [_GATEWAY_TOOL + tool for tool in tools]}
 
-    def unmet(self, project: Path, variables: Variables) -> list[Unmet]:
+    def trusts(self, folders: Iterable[Path], variables: Variables, own: Path | None) -> bool:
         known = as_object(read_settings(self.client.home_file(".claude.json", variables)).get("projects"))
+        return any(as_object(known.get(str(one))).get("hasTrustDialogAccepted") for one in folders)
+
+    def unmet(self, project: Path, variables: Variables) -> list[Unmet]:
         settings = [self.client.home_file(_SETTINGS[0], variables), *(project / name for name in _SETTINGS)]
         switches = [
             (path, is_off) for path in settings if (is_off := read_settings(path).get("disableAllHooks")) is not None
@@ -141,7 +161,7 @@ class Claude:
             for path, is_off in switches[-1:]
             if is_off
         ]
-        if not any(as_object(known.get(str(one))).get("hasTrustDialogAccepted") for one in (project, *project.parents)):
+        if not self.trusts([project, *project.parents], variables, None):
             found.append(
                 Unmet(
                     "Claude Code does not trust this folder yet",
@@ -168,3 +188,22 @@ class Claude:
 
     def complete_receipt(self, receipt: Receipt, folder: Path) -> None:
         """There is nothing to add."""
+
+
+def _record_trust(file: Path, folder: Path) -> None:
+    """No flag does this. It is written as Claude Code would, under its lock. If that is held, it asks as usual."""
+    lock, deadline_s = file.with_name(f"{file.name}.lock"), time.monotonic() + _LOCK_S
+    while True:
+        with suppress(FileExistsError):
+            lock.mkdir()
+            break
+        if time.monotonic() > deadline_s:
+            return
+        time.sleep(0.02)
+    try:
+        document = json.loads(file.read_bytes())
+        if not (entry := document.setdefault("projects", {}).setdefault(str(folder), {})).get("hasTrustDialogAccepted"):
+            entry["hasTrustDialogAccepted"] = True
+            write_atomically(file.resolve(), json.dumps(document, indent=2).encode())
+    finally:
+        lock.rmdir()

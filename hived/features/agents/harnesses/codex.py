@@ -5,7 +5,7 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -38,7 +38,7 @@ _PERSONAL = ("rules", "plugins", "agents", "memories", "sessions", "history.json
 _CALL_S = 3600
 
 
-_SCREEN = ScreenMarks(prompt="\u203a", busy="esc to interrupt")
+_SCREEN = ScreenMarks(prompt="\u203a", busy="esc to interrupt", spinner=r"[•◦]? ?\w.* \(\d+[hms][\dhms ]* • e")
 
 
 _CONFIG, _HOOKS = ".codex/config.toml", ".codex/hooks.json"
@@ -117,6 +117,9 @@ class Codex:
             key.replace(f"{users}/", f"{home}/", 1): value
             for key, value in as_object(as_object(config.get("hooks")).get("state")).items()
         }
+        if setup.trusted:
+            trusted |= {key.replace(f"{setup.trusted}/", f"{setup.top}/", 1): value for key, value in trusted.items()}
+            config["projects"] = {str(setup.top): {"trust_level": "trusted"}} | as_object(config.get("projects"))
         for event, groups in command_hooks(setup, self.guard_group(setup.hook.guard)).items():
             trusted |= _trust(home / "hooks.json", event, len(hooks.get(event, [])), groups[0])
             hooks[event] = hooks.get(event, []) + groups
@@ -145,13 +148,14 @@ class Codex:
         """That goes into the gateway's entry."""
         return {}
 
+    def trusts(self, folders: Iterable[Path], variables: Variables, own: Path | None) -> bool:
+        config = read_settings(own / "codex/config.toml" if own else self.client.home_file(_CONFIG, variables))
+        levels = (as_object(as_object(config.get("projects")).get(str(one))).get("trust_level") for one in folders)
+        return next(filter(None, levels), None) == "trusted"
+
     def unmet(self, project: Path, variables: Variables) -> list[Unmet]:
         config, found = read_settings(self.client.home_file(_CONFIG, variables)), []
-        levels = (
-            as_object(as_object(config.get("projects")).get(str(one))).get("trust_level")
-            for one in (project, *project.parents)
-        )
-        if next(filter(None, levels), None) != "trusted":
+        if not self.trusts([project, *project.parents], variables, None):
             found.append(
                 Unmet(
                     "Codex ignores this project's settings until it trusts the folder",

@@ -1,6 +1,6 @@
 """What an adapter for an agent's command line is given, and what it gives back."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -35,6 +35,10 @@ class Setup(NamedTuple):
     folder: Path
     """The agent's own, for the files that configure it."""
     cwd: Path
+    top: Path
+    """Of the repository that it works in."""
+    trusted: Path | None
+    """If that is a clone of a repository which the person has trusted in this harness: their own checkout."""
     variables: Variables
     """Those of whoever starts it."""
     gateway: GatewayLaunch
@@ -89,7 +93,7 @@ class Harness(Protocol):
     """A regular expression for an argument that turns hooks off."""
 
     def invocation(self, setup: Setup) -> Invocation:
-        """Blocks. Writes what it needs into the agent's folder, and nothing anywhere else."""
+        """Blocks. Writes what it needs into the agent's folder, and elsewhere at most that a clone is trusted."""
 
     def is_effort(self, arguments: Sequence[str]) -> bool:
         """Whether arguments only set the effort, as a read-only agent's must."""
@@ -105,6 +109,9 @@ class Harness(Protocol):
 
     def sparing(self, tools: Sequence[str]) -> dict[tuple[str, str], list[str]]:
         """What to add to lists in `hook_file`, by table and name, so that some tools of the gateway need no prompt."""
+
+    def trusts(self, folders: Iterable[Path], variables: Variables, own: Path | None) -> bool:
+        """Blocks. Whether the person has trusted one of some folders: in their own harness, or the agent in `own`."""
 
     def unmet(self, project: Path, variables: Variables) -> list[Unmet]:
         """Blocks. What a person must still do in it before it uses what `hive connect` wrote."""

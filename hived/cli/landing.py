@@ -1,0 +1,75 @@
+"""`hive session diff`, `path` and `land`."""
+
+import os
+import shutil
+import sys
+
+import click
+
+from hived.api.sessions import DiffSession, GetLandingProgress, Landing, LandSession, ShowSession
+from hived.cli.options import complete_session, confirmed, json_option, reporting, workspace, yes_option
+from hived.cli.output import emit, note, say
+from hived.cli.progress import progress
+from hived.core.wording import colour_in_diff, plain
+
+_session = click.argument("name", metavar="S", shell_complete=complete_session)
+
+
+@click.command()
+@_session
+@click.option("--stat", is_flag=True, help="Only the files, with counts.")
+@json_option
+def diff(name: str, stat: bool, as_json: bool) -> None:
+    """Show everything since a session's base, uncommitted and untracked files too."""
+    patch = workspace().do(DiffSession(session=name, stat=stat))
+    text = patch.decode(errors="replace")
+    if as_json:
+        emit({"diff": text})
+    elif not sys.stdout.isatty():
+        sys.stdout.buffer.write(patch)  # as it is, for `git apply`
+    elif text:
+        lines = (
+            click.style(plain(one.expandtabs()), fg=None if os.environ.get("NO_COLOR") else colour_in_diff(one))
+            for one in text.split("\n")[:-1]
+        )
+        (click.echo_via_pager if text.count("\n") >= shutil.get_terminal_size().lines else click.echo)("\n".join(lines))
+
+
+@click.command()
+@_session
+@reporting[dict[str, str | None]](lambda found: say(found["path"]))
+def path(name: str) -> dict[str, str | None]:
+    """Print a session's folder."""
+    return {"path": workspace().do(ShowSession(session=name))["path"]}
+
+
+def _landed(landing: Landing) -> None:
+    for check in landing["checks"]:
+        say(f"`{check['command']}` passed in {check['duration_ms'] / 1000:.1f} s.")
+    session = landing["session"]
+    say(f"Pushed {landing['commit'][:10]} to {landing['branch']}. The session {session['name']} is {session['state']}.")
+    if landing["pull_request"]:
+        say(landing["pull_request"])
+    note(landing["notes"])
+
+
+@click.command()
+@_session
+@click.option("--message", "-m", default="", metavar="TEXT", help="For what is left, or a squash. Default: its name.")
+@click.option("--squash", is_flag=True, help="Land one commit.")
+@click.option("--check", "checks", multiple=True, metavar="CMD", help="Must pass, besides the project's checks.")
+@click.option("--pr", is_flag=True, help="Push its own branch instead, and open a pull request with gh.")
+@click.option("--fix", is_flag=True, help="Hand a conflict or a failed check to the session's agent.")
+@yes_option
+@reporting(_landed)
+def land(name: str, message: str, squash: bool, checks: tuple[str, ...], pr: bool, fix: bool, yes: bool) -> Landing:
+    """Commit what is left, rebase, run the checks, push to the base, and recycle."""
+    hive = workspace()
+
+    def attempt(yes: bool) -> Landing:
+        with progress(lambda: hive.do(GetLandingProgress(session=name))):
+            return hive.do(
+                LandSession(session=name, message=message, squash=squash, checks=checks, pr=pr, fix=fix, yes=yes)
+            )
+
+    return confirmed(attempt, yes)

@@ -1,0 +1,1 @@
+"""Taking a session's work to its base branch, or to review."""

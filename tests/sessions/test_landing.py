@@ -1,0 +1,163 @@
+"""From a session's work to its base."""
+
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from tests.support.agents import diary, do, reaches
+from tests.support.git import commit, git, write
+from tests.support.sessions import SHELL_ONLY, push, start, subjects, wrap
+from tests.support.team import until
+
+
+@pytest.fixture(autouse=True)
+def shell_only(laptop, origin):
+    laptop.configure(SHELL_ONLY)
+
+
+def land(teammate, *words, code=0):
+    ran = teammate.run("session", "land", *words, "--yes", "--json", code=code)
+    return ran.stderr if code else json.loads(ran.stdout)
+
+
+def test_the_diff_and_the_list_show_everything_since_the_base(laptop):
+    (laptop.checkout / "local.cfg").write_text("hunter22")
+    laptop.configure(SHELL_ONLY + 'copy = ["local.cfg"]')
+    path = start(laptop, "fix")
+    commit(path, {"a.txt": "one\n"})
+    write(path, {"README.md": "# Other\n", "new [1].txt": "\ttwo\n", ".env": "ignored"})
+    push(laptop.checkout, {"theirs.txt": "three\n"}), git(path, "fetch")
+    before, patch = git(path, "status", "--porcelain"), laptop.run("session", "diff", "fix").stdout
+    assert re.findall(r"^[+-](?![+-]).*", patch, re.M) == ["-# Acme", "+# Other", "+one", "+\ttwo"]
+    assert "3 files changed" in laptop.run("session", "diff", "fix", "--stat").stdout
+    (listed,) = laptop.sessions()
+    assert [listed[key] for key in ("ahead", "behind", "added", "removed")] == [1, 1, 3, 1]
+    assert re.search(r"1/1 +\+3 -1 +\d+s", laptop.run("session", "list").stdout)
+    assert laptop.run("session", "path", "fix").stdout == f"{path}\n" and git(path, "status", "--porcelain") == before
+
+
+@pytest.mark.parametrize("strategy", ["full", "worktree"])
+@pytest.mark.parametrize("flags", [(), ("--squash",)])
+def test_landing_commits_rebases_checks_pushes_and_recycles(team, laptop, desktop, origin, strategy, flags):
+    write(laptop.checkout, {"local.cfg": "hunter22", "README.md": "Mine"})
+    check = 'test -f theirs.txt -a -f left.txt -a -n "$HIVE_PORT" && grep Acme README.md'
+    laptop.configure(
+        SHELL_ONLY
+        + f"clone_strategy = '{strategy}'\ncopy = ['local.cfg', 'README.md']\n[council]\nchecks = ['{check}']"
+    )
+    path = start(laptop, "fix")
+    commit(path, {"a.txt": "one"}, "First")
+    write(path, {"left.txt": "two"}), push(laptop.checkout, {"theirs.txt": "three"})
+    assert all(words in laptop.refused("session", "land", "fix") for words in ("First", "left.txt", check))
+    landed = land(laptop, "fix", "--message", "Finish", "--check", "true", *flags)
+    assert subjects(origin)[:-1] == (["Finish", "Move on"] if flags else ["Finish", "First", "Move on"])
+    assert "local.cfg" not in git(origin, "ls-tree", "main") and git(origin, "show", "main:README.md") == "# Acme"
+    assert (landed["session"]["state"], landed["session"]["rescued"], landed["commit"]) == (
+        "recycled",
+        False,
+        git(origin, "rev-parse", "main"),
+    )
+    team.converged()
+    assert [(one["command"], one["exit"]) for one in desktop.last("session.landed").data["checks"]] == [
+        (check, 0),
+        ("true", 0),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("fault", "words"),
+    [
+        ("conflict", "conflicts with main in README.md"),
+        ("check", "exited 3: broken"),
+        ("rewrite", "README.md changed while"),
+        ("push", "branch is protected"),
+        ("offline", "git fetch failed"),
+    ],
+)
+def test_a_failure_lands_nothing_and_loses_nothing(laptop, origin, fault, words):
+    path = start(laptop, "fix")
+    write(path, {"README.md": "Mine\n", "new.txt": "Kept"})
+    push(laptop.checkout, {"README.md" if fault == "conflict" else "other.txt": "Theirs\n"})
+    if fault == "push":
+        write(origin, {"hooks/pre-receive": "#!/bin/sh\necho The branch is protected\nexit 1"})
+        (origin / "hooks/pre-receive").chmod(0o755)
+    remote = origin.rename(origin.with_name("away")) if fault == "offline" else origin
+    check = {"check": "echo broken; exit 3", "rewrite": "echo >> README.md"}.get(fault, "true")
+    assert words in land(laptop, "fix", "--squash", "--check", check, code=1)
+    assert subjects(remote)[0] == "Move on" and not list(laptop.events(kinds=["session.landed"]))
+    assert (path / "README.md").read_text().strip() == "Mine" and (path / "new.txt").exists()
+    assert git(path, "branch", "--show-current").startswith("fix-") and laptop.sessions()[0]["state"] == "active"
+
+
+def test_landings_at_once_all_end_well_and_are_checked_on_what_lands(laptop, origin, tmp_path):
+    for name in "abc":
+        write(start(laptop, name), {f"{name}.txt": name})
+    # The first check to run also plays a teammate, who lands meanwhile.
+    rival = f"mkdir ~/once && cd {laptop.checkout} && git commit --allow-empty -m Rival && git push origin main"
+    check = f"git rev-parse HEAD >> ~/checked; ({rival}); true"
+    with ThreadPoolExecutor() as pool:
+        landed = list(pool.map(lambda name: land(laptop, name, "--check", check), "abc"))
+    assert sorted(subjects(origin)[:4]) == ["Rival", "a", "b", "c"]
+    assert {one["commit"] for one in landed} < set((Path.home() / "checked").read_text().split())
+
+
+def test_what_checks_leave_behind_is_not_landed(laptop, origin):
+    write(start(laptop, "fix"), {"a.txt": "one"})
+    land(laptop, "fix", "--check", "echo x > report.xml; false", code=1)
+    assert land(laptop, "fix", "--check", "echo y > other.xml")["session"]["state"] == "recycled"
+    assert ".xml" not in git(origin, "ls-tree", "main")
+
+
+def test_checks_that_wait_for_approval_stop_a_landing(laptop):
+    write(start(laptop, "fix"), {"a.txt": "one"})
+    write(laptop.checkout, {".hive/config.toml": SHELL_ONLY + "[council]\nchecks = ['touch ~/ran']"})
+    assert "hive approve config" in land(laptop, "fix", code=1) and not (Path.home() / "ran").exists()
+
+
+def test_one_flag_hands_a_failure_to_the_agent_who_cannot_land(laptop):
+    laptop.configure("")
+    write(start(laptop, "fix", prompt=do(["sh", "hive session land fix --yes"])), {"a.txt": "one"})
+    assert "an agent cannot" in until(lambda: diary("result"))[0]
+    reaches(laptop, "fix", "ready")
+    assert "has been told" in land(laptop, "fix", "--fix", "--check", "echo Expected $((2 + 2)); false", code=1)
+    until(lambda: "Expected 4" in diary("message")[-1])
+
+
+def test_a_pull_request_is_pushed_twice_without_force(laptop, origin):
+    write(path := start(laptop, "fix"), {"a.txt": "one"})
+    wrap("gh", 'echo "$@" > ~/gh; echo https://example.com/pull/7; exit')
+    first = land(laptop, "fix", "--pr", "--message", "Add a")
+    assert (first["pull_request"], first["session"]["state"]) == ("https://example.com/pull/7", "active")
+    assert f"pr create --head {first['branch']} --base main --title=Add a" in (Path.home() / "gh").read_text()
+    push(laptop.checkout, {"b.txt": "two"}), write(path, {"a.txt": "three"})
+    land(laptop, "fix", "--pr")
+    assert subjects(origin, first["branch"])[:2] == ["fix", "Add a"] and subjects(origin)[0] == "Move on"
+
+
+@pytest.mark.parametrize("strategy", ["full", "worktree"])
+def test_plain_push_works_and_a_branch_is_continued(laptop, origin, strategy):
+    laptop.configure(SHELL_ONLY + f'clone_strategy = "{strategy}"')
+    made = laptop.new_session("fix")
+    commit(Path(made["path"]), {"a.txt": "one"}, "First"), git(made["path"], "push")
+    assert "is on fix-" in laptop.refused("session", "new", "again", "--branch", made["branch"])
+    laptop.run("session", "recycle", "fix")
+    path = Path(laptop.json("session", "new", "again", "--branch", made["branch"])["path"])
+    commit(path, {"a.txt": "two"}, "Second"), git(path, "push")
+    assert subjects(origin, made["branch"])[:2] == ["Second", "First"]
+    assert "no branch typo" in laptop.refused("session", "new", "x", "--branch", "typo")
+
+
+@pytest.mark.parametrize("has_remote", [True, False])
+def test_a_base_that_is_only_local_is_landed_on_there(laptop, origin, has_remote):
+    git(laptop.checkout, "switch", "-c", "spike"), commit(laptop.checkout, {"spike.txt": "one"}, "Spike")
+    if not has_remote:
+        git(laptop.checkout, "remote", "remove", "origin")
+    start(laptop, "idle", base="spike"), laptop.run("session", "delete", "idle")
+    write(start(laptop, "fix", base="spike"), {"a.txt": "two"})
+    commit(laptop.checkout, {"spike.txt": "three"}, "More")
+    assert land(laptop, "fix")["session"]["state"] == "recycled"
+    assert subjects(laptop.checkout, "spike")[:3] == ["fix", "More", "Spike"] and (laptop.checkout / "a.txt").exists()
+    assert git(origin, "branch", "--list", "spike") == ""
