@@ -4,6 +4,7 @@ import json
 import subprocess
 import tomllib
 from pathlib import Path
+from unittest import mock
 
 import jsonschema
 import pytest
@@ -14,6 +15,7 @@ from hive_protocol.projections.policy import Policy, PolicyRule
 from hived.core.device.texts import ParseError
 from hived.core.policy.actions import FileUse, Situation, ToolUse
 from hived.core.policy.checking import check_policy
+from hived.core.policy.conditions import ConditionInput
 from hived.core.policy.deciding import Rulebook, RuleSet, decide
 from hived.core.policy.file import PolicyFile
 from hived.core.repositories import repository_name
@@ -184,3 +186,26 @@ def test_what_is_hidden_or_not_started_would_be_denied_whatever_the_call(policy,
     for unknown in (use._replace(arguments=None), use._replace(arguments=None, annotations=None)):
         if policy.closing(use.server, NOW) or decide(Rulebook([policy]), unknown, NOW).level == "deny":
             assert decide(Rulebook([policy]), use, NOW).level == "deny"
+
+
+CONDITIONS = [
+    "args.n > 1",
+    "args.flag",
+    "has(args.p) // why",
+    "path_matches(args.p, 'a/**')",
+    "tool == 'b'",
+    "1) && (false",
+]
+VALUES = {"n": [0, 2, "x"], "flag": [True, False, "no"], "p": ["a/b", "b", "../a/b", "A/b", "\0"]}
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from(["allow", "ask", "deny"]), st.sampled_from([*CONDITIONS, ""])), max_size=4),
+    st.fixed_dictionaries({}, optional={name: st.sampled_from(values) for name, values in VALUES.items()}),
+)
+def test_trying_the_conditions_together_decides_as_trying_them_in_turn_does(rules, arguments):
+    rule_set = RuleSet("p", Policy(rules=tuple(PolicyRule(level, tool=("*",), when=when) for level, when in rules)))
+    asked = ToolUse("s", "t", {}, arguments), Situation("", "", "", Path("/c"), Path("/c"), 0, branch="")
+    together = rule_set.ruling(*asked)
+    with mock.patch.object(ConditionInput, "holds_none", return_value=False):
+        assert rule_set.ruling(*asked) == together

@@ -3,6 +3,7 @@
 import functools
 import importlib
 import re
+from contextlib import suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -52,6 +53,12 @@ class ConditionInput:
         first = self._evaluate(expression)
         self._doubt_matches = True
         return None if self._met_doubt and self._evaluate(expression) != first else first
+
+    def holds_none(self, texts: tuple[str, ...]) -> bool:
+        """Whether each is surely false. Most calls meet no condition, and this finds that in one evaluation."""
+        with suppress(ConditionError):
+            return self.holds(_either(texts)) is False and not self._met_doubt
+        return False
 
     def path_matches(self, path: str, globs: Any) -> bool:
         wanted = (
@@ -109,6 +116,18 @@ def compiled(text: str) -> Any:
     if (kind := expression.return_type().name()) not in ("BOOL", "DYN"):
         raise ConditionError(f"it gives {kind.lower()}, not true or false")
     return expression
+
+
+@functools.lru_cache(1 << 10)
+def _either(texts: tuple[str, ...]) -> str:
+    """In CEL, `||` is false only if both sides are: an error on one side stays an error."""
+    whole = " || ".join(f"({text}\n)" for text in texts)
+    try:
+        for text in (*texts, whole):
+            compiled(text)
+    except ConditionError:
+        return "true"
+    return whole
 
 
 def check(text: str) -> None:

@@ -2,7 +2,7 @@
 
 import functools
 import shlex
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from hive_protocol.projections import trust
@@ -58,7 +58,13 @@ class RuleSet:
     def ruling(self, part: Part, situation: Situation) -> Ruling | None:
         """The first rule that matches decides. A rule that only may match is passed over, unless that hides a tool."""
         possible, values = list[Ruling](), None
-        for number, rule in self._candidates(part, situation):
+        candidates = self._candidates(part, situation)
+        if isinstance(part, ToolUse) and None not in (part.arguments, part.annotations, situation.branch):
+            texts = tuple([rule.when for _, rule in candidates if rule.when])
+            values = conditions.ConditionInput(_values(part, situation), situation) if len(texts) > 1 else None
+            if values and values.holds_none(texts):
+                candidates = [pair for pair in candidates if not pair[1].when]
+        for number, rule in candidates:
             if rule.until_ms is not None and situation.now_ms >= rule.until_ms:
                 continue
             if isinstance(part, Unclear):
@@ -98,10 +104,10 @@ class RuleSet:
                     return Ruling("deny", self.name, number, rule.reason, self.write)
         return None
 
-    def _candidates(self, part: Part, situation: Situation) -> Iterable[tuple[int, PolicyRule]]:
+    def _candidates(self, part: Part, situation: Situation) -> list[tuple[int, PolicyRule]]:
         device, project = situation.device, situation.project
         if not isinstance(part, ToolUse):
-            return (pair for pair in self._own_tools if self._binds(pair[1], device, project))
+            return [pair for pair in self._own_tools if self._binds(pair[1], device, project)]
         marks = part.annotations
         hints = None if marks is None else (marks.get("readOnlyHint") is True, marks.get("destructiveHint") is True)
         return self._for_tool(part.server, part.tool, hints, device, project)
