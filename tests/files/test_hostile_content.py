@@ -17,6 +17,8 @@ CONFIGS = {
     "50,000 dots": "".join(f"k{number}.a.a.a.a.a.a.a.a.a.a = 1\n" for number in range(9000)),
     "nested too deeply": "a = " + "[" * 50_000,
     "not valid TOML": "a = " + "9" * 10_000,
+    "at a no-break space": "[audit]\r\ncalls =\u00a0'all'",
+    "at a left double quotation mark": "[audit]\ncalls = \u201call\u201d",
     "over 1 MiB": "#" * (2 << 20),
     "is unknown": "".join(f"k{number} = 1\n" for number in range(50_000)),
     "64 KiB": '[[mcp_servers]]\nid = "a"\ncommand = "' + "a" * 500_000 + '"',

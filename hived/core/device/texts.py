@@ -4,6 +4,7 @@ import json
 import os
 import re
 import tomllib
+import unicodedata
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
@@ -135,9 +136,16 @@ def parse_toml(text: str, source: object) -> dict[str, Any]:
     except RecursionError as error:
         raise ParseError(source, None, "it is nested too deeply") from error
     except ValueError as error:
-        place = re.fullmatch(r"(.*) \(at line (\d+), column \d+\)", str(error), re.DOTALL)
-        line, cause = (int(place[2]), place[1]) if place else (text.rstrip().count("\n") + 1, str(error))
+        line, cause = text.rstrip().count("\n") + 1, str(error)
+        if place := re.fullmatch(r"(.*) \(at line (\d+), column (\d+)\)", cause, re.DOTALL):
+            line = int(place[2])
+            cause = place[1] + _look_alike(text.split("\n")[line - 1][int(place[3]) - 1 :][:1])
         raise ParseError(source, line, f"it is not valid TOML: {cause}") from error
+
+
+def _look_alike(character: str) -> str:
+    """Pasted text brings spaces and quotes that nobody can tell from the plain ones."""
+    return "" if character.isascii() else f", at a {unicodedata.name(character, ascii(character)).lower()}"
 
 
 def _encodable(value: Any) -> Any:
