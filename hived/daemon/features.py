@@ -37,7 +37,7 @@ def build_features(core: Core) -> tuple[list[Feature], Identify]:
     clients = clients_feature.build(core, servers, sessions)
     files = files_feature.build(core, servers, sessions)
     identify = Callers(core.device, core.policies.repositories, agents.store, sessions.store).identify
-    gateway = gateway_feature.build(core, servers, identify, offering=[crew, todos, council])
+    gateway = gateway_feature.build(core, agents, servers, identify, offering=[crew, todos, council])
     guard = guard_feature.build(core, agents, servers, identify, limiting=[council])
     features = [history, team, agents, sessions, todos, crew, council, servers, policy, clients, files, gateway, guard]
     features.append(landing_feature.build(core, sessions, crew))

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from hived.api.crew import ReadAgentOutput, SpawnWorker
+from hived.features.agents import launching
 from tests.interop.agents import both, finishes, shell
 from tests.interop.model import script
 from tests.support.agents import reaches
@@ -86,6 +87,15 @@ def test_a_lead_has_the_gateway_and_leaves_the_users_settings_alone(laptop, mode
     until(lambda: "Leading." in laptop.do(ReadAgentOutput(agent="lead")), 60)
     reaches(laptop, "lead", "ready")
     assert model.saw("agent_spawn") and (Path.home() / ".codex/config.toml").read_text() == before
+
+
+@pytest.mark.parametrize("start", [["lead", "--harness", "claude", "--prompt"], ["spawn", "--target", "claude"]])
+def test_claude_codes_first_turn_waits_for_a_slow_gateway(laptop, model, monkeypatch, start):
+    slowly = ["sh", "-c", 'sleep 3; exec "$@"', "sh", *launching.hive_words()]
+    monkeypatch.setattr(launching, "hive_words", lambda: slowly)
+    laptop.run(*start, script("Done."))
+    first = until(lambda: next((one for one in model.requests if one.get("tools")), None), 60)
+    assert "mcp__hive__q__echo" in json.dumps(first)
 
 
 @both

@@ -4,7 +4,7 @@ import re
 import time
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import trio
 
@@ -28,6 +28,10 @@ SURE_S = 6.0
 """A screen that has moved for this long is not just starting up."""
 STEADY_S = 0.9
 """How long a state must last to be logged."""
+TOOLS_WAIT_S = 8.0
+"""Less than a harness gives a hook."""
+TOOLS_TAKEN_S = 0.25
+"""How long a harness takes to put the tools that it was sent to use."""
 
 
 @dataclass
@@ -43,6 +47,7 @@ class Observation:
     hooked: AgentState | None = None
     hooked_s: float = 0
     prompts: int = 0
+    listed: trio.Event = field(default_factory=trio.Event)
 
 
 class AgentMonitor:
@@ -138,6 +143,11 @@ class AgentMonitor:
         seen.screen, seen.captured_s = screen, now
         seen.screen_state = harness.read_screen(screen) if harness else "unknown"
 
+    def note_listed(self, caller: Caller) -> None:
+        """The gateway has given a client its tools."""
+        if caller.agent and (record := self._agent_store.get(caller.agent.id)):
+            self.of(record).listed.set()
+
     @ReportHook.handler
     async def hook(self, caller: Caller, request: ReportHook) -> None:
         await self.take_hook(caller, request.event, request.thread)
@@ -147,6 +157,10 @@ class AgentMonitor:
             return
         harness = HARNESSES.get(record.program.harness or "")
         report = harness.read_hook(event) if harness else HookReport()
+        if report.awaits_tools and not self.of(record).prompts:
+            with trio.move_on_after(TOOLS_WAIT_S):
+                await self.of(record).listed.wait()
+                await trio.sleep(TOOLS_TAKEN_S)
         if reply and report.state == "ready":
             await self._agent_store.keep_reply(record, reply)
         if report.state:

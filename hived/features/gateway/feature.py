@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from hived.core.core import Core
 from hived.core.runtime.feature import Feature
 from hived.core.runtime.registry import Identify, Registry
+from hived.features.agents.feature import AgentsFeature
 from hived.features.gateway.builtin import BuiltinPrompt, BuiltinTools
 from hived.features.gateway.calls import ToolCalls
 from hived.features.gateway.gate import ToolGate
@@ -17,7 +18,9 @@ from hived.features.gateway.router import ToolRouter
 from hived.features.servers.feature import ServersFeature
 
 
-def build(core: Core, servers: ServersFeature, identify: Identify, offering: Sequence[Feature]) -> Feature:
+def build(
+    core: Core, agents: AgentsFeature, servers: ServersFeature, identify: Identify, offering: Sequence[Feature]
+) -> Feature:
     """`offering` are the features whose tools and prompts it offers beside the servers'."""
     gate = ToolGate(core.policies, servers.servers, servers.pins)
     router = ToolRouter(servers, gate, core.policies, core.changes)
@@ -26,7 +29,14 @@ def build(core: Core, servers: ServersFeature, identify: Identify, offering: Seq
     registry = Registry(owner for feature in offering for owner in feature.handlers)
     builtin = BuiltinTools(registry, [linear_prompt(servers.servers, router, calls), *prompts], gate, core.policies)
     services = GatewayServices(
-        router, calls, builtin, PausedCalls(core.tasks), servers.servers, core.changes, servers.notices
+        router,
+        calls,
+        builtin,
+        PausedCalls(core.tasks),
+        servers.servers,
+        core.changes,
+        servers.notices,
+        agents.monitor.note_listed,
     )
     listener = GatewayListener(services, identify)
     return Feature(

@@ -1,8 +1,10 @@
 """What each MCP method does, whichever revision it came in."""
 
 import logging
+from collections.abc import Callable
 from typing import NamedTuple
 
+from hived.api.caller import Caller
 from hived.api.errors import HiveError
 from hived.core import rpc
 from hived.core.rpc import Json, RpcError, as_object
@@ -31,6 +33,8 @@ class GatewayServices(NamedTuple):
     servers: Servers
     changes: Changes
     notices: Broadcast[[ServerInstance, str, Json]]
+    on_listed: Callable[[Caller], None]
+    """Called when a client has been given its tools, and waits for no other list."""
 
 
 class McpMethods:
@@ -39,9 +43,22 @@ class McpMethods:
         self.listed: dict[str, object] = {}
         """For tools, prompts and resources: what `outline` gave when the client last listed them."""
         self._router, self._calls, self._builtin = services.router, services.calls, services.builtin
+        self._on_listed = services.on_listed
         self._context = context
+        self._lists_under_way = 0
 
     async def serve(self, method: str, params: Json, requester: Requester) -> Json:
+        if not method.endswith("/list"):
+            return await self._answer(method, params, requester)
+        self._lists_under_way += 1
+        try:
+            return await self._answer(method, params, requester)
+        finally:
+            self._lists_under_way -= 1
+            if "tools" in self.listed and not self._lists_under_way:
+                self._on_listed(self._context.caller)
+
+    async def _answer(self, method: str, params: Json, requester: Requester) -> Json:
         try:
             return await self._serve(method, params, requester)
         except RpcError:

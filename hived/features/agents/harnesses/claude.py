@@ -39,7 +39,7 @@ _SCREEN = ScreenMarks(
 
 _SETTINGS = (".claude/settings.json", ".claude/settings.local.json")
 _WAIT_FOR_SERVERS = {"MCP_CONNECTION_NONBLOCKING": "0"}
-"""Or its first turn could start without the gateway's tools."""
+"""Or a headless turn could start without the gateway's tools."""
 _LOCK_S = 2
 _GATEWAY_TOOL = f"mcp__{GATEWAY}__"
 
@@ -181,7 +181,7 @@ class Claude:
         return Reply(str(result.get("result", "")), result.get("session_id"), bool(result.get("is_error")))
 
     def read_hook(self, event: str) -> HookReport:
-        return COMMON_HOOKS.get(event, HookReport())
+        return HookReport(awaits_tools=True) if event == "SessionStart" else COMMON_HOOKS.get(event, HookReport())
 
     def read_screen(self, styled: Sequence[str]) -> ScreenState:
         return read_boxed(styled, _SCREEN)

@@ -73,6 +73,8 @@ class HookReport(NamedTuple):
     state: AgentState | None = None
     is_prompt: bool = False
     """It has just taken a prompt, and from now on its conversation can be resumed."""
+    awaits_tools: bool = False
+    """It would start its first turn without the gateway's tools, unless this hook holds it until it has them."""
 
 
 class Reply(NamedTuple):
