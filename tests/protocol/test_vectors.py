@@ -3,7 +3,6 @@
 import json
 from pathlib import Path
 
-import pycddl
 import pytest
 
 from hive_protocol import codec, invites, messages
@@ -24,7 +23,7 @@ COMMITS = [
 
 
 def conforms(rule, data):
-    pycddl.Schema(f"root = {rule}\n{CDDL}").validate_cbor(data)
+    pytest.importorskip("pycddl").Schema(f"root = {rule}\n{CDDL}").validate_cbor(data)
     return True
 
 
@@ -73,5 +72,5 @@ def test_the_cddl_describes_the_commits_and_names_every_kind():
             assert record["kind"] == "later.added" or conforms("event", codec.encode(record))
     kinds = [kind.__struct_config__.tag for vocabulary in VOCABULARIES.values() for kind in vocabulary.kinds]
     assert [kind for kind in kinds if f'"{kind}"' not in CDDL] == []
-    with pytest.raises(pycddl.ValidationError):
+    with pytest.raises(pytest.importorskip("pycddl").ValidationError):
         conforms("event", codec.encode({"kind": "mcp.removed"}))
