@@ -48,13 +48,14 @@ def many_clients(laptop: Teammate, quick: bool) -> Iterator[Figure]:
 
 def many_sessions(laptop: Teammate, quick: bool) -> Iterator[Figure]:
     laptop.status()
+    until((laptop.checkout / ".hive/sessions.toml").exists)
     laptop.down()
     ended = (SessionRecycled(Session(f"s{n}", f"task-{n}", "example.com/acme", "full")) for n in itertools.count())
     with Log.open(laptop.folder) as log:
         for _ in range(10):
             log.append(keys.load(laptop.folder.key), lambda d: [d.append(e) for e in itertools.islice(ended, 1000)])
     laptop.status()
-    until((laptop.checkout / ".hive/sessions.toml").exists)
+    until(lambda: "task-9999" in (laptop.checkout / ".hive/sessions.toml").read_text())
     yield Figure("idle CPU, 10,000 recycled sessions", cpu_percent(laptop, 2 if quick else 20), "%")
 
 
