@@ -48,17 +48,8 @@ class McpMethods:
         self._lists_under_way = 0
 
     async def serve(self, method: str, params: Json, requester: Requester) -> Json:
-        if not method.endswith("/list"):
-            return await self._answer(method, params, requester)
-        self._lists_under_way += 1
-        try:
-            return await self._answer(method, params, requester)
-        finally:
-            self._lists_under_way -= 1
-            if "tools" in self.listed and not self._lists_under_way:
-                self._on_listed(self._context.caller)
-
-    async def _answer(self, method: str, params: Json, requester: Requester) -> Json:
+        if is_list := method.endswith("/list"):
+            self._lists_under_way += 1
         try:
             return await self._serve(method, params, requester)
         except RpcError:
@@ -73,6 +64,11 @@ class McpMethods:
         except Exception as error:
             logger.exception("%s failed", method)
             raise RpcError(rpc.INTERNAL_ERROR, f"hive failed: {error!r}") from error
+        finally:
+            if is_list:
+                self._lists_under_way -= 1
+                if "tools" in self.listed and not self._lists_under_way:
+                    self._on_listed(self._context.caller)
 
     def outline(self, kind: str) -> object:
         """Changes when a list may have."""
