@@ -4,6 +4,9 @@ from typing import TypedDict
 
 from hived.api.command import Command, Outcome, Who
 
+HOLD_S = 120
+"""How long a call waits for a person's answer."""
+
 
 class Approval(TypedDict):
     item: str

@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 Variables = Mapping[str, str]
+VARIABLE_NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 
 
 class Layer(NamedTuple):

@@ -1,19 +1,17 @@
 """The blocking client."""
 
-import functools
-from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from hived.client.calls import Calls
 from hived.client.channel import Channel
-from hived.client.events import EventPages, LoggedEvent
+from hived.client.methods import Blocking
 from hived.client.sources import PathLike
 from hived.core.device.checkout import locate
 from hived.core.device.paths import Home
 
 
-class Hive(Calls):
+class Hive(Calls, Blocking):
     """A workspace, through its daemon. Get one from `connect`. Threads may share it."""
 
     def __enter__(self) -> Self:
@@ -24,20 +22,6 @@ class Hive(Calls):
 
     def close(self) -> None:
         self._channel.close()
-
-    @staticmethod
-    def _adapt(method: Callable[..., Any]) -> Any:
-        return method
-
-    @staticmethod
-    def _adapt_stream(method: Callable[..., EventPages]) -> Any:
-        @functools.wraps(method)
-        def stream(*args: Any, **kwargs: Any) -> Iterator[LoggedEvent]:
-            pages = method(*args, **kwargs)
-            while not pages.is_over:
-                yield from pages.fetch()
-
-        return stream
 
 
 def connect(path: PathLike = ".", *, home: PathLike | None = None) -> Hive:

@@ -56,14 +56,14 @@ from hived.api.team import (
 )
 from hived.client.channel import Channel
 from hived.client.events import EventPages
-from hived.client.methods import Adapting, CallMethod, StreamMethod
+from hived.client.methods import CallMethod, StreamMethod
 from hived.client.sources import PathLike, read_file, read_source
 
 if TYPE_CHECKING:
     from hived.api.council import RunReport
 
 
-class Calls(Adapting):
+class Calls:
     def __init__(self, channel: Channel) -> None:
         self._channel = channel
 

@@ -1,6 +1,7 @@
 """Reading the event stream, one page at a time."""
 
 import time
+from collections.abc import Iterator
 from typing import Any
 
 from hived.api.errors import DaemonGoneError
@@ -41,6 +42,10 @@ class EventPages:
         self._query = query
         self._follow = follow
         self._has_begun = False
+
+    def __iter__(self) -> Iterator[LoggedEvent]:
+        while not self.is_over:
+            yield from self.fetch()
 
     def fetch(self) -> list[LoggedEvent]:
         try:

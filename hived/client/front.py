@@ -29,9 +29,7 @@ class CommandClient(Hive):
         return self._channel.call(command)
 
     def stream(self, query: ReadEvents, *, follow: bool) -> Iterator[LoggedEvent]:
-        pages = EventPages(self._channel, query, follow)
-        while not pages.is_over:
-            yield from pages.fetch()
+        return iter(EventPages(self._channel, query, follow))
 
     def poll(self, command: Command[R]) -> R:
         """As `do`, but it does not start a daemon that was stopped."""

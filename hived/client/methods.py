@@ -1,28 +1,27 @@
 """Methods that are written once, and block or are awaited as the class that they are called on says."""
 
+import functools
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
-from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, TypeVar, overload
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar, overload
 
 from hived.client.events import EventPages, LoggedEvent
-
-if TYPE_CHECKING:
-    from hived.client.asynchronous import AsyncHive
-    from hived.client.blocking import Hive
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 
-class Adapting:
-    """Each client says how it runs a call, and how it walks a stream."""
+class Blocking:
+    """Marks a client whose methods block."""
 
-    @staticmethod
-    def _adapt(method: Callable[..., Any]) -> Any:
-        raise NotImplementedError
 
-    @staticmethod
-    def _adapt_stream(method: Callable[..., EventPages]) -> Any:
-        raise NotImplementedError
+class Awaited:
+    """Marks a client whose methods are awaited. Each then runs on a worker thread."""
+
+
+async def _in_thread(call: Callable[[], R]) -> R:
+    import trio  # This import is slow, and every `hive` command imports this module.
+
+    return await trio.to_thread.run_sync(call, abandon_on_cancel=True, limiter=trio.CapacityLimiter(1))
 
 
 class CallMethod(Generic[P, R]):
@@ -32,13 +31,17 @@ class CallMethod(Generic[P, R]):
         self._method = method
 
     @overload
-    def __get__(self, client: "Hive", owner: type[Adapting]) -> Callable[P, R]: ...
+    def __get__(self, client: None, owner: type) -> Callable[..., Any]: ...
     @overload
-    def __get__(self, client: "AsyncHive", owner: type[Adapting]) -> Callable[P, Coroutine[Any, Any, R]]: ...
+    def __get__(self, client: Awaited, owner: type) -> Callable[P, Coroutine[Any, Any, R]]: ...
     @overload
-    def __get__(self, client: None, owner: type[Adapting]) -> Callable[..., Any]: ...
-    def __get__(self, client: "Adapting | None", owner: type[Adapting]) -> Any:
-        return owner._adapt(self._method).__get__(client, owner)
+    def __get__(self, client: Blocking, owner: type) -> Callable[P, R]: ...
+    def __get__(self, client: object, owner: type) -> Any:
+        @functools.wraps(self._method)
+        async def awaited(*args: Any, **kwargs: Any) -> R:
+            return await _in_thread(lambda: self._method(*args, **kwargs))
+
+        return (awaited if issubclass(owner, Awaited) else self._method).__get__(client, owner)
 
 
 class StreamMethod(Generic[P]):
@@ -48,10 +51,21 @@ class StreamMethod(Generic[P]):
         self._method = method
 
     @overload
-    def __get__(self, client: "Hive", owner: type[Adapting]) -> Callable[P, Iterator[LoggedEvent]]: ...
+    def __get__(self, client: None, owner: type) -> Callable[..., Any]: ...
     @overload
-    def __get__(self, client: "AsyncHive", owner: type[Adapting]) -> Callable[P, AsyncIterator[LoggedEvent]]: ...
+    def __get__(self, client: Awaited, owner: type) -> Callable[P, AsyncIterator[LoggedEvent]]: ...
     @overload
-    def __get__(self, client: None, owner: type[Adapting]) -> Callable[..., Any]: ...
-    def __get__(self, client: "Adapting | None", owner: type[Adapting]) -> Any:
-        return owner._adapt_stream(self._method).__get__(client, owner)
+    def __get__(self, client: Blocking, owner: type) -> Callable[P, Iterator[LoggedEvent]]: ...
+    def __get__(self, client: object, owner: type) -> Any:
+        @functools.wraps(self._method)
+        def blocking(*args: Any, **kwargs: Any) -> Iterator[LoggedEvent]:
+            yield from self._method(*args, **kwargs)
+
+        @functools.wraps(self._method)
+        async def awaited(*args: Any, **kwargs: Any) -> AsyncIterator[LoggedEvent]:
+            pages = self._method(*args, **kwargs)
+            while not pages.is_over:
+                for event in await _in_thread(pages.fetch):
+                    yield event
+
+        return (awaited if issubclass(owner, Awaited) else blocking).__get__(client, owner)

@@ -14,9 +14,7 @@ from hived.core.log.log import Log
 from hived.core.log.store import DamagedError
 from hived.core.log.writer import Writer
 from hived.core.net.sockets import Context
-from hived.core.policy.current import Policies
-from hived.core.policy.enforcing import Enforcer
-from hived.core.policy.recording import Recorder
+from hived.core.repositories import Repositories
 from hived.core.runtime.changes import Changes
 from hived.core.runtime.failures import Failures
 from hived.core.runtime.feature import Feature
@@ -36,9 +34,7 @@ class Core:
     failures: Failures
     tasks: Tasks
     configs: Configs
-    policies: Policies
-    enforcer: Enforcer
-    recorder: Recorder
+    repositories: Repositories
     tmux: Tmux
     sockets: Context
     cleanup: ExitStack
@@ -86,7 +82,6 @@ async def open_core(folder: Folder, on_damage: Callable[[DamagedError], None] = 
             try:
                 async with trio.open_nursery() as nursery:
                     tasks = Tasks(nursery, changes, failures := Failures(changes), folder.daemon_log)
-                    configs, policies = Configs(device), Policies(writer, device)
                     checker = CommitChecker(device.processes)
                     tasks.start_service(Service("check signatures", checker.run))
                     yield Core(
@@ -96,10 +91,8 @@ async def open_core(folder: Folder, on_damage: Callable[[DamagedError], None] = 
                         changes,
                         failures,
                         tasks,
-                        configs,
-                        policies,
-                        Enforcer(writer, changes, policies),
-                        Recorder(writer, device.private, configs, policies),
+                        Configs(device),
+                        Repositories(device),
                         Tmux(),
                         sockets,
                         cleanup,

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from hived.api.environment import Variables
 from hived.core.git import attempt
-from hived.core.repositories import git_folder
+from hived.core.git_names import git_folder
 
 GitSettings = list[tuple[str, str]]
 _IDENTITY = r"(user|author|committer|gpg)\..*|(commit|tag|push)\.(gpgsign|forcesignannotated)|core\.(autocrlf|eol)"

@@ -8,7 +8,8 @@ from hived.api.caller import Caller
 from hived.api.environment import Layer
 from hived.api.errors import HiveError
 from hived.core.device.device import Device
-from hived.core.repositories import Repositories, repository_name
+from hived.core.git_names import repository_name
+from hived.core.repositories import Repositories
 from hived.core.runtime.changes import Topic
 from hived.core.runtime.registry import Origin
 from hived.features.agents.store import AgentStore

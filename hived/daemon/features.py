@@ -2,6 +2,7 @@
 
 from hived.core.approvals import feature as approvals
 from hived.core.core import Core
+from hived.core.policy import feature as enforcing_feature
 from hived.core.runtime.feature import Feature
 from hived.core.runtime.registry import Identify
 from hived.daemon import doctor, status
@@ -30,26 +31,35 @@ from hived.features.todos import feature as todos_feature
 def build_features(core: Core) -> tuple[list[Feature], Identify]:
     team = team_feature.build(core)
     history = history_feature.build(core)
-    agents = agents_feature.build(core, team)
+    forwarding = forwarding_feature.build(core, history)
+    enforcing = enforcing_feature.build(core)
+    policies = enforcing.policies
+
+    # These put agents to work.
+    agents = agents_feature.build(core, team, policies.is_guarding)
     todos = todos_feature.build(core, team, agents)
     sessions = sessions_feature.build(core, agents, todos)
     inbox = inbox_feature.build(core, agents, todos, sessions)
     crew = crew_feature.build(core, agents, sessions, todos, inbox)
     landing = landing_feature.build(core, todos, sessions, crew)
     council = council_feature.build(core, agents, sessions)
-    servers = servers_feature.build(core, sessions)
-    policy = policy_feature.build(core, servers, sessions)
-    clients = clients_feature.build(core, servers, sessions)
-    files = files_feature.build(core, servers, sessions)
-    identify = Callers(core.device, core.policies.repositories, agents.store, sessions.store).identify
-    gateway = gateway_feature.build(core, agents, servers, identify, offering=[crew, landing, todos, inbox, council])
-    guard = guard_feature.build(core, agents, servers, identify, limiting=[council, sessions, crew])
-    features = [history, team, agents, todos, sessions, inbox, crew, landing, council]
-    features += [servers, policy, clients, files, gateway, guard, forwarding := forwarding_feature.build(core, history)]
-    features.append(leaving_feature.build(core, team, agents, sessions, clients))
+    identify = Callers(core.device, core.repositories, agents.store, sessions.store).identify
+    scopes, signals = sessions.store, agents.monitor
 
+    # These govern what agents may do.
+    servers = servers_feature.build(core, policies, scopes)
+    rules = policy_feature.build(core, policies, servers, scopes)
+    clients = clients_feature.build(core, policies, servers, scopes)
+    files = files_feature.build(core, servers, scopes)
+    offering = [crew, landing, todos, inbox, council]
+    gateway = gateway_feature.build(core, enforcing, signals, servers, identify, offering)
+    guard = guard_feature.build(core, enforcing, signals, servers, identify, limiting=[council, sessions, crew])
+
+    features = [history, team, agents, todos, sessions, inbox, crew, landing, council]
+    features += [servers, rules, clients, files, enforcing, gateway, guard, forwarding]
+    features.append(leaving_feature.build(core, team, agents, sessions, clients))
     # These gather what the others hand back.
     features.append(waiting := approvals.build(core, features))
-    features.append(audit_feature.build(core, history, team, servers, clients, waiting))
+    features.append(audit_feature.build(core, enforcing, history, team, servers, clients, waiting))
     features.append(status.build(core, features, team, servers, files, waiting, agents, sessions, inbox, forwarding))
     return [*features, doctor.build(core, features), generated.build(core, features)], identify

@@ -13,12 +13,12 @@ from hypothesis import strategies as st
 
 from hive_protocol.projections.policy import Policy, PolicyRule
 from hived.core.device.texts import ParseError
+from hived.core.git_names import repository_name
 from hived.core.policy.actions import FileUse, Situation, ToolUse
 from hived.core.policy.checking import check_policy
 from hived.core.policy.conditions import ConditionInput
 from hived.core.policy.deciding import Rulebook, RuleSet, decide
 from hived.core.policy.file import PolicyFile
-from hived.core.repositories import repository_name
 from hived.features.files.schemas import schemas
 from tests.support.team import BIN
 

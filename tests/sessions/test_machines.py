@@ -8,7 +8,7 @@ import psutil
 import trio
 
 from hived.core.device.paths import Folder
-from hived.core.repositories import Branches
+from hived.core.git_names import Branches
 from hived.core.tmux import Tmux
 from tests.support.agents import tmux
 from tests.support.git import git

@@ -6,12 +6,12 @@ from typing import Literal
 
 import trio
 
+from hived.api.approvals import HOLD_S
 from hived.api.caller import Caller
 from hived.api.errors import HiveError
 from hived.core.approvals.request import ApprovalRequest
 from hived.core.runtime.changes import Changes, Topic
 
-HOLD_S = 120
 HELD_CALLS = 256
 
 Answer = Literal["approved", "rejected", "expired"]

@@ -10,13 +10,13 @@ import trio
 from msgspec import Struct
 
 from hive_protocol import limits
+from hived.api.environment import VARIABLE_NAME
 from hived.api.errors import HiveError
 from hived.core.device.masking import masked_text
 from hived.core.device.private import PrivateStore
 from hived.core.device.processes import Processes
 from hived.core.runtime.changes import Topic
 
-NAME = r"[A-Za-z_][A-Za-z0-9_]*"
 COMMAND_S = 60
 """Long enough for a person to unlock a vault."""
 SHORTEST_MASKED = 6  # masking a shorter value would shred ordinary words
@@ -106,7 +106,7 @@ class Secrets:
 
 
 def require_storable(name: str, text: str) -> None:
-    if not re.fullmatch(NAME, name):
+    if not re.fullmatch(VARIABLE_NAME, name):
         raise HiveError(f"{name} cannot name a secret", "use letters, digits and _, as in API_TOKEN")
     if not _is_usable(text):
         raise HiveError(f"the value of {name} is unusable", "give text of 1 byte to 64 KiB, without NUL")

@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hived.api.caller import Caller
-from hived.api.environment import Environment, Layer, Variables
+from hived.api.environment import VARIABLE_NAME, Environment, Layer, Variables
 from hived.core.device.private import Document
-from hived.core.device.secrets import NAME
 from hived.core.device.settings import Settings
 from hived.core.runtime.changes import Changes, Topic
 
@@ -33,7 +32,7 @@ def portable(variables: Variables) -> dict[str, str]:
     return {
         name: value
         for name, value in variables.items()
-        if re.fullmatch(NAME, name) and not _OF_ONE_SHELL.fullmatch(name) and "\0" not in value
+        if re.fullmatch(VARIABLE_NAME, name) and not _OF_ONE_SHELL.fullmatch(name) and "\0" not in value
     }
 
 

@@ -12,8 +12,8 @@ import msgspec
 
 from hive_protocol import limits
 from hive_protocol.projections.catalog import SERVER_ID, Definition, OAuthClient, Sandbox, Transport
+from hived.api.environment import VARIABLE_NAME
 from hived.api.errors import HiveError, nearest
-from hived.core.device.secrets import NAME
 from hived.core.device.texts import folded
 from hived.core.manifests.placeholders import normalise
 
@@ -120,7 +120,7 @@ def check(definition: Definition) -> None:
     for name, value in definition.headers.items():
         if not re.fullmatch(r"[!#$%&'*+.^`|~\w-]+", name, re.ASCII) or re.search("[\r\n\0]", value):
             raise ValueError(f"{name!r} is not a valid header")
-    if definition.auth_token_env and not re.fullmatch(NAME, definition.auth_token_env):
+    if definition.auth_token_env and not re.fullmatch(VARIABLE_NAME, definition.auth_token_env):
         raise ValueError("auth_token_env must be the name of a variable, not its value")
     if definition.url and not re.fullmatch(r"(?i:https?://[^\s/]|\$\{)\S*", definition.url):
         raise ValueError("its url must start with http:// or https://, and hold no spaces")

@@ -1,14 +1,14 @@
-"""Every client's way to write a variable, turned into `${NAME}`."""
+"""Every client's way to write a variable, turned into `${VARIABLE_NAME}`."""
 
 import re
 
 from hive_protocol.projections.catalog import Definition
-from hived.core.device.secrets import NAME
+from hived.api.environment import VARIABLE_NAME
 from hived.core.manifests.references import REFERENCE, as_name, rewrite
 
 _RESPELLED = [
-    (rf"\$?\{{env:({NAME})\}}", r"${\1}"),
-    (rf"\$\{{(?:localEnv:|env\.)({NAME})\}}", r"${\1}"),
+    (rf"\$?\{{env:({VARIABLE_NAME})\}}", r"${\1}"),
+    (rf"\$\{{(?:localEnv:|env\.)({VARIABLE_NAME})\}}", r"${\1}"),
     (r"\$\{userHome\}", "${HOME}"),
     (r"\$\{(?:workspaceRoot|workspacePath|cwd|CLAUDE_PROJECT_DIR)\}", "${workspaceFolder}"),
     (r"\$\{(?:/|pathSeparator)\}", "/"),

@@ -1,4 +1,4 @@
-"""`${NAME}` and `${NAME:-default}` in a definition's text."""
+"""`${VARIABLE_NAME}` and `${NAME:-default}` in a definition's text."""
 
 import re
 from collections.abc import Callable
@@ -6,9 +6,9 @@ from collections.abc import Callable
 import msgspec
 
 from hive_protocol.projections.catalog import Definition, Sandbox
-from hived.core.device.secrets import NAME
+from hived.api.environment import VARIABLE_NAME
 
-REFERENCE = re.compile(rf"\$\{{(?P<name>{NAME})(?::-(?P<default>[^{{}}]*))?\}}")
+REFERENCE = re.compile(rf"\$\{{(?P<name>{VARIABLE_NAME})(?::-(?P<default>[^{{}}]*))?\}}")
 _SECRET_WORD = re.compile(
     r"TOKEN(?!S|IZ)|SECRET|PASS(WORD|WD|PHRASE|CODE)|CREDENTIAL|APIKEY|COOKIE|AUTHORIZATION"
     r"|(^|_)(KEY|PAT|PASS|PWD|AUTH|BEARER|JWT|SIG|SIGNATURE)($|_)"

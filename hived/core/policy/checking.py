@@ -9,11 +9,11 @@ import msgspec
 
 from hive_protocol.projections.policy import Policy, PolicyRule
 from hived.api.policy import PolicyCheck
+from hived.core.git_names import repository_name
 from hived.core.policy import globs
 from hived.core.policy.actions import Action, Fetch, FileUse, ShellCommand, ShellLine, Situation, ToolUse
 from hived.core.policy.deciding import Rulebook, RuleSet, decide
 from hived.core.policy.file import CaseEntry, PolicyFile
-from hived.core.repositories import repository_name
 
 _NOWHERE = Path("/checkout")
 """So that tests give the same answers on every machine."""

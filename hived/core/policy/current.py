@@ -11,18 +11,19 @@ from hive_protocol.projections.policy import Policy, PolicyRule
 from hive_protocol.projections.trust import Level
 from hived.api.caller import Caller
 from hived.core.device.device import Device
+from hived.core.git_names import Branches, top_folder
 from hived.core.log.log import now_ms
 from hived.core.log.writer import Writer
 from hived.core.policy import conditions
 from hived.core.policy.actions import Situation
 from hived.core.policy.deciding import Rulebook, RuleSet, Ruling
-from hived.core.repositories import Branches, Repositories, top_folder
+from hived.core.repositories import Repositories
 from hived.core.runtime.changes import Topic
 
 
 class Policies:
-    def __init__(self, writer: Writer, device: Device) -> None:
-        self.repositories = Repositories(device)
+    def __init__(self, writer: Writer, device: Device, repositories: Repositories) -> None:
+        self.repositories = repositories
         self._replica = writer.replica
         self._key = writer.key
         self._clone_folders = device.folder.clone_folders()

@@ -9,9 +9,9 @@ from hive_protocol.projections import trust
 from hive_protocol.projections.policy import Policy, PolicyRule
 from hive_protocol.projections.trust import EVERY_TOOL, STRICTNESS, Level
 from hive_protocol.registers import View, Write
+from hived.core.git_names import repository_name
 from hived.core.policy import conditions, globs, shell
 from hived.core.policy.actions import Action, Fetch, FileUse, Part, ShellCommand, ShellLine, Situation, ToolUse, Unclear
-from hived.core.repositories import repository_name
 from hived.core.rpc import Json
 
 _CACHED_TOOLS = 1 << 14

@@ -1,8 +1,8 @@
 """Acting on a ruling: refusing, or asking a person."""
 
 from hive_protocol.projections.calls import Decision
+from hived.api.approvals import HOLD_S
 from hived.api.errors import HiveError
-from hived.core.approvals import pending
 from hived.core.approvals.pending import PendingCalls
 from hived.core.log.writer import Writer
 from hived.core.policy.current import Policies
@@ -49,7 +49,7 @@ class Enforcer:
         if answer == "expired":
             cause = f"it is held because {self._policies.cause(ruling)}" if ruling.policy else f"or {remedy(ruling)}"
             error = HiveError(
-                f"nobody approved {item}, {subject}, within {pending.HOLD_S} s",
+                f"nobody approved {item}, {subject}, within {HOLD_S} s",
                 f"try again while the user runs `hive approve`; {cause}",
             )
             raise RefusedCallError(answer, ruling, error)

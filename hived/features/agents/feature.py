@@ -1,5 +1,6 @@
 """The agents that this device runs."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -38,9 +39,10 @@ class AgentsFeature(Feature):
     terminals: Terminals
 
 
-def build(core: Core, team: TeamFeature) -> AgentsFeature:
+def build(core: Core, team: TeamFeature, is_guarding: Callable[[], bool]) -> AgentsFeature:
+    """`is_guarding` tells whether a policy rules agents' own tools."""
     store, panes, terminals = AgentStore(core.writer, core.device), Panes(core.tmux), core.device.terminals
-    launcher, monitor = Launcher(core, store), AgentMonitor(core.writer, store, core.tmux, core.changes)
+    launcher, monitor = Launcher(core, store, is_guarding), AgentMonitor(core.writer, store, core.tmux, core.changes)
 
     reports = AgentReports(core.writer, store, monitor, core.changes, team.routes.is_reachable)
     pane_input = PaneInput(core.device.private, store, monitor, core.tmux)

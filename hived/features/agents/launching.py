@@ -1,7 +1,7 @@
 """From an agent's record to the command that starts it."""
 
 import shlex
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 import trio
@@ -15,7 +15,7 @@ from hived.core.client_files import GatewayLaunch, direct_entries, read_client_f
 from hived.core.client_rules import names_for, renamed, rules_in
 from hived.core.core import Core
 from hived.core.device.paths import hive_words
-from hived.core.repositories import repository_name, top_folder
+from hived.core.git_names import repository_name, top_folder
 from hived.core.tmux import PaneCommand
 from hived.core.wording import as_message
 from hived.features.agents.harnesses.harness import Harness, Invocation, Setup
@@ -34,17 +34,17 @@ def require_short(text: str) -> None:
 
 
 class Launcher:
-    def __init__(self, core: Core, agent_store: AgentStore) -> None:
+    def __init__(self, core: Core, agent_store: AgentStore, is_guarding: Callable[[], bool]) -> None:
         self._folder = core.device.folder
         self._replica = core.writer.replica
-        self._policies = core.policies
-        self._repositories = core.policies.repositories
+        self._is_guarding = is_guarding
+        self._repositories = core.repositories
         self._agent_store = agent_store
 
     async def runner_line(self, record: LocalAgent, environment: Environment, prompt: str = "") -> Invocation:
         """Its variables are only those that hive adds to the caller's."""
         servers = {write.event.server: write.event.definition for write in catalog.installations(self._replica.state)}
-        if is_guarded := self._policies.is_guarding():
+        if is_guarded := self._is_guarding():
             require_guardable(record.program, environment)
         return await trio.to_thread.run_sync(
             self._prepare, record, environment, prompt, servers, is_guarded, self._agent_store.all()

@@ -6,16 +6,17 @@ from hive_protocol.projections import ACTIVITY, policy
 from hive_protocol.projections.calls import AUDIT_LEVELS, DeviceReported
 from hived.core.core import Core
 from hived.core.log.feed import Feed
+from hived.core.policy.current import Policies
 from hived.features.history.index import LogIndex
 
 _COVER = {"bypasses": "{} reaches the team's servers without the gateway", "unguarded": "{} is not guarded"}
 
 
 class Devices:
-    def __init__(self, core: Core, index: LogIndex) -> None:
+    def __init__(self, core: Core, policies: Policies, index: LogIndex) -> None:
         self._replica = core.writer.replica
         self._log = core.writer.log
-        self._policies = core.policies
+        self._policies = policies
         self._index = index
 
     @property

@@ -2,6 +2,7 @@
 
 from hived.core.approvals.feature import APPROVAL_TOPICS, ApprovalsFeature
 from hived.core.core import Core
+from hived.core.policy.feature import EnforcingFeature
 from hived.core.runtime.changes import Topic
 from hived.core.runtime.feature import Feature
 from hived.core.runtime.tasks import Reactor
@@ -16,14 +17,15 @@ from hived.features.team.feature import TeamFeature
 
 def build(
     core: Core,
+    enforcing: EnforcingFeature,
     history: HistoryFeature,
     team: TeamFeature,
     servers: ServersFeature,
     clients: ClientsFeature,
     approvals: ApprovalsFeature,
 ) -> Feature:
-    devices = Devices(core, history.index)
-    reporter = Reporter(core, devices, team.routes, servers, clients.inspection, approvals.all)
+    devices = Devices(core, enforcing.policies, history.index)
+    reporter = Reporter(core, enforcing.recorder, devices, team.routes, servers, clients.inspection, approvals.all)
     topics = (*APPROVAL_TOPICS, Topic.MEMBERS, Topic.SETTINGS, Topic.TERMINALS, Topic.CLIENTS)
     return Feature(
         handlers=[AuditCommands(core, history.index, servers, devices), reporter],

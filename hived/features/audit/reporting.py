@@ -16,6 +16,7 @@ from hived.core.approvals.commands import Approvals
 from hived.core.core import Core
 from hived.core.log.feed import iso_time
 from hived.core.log.log import now_ms
+from hived.core.policy.recording import Recorder
 from hived.core.runtime.changes import Topic
 from hived.features.audit.devices import Devices
 from hived.features.clients.checking import ClientChecks
@@ -34,6 +35,7 @@ class Reporter:
     def __init__(
         self,
         core: Core,
+        recorder: Recorder,
         devices: Devices,
         routes: Routes,
         servers: ServersFeature,
@@ -42,7 +44,7 @@ class Reporter:
     ) -> None:
         self._writer = core.writer
         self._replica = core.writer.replica
-        self._recorder = core.recorder
+        self._recorder = recorder
         self._changes = core.changes
         self._terminals = core.device.terminals
         self._projects = core.device.projects

@@ -15,6 +15,7 @@ from hived.api.status import FindingReport, flagged, passed
 from hived.core.client_files import GATEWAY, ClientFile, ClientFormat, direct_entries
 from hived.core.core import Core
 from hived.core.manifests.shapes import parse_document, read_config
+from hived.core.policy.current import Policies
 from hived.features.agents.harnesses.harness import Harness, Unmet
 from hived.features.agents.harnesses.known import HARNESSES
 from hived.features.clients.connecting import ClientRegistration
@@ -27,10 +28,10 @@ from hived.features.clients.tracking import committed, is_tracked
 
 
 class ClientChecks:
-    def __init__(self, core: Core, registration: ClientRegistration, limits: ClientLimits) -> None:
+    def __init__(self, core: Core, policies: Policies, registration: ClientRegistration, limits: ClientLimits) -> None:
         self._registration = registration
         self._limits = limits
-        self._policies = core.policies
+        self._policies = policies
         self._terminals = core.device.terminals
         self._home = core.device.folder.home
 

@@ -9,12 +9,12 @@ import trio
 from hived.api.errors import HiveError
 from hived.core.device.paths import Folder
 from hived.core.rpc import Json
+from hived.core.work import Scopes, SessionClone
 from hived.features.agents.harnesses.harness import Harness
 from hived.features.agents.harnesses.known import HARNESSES
 from hived.features.agents.hooks import hook_commands, is_hives, portable_guard
 from hived.features.clients.settings_file import SettingsFile, open_settings
 from hived.features.clients.tracking import exclude, is_tracked
-from hived.features.sessions.store import LocalSession, SessionStore
 
 HOOKS = ("hooks", "PreToolUse")
 
@@ -41,30 +41,25 @@ async def has_guard(harness: Harness, checkout: Path) -> bool:
 class CloneHooks:
     """A person may start a harness by hand in a session's shell, and git does not bring the hook there."""
 
-    def __init__(self, folder: Folder, session_store: SessionStore) -> None:
+    def __init__(self, folder: Folder, scopes: Scopes) -> None:
         self._folder = folder
-        self._session_store = session_store
+        self._scopes = scopes
         self._done: set[tuple[str, str]] = set()
 
     async def furnish(self) -> None:
-        for own in self._session_store.all("active"):
+        for clone in self._scopes.clones():
             for name, harness in HARNESSES.items():
-                key, project = (own.session.id, name), Path(own.place.project)
-                is_due = (
-                    own.place.folder
-                    and key not in self._done
-                    and str(Path(own.place.within, harness.hook_file)) not in own.place.copied
-                )
-                if is_due and await has_guard(harness, project):
-                    with self._session_store.occupying(own.session.id), suppress(HiveError, OSError):
-                        await self._add(harness, own)
+                key = (clone.session, name)
+                is_due = key not in self._done and clone.folder / harness.hook_file not in clone.copied
+                if is_due and await has_guard(harness, clone.project):
+                    with self._scopes.occupying(clone.session), suppress(HiveError, OSError):
+                        await self._add(harness, clone)
                         self._done.add(key)
 
-    async def _add(self, harness: Harness, own: LocalSession) -> None:
-        clone = self._session_store.folder(own.place)
-        file = await open_settings(clone / harness.hook_file)
-        is_active = own.session.id in self._session_store.active_ids()
-        if is_active and file.path.is_relative_to(clone) and not await is_tracked(clone, file.path):
-            await exclude(clone, file.path)
-            group = await guard_group(harness, self._folder, clone)
+    async def _add(self, harness: Harness, clone: SessionClone) -> None:
+        file = await open_settings(clone.folder / harness.hook_file)
+        is_active = clone.session in self._scopes.active_ids()
+        if is_active and file.path.is_relative_to(clone.folder) and not await is_tracked(clone.folder, file.path):
+            await exclude(clone.folder, file.path)
+            group = await guard_group(harness, self._folder, clone.folder)
             await trio.to_thread.run_sync(lambda: file.write(file.edited({HOOKS: with_guard(file, group)})))

@@ -4,9 +4,9 @@ from pathlib import Path
 
 import trio
 
+from hived.core.git_names import top_folder
 from hived.core.policy.actions import Attempt, FileUse, ShellCommand
 from hived.core.policy.utilities import program_of
-from hived.core.repositories import top_folder
 from hived.features.agents.feature import AgentsFeature
 from hived.features.agents.monitor import GONE
 from hived.features.agents.store import LocalAgent

@@ -6,6 +6,7 @@ from hived.core.core import Core
 from hived.core.runtime.changes import Topic
 from hived.core.runtime.feature import Feature
 from hived.core.runtime.tasks import Reactor, Service
+from hived.core.work import Scopes
 from hived.features.files.edits import HeldEdits
 from hived.features.files.generated import BUSY_GAP_S
 from hived.features.files.live import LiveFormat
@@ -15,7 +16,6 @@ from hived.features.files.servers_file import ServersFile
 from hived.features.files.trust_file import TrustFile
 from hived.features.files.watching import watch
 from hived.features.servers.feature import ServersFeature
-from hived.features.sessions.feature import SessionsFeature
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,12 +23,12 @@ class FilesFeature(Feature):
     projects: ProjectFiles
 
 
-def build(core: Core, servers: ServersFeature, sessions: SessionsFeature) -> FilesFeature:
+def build(core: Core, servers: ServersFeature, scopes: Scopes) -> FilesFeature:
     writer, device = core.writer, core.device
     edits, proposals = HeldEdits(writer, device, servers), ConfigProposals(core, servers)
     formats: list[LiveFormat] = [
         ServersFile(writer, device, edits, servers.servers),
-        TrustFile(writer, edits, sessions.store.scope),
+        TrustFile(writer, edits, scopes.scope),
     ]
     projects = ProjectFiles(core, proposals, formats)
     shown = (Topic.SERVERS, Topic.TRUST)

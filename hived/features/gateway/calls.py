@@ -16,6 +16,7 @@ from hived.core import rpc
 from hived.core.core import Core
 from hived.core.policy.deciding import NO_OPINION, Ruling
 from hived.core.policy.enforcing import RefusedCallError
+from hived.core.policy.feature import EnforcingFeature
 from hived.core.policy.recording import recordable
 from hived.core.rpc import Json, RpcError
 from hived.features.gateway.context import ClientContext
@@ -32,10 +33,12 @@ class UnknownToolError(HiveError):
 
 
 class ToolCalls:
-    def __init__(self, core: Core, servers: ServersFeature, router: ToolRouter, gate: ToolGate) -> None:
-        self._policies = core.policies
-        self._enforcer = core.enforcer
-        self._recorder = core.recorder
+    def __init__(
+        self, core: Core, enforcing: EnforcingFeature, servers: ServersFeature, router: ToolRouter, gate: ToolGate
+    ) -> None:
+        self._policies = enforcing.policies
+        self._enforcer = enforcing.enforcer
+        self._recorder = enforcing.recorder
         self._secrets = core.device.secrets
         self._servers = servers.servers
         self._supervisor = servers.supervisor

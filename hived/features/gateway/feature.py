@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 
 from hived.core.core import Core
+from hived.core.policy.feature import EnforcingFeature
 from hived.core.runtime.feature import Feature
 from hived.core.runtime.registry import Identify, Registry
-from hived.features.agents.feature import AgentsFeature
+from hived.core.work import AgentSignals
 from hived.features.gateway.builtin import BuiltinPrompt, BuiltinTools
 from hived.features.gateway.calls import ToolCalls
 from hived.features.gateway.gate import ToolGate
@@ -19,15 +20,22 @@ from hived.features.servers.feature import ServersFeature
 
 
 def build(
-    core: Core, agents: AgentsFeature, servers: ServersFeature, identify: Identify, offering: Sequence[Feature]
+    core: Core,
+    enforcing: EnforcingFeature,
+    agents: AgentSignals,
+    servers: ServersFeature,
+    identify: Identify,
+    offering: Sequence[Feature],
 ) -> Feature:
     """`offering` are the features whose tools and prompts it offers beside the servers'."""
     gate = ToolGate(servers.servers, servers.approved_tools)
-    router = ToolRouter(servers, gate, core.policies, core.changes)
-    calls = ToolCalls(core, servers, router, gate)
+    router = ToolRouter(servers, gate, enforcing.policies, core.changes)
+    calls = ToolCalls(core, enforcing, servers, router, gate)
     prompts = [BuiltinPrompt.of(prompt) for feature in offering for prompt in feature.prompts]
     registry = Registry(owner for feature in offering for owner in feature.handlers)
-    builtin = BuiltinTools(registry, [linear_prompt(servers.servers, router, calls), *prompts], gate, core.policies)
+    builtin = BuiltinTools(
+        registry, [linear_prompt(servers.servers, router, calls), *prompts], gate, enforcing.policies
+    )
     services = GatewayServices(
         router,
         calls,
@@ -36,11 +44,10 @@ def build(
         servers.servers,
         core.changes,
         servers.notices,
-        agents.monitor.note_listed,
+        agents.note_listed,
     )
     listener = GatewayListener(services, identify)
     return Feature(
-        handlers=[calls, ToolListing(core.policies, servers, router, gate, builtin)],
+        handlers=[calls, ToolListing(enforcing.policies, servers, router, gate, builtin)],
         reactors=[core.listen("gateway", "mcp", listener.serve)],
-        approvals=[core.enforcer.pending.waiting],
     )

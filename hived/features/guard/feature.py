@@ -6,12 +6,13 @@ import trio
 
 from hived.core.core import Core
 from hived.core.device.atomic import write_atomically
+from hived.core.policy.feature import EnforcingFeature
 from hived.core.runtime.changes import Topic
 from hived.core.runtime.feature import Feature
 from hived.core.runtime.registry import Identify
 from hived.core.runtime.tasks import Reactor
+from hived.core.work import AgentSignals
 from hived.features.agents import hooks
-from hived.features.agents.feature import AgentsFeature
 from hived.features.guard.advising import Adviser
 from hived.features.guard.guard import Guard
 from hived.features.guard.listener import HookListener
@@ -21,14 +22,22 @@ from hived.features.servers.feature import ServersFeature
 
 
 def build(
-    core: Core, agents: AgentsFeature, servers: ServersFeature, identify: Identify, limiting: Sequence[Feature]
+    core: Core,
+    enforcing: EnforcingFeature,
+    agents: AgentSignals,
+    servers: ServersFeature,
+    identify: Identify,
+    limiting: Sequence[Feature],
 ) -> Feature:
     """`limiting` are the features that have a word on agents' calls, beside the policy."""
-    folder, tools = core.device.folder, KnownTools(core.writer, core.policies, servers.servers, servers.approved_tools)
-    limits = [OwnSettings(core.device, core.policies).limit, *(limit for one in limiting for limit in one.limits)]
+    folder, tools = (
+        core.device.folder,
+        KnownTools(core.writer, enforcing.policies, servers.servers, servers.approved_tools),
+    )
+    limits = [OwnSettings(core.device, enforcing.policies).limit, *(limit for one in limiting for limit in one.limits)]
     adviser = Adviser(core.device.private, [advice for one in limiting for advice in one.advice])
-    guard = Guard(core, servers.servers, tools, limits, adviser)
-    listener = HookListener(guard, agents.monitor, core.policies, identify)
+    guard = Guard(core, enforcing, servers.servers, tools, limits, adviser)
+    listener = HookListener(guard, agents, enforcing.policies, identify)
 
     def write_files(is_guarding: bool) -> None:
         if not is_guarding:
@@ -38,7 +47,7 @@ def build(
         hooks.write_script(folder)
 
     async def prepare_hooks() -> None:
-        await trio.to_thread.run_sync(write_files, core.policies.is_guarding())
+        await trio.to_thread.run_sync(write_files, enforcing.policies.is_guarding())
 
     return Feature(
         reactors=[

@@ -19,6 +19,7 @@ from hived.core.core import Core
 from hived.core.policy.actions import Action, Attempt, Fetch, FileUse, Limit, ShellLine, Situation, ToolUse
 from hived.core.policy.deciding import NO_OPINION, Rulebook, decide, parts_of, strictest
 from hived.core.policy.enforcing import RefusedCallError
+from hived.core.policy.feature import EnforcingFeature
 from hived.core.policy.recording import recordable
 from hived.core.rpc import Json
 from hived.core.wording import printable
@@ -41,11 +42,17 @@ class HookCall(NamedTuple):
 
 class Guard:
     def __init__(
-        self, core: Core, servers: Servers, tools: KnownTools, limits: Sequence[Limit], adviser: Adviser
+        self,
+        core: Core,
+        enforcing: EnforcingFeature,
+        servers: Servers,
+        tools: KnownTools,
+        limits: Sequence[Limit],
+        adviser: Adviser,
     ) -> None:
-        self._policies = core.policies
-        self._enforcer = core.enforcer
-        self._recorder = core.recorder
+        self._policies = enforcing.policies
+        self._enforcer = enforcing.enforcer
+        self._recorder = enforcing.recorder
         self._terminals = core.device.terminals
         self._servers = servers
         self._tools = tools

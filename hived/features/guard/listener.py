@@ -17,8 +17,8 @@ from hived.core.policy.current import Policies
 from hived.core.rpc import Json, as_object
 from hived.core.runtime.registry import Identify, Origin
 from hived.core.wording import printable
+from hived.core.work import AgentSignals
 from hived.features.agents.harnesses.known import HARNESSES
-from hived.features.agents.monitor import AgentMonitor
 from hived.features.guard.guard import Guard, HookCall
 
 BEAT_S = 0.5
@@ -43,9 +43,9 @@ class _Answer:
 
 
 class HookListener:
-    def __init__(self, guard: Guard, monitor: AgentMonitor, policies: Policies, identify: Identify) -> None:
+    def __init__(self, guard: Guard, agents: AgentSignals, policies: Policies, identify: Identify) -> None:
         self._guard = guard
-        self._monitor = monitor
+        self._agents = agents
         self._policies = policies
         self._identify = identify
         self._answers: dict[object, _Answer] = {}
@@ -81,7 +81,7 @@ class HookListener:
             unknown = error if isinstance(error, HiveError) else HiveError("hive cannot read this call", "try another")
             return _denying(unknown) if self._policies.is_guarding() else {}
         if hook.hook_event_name != "PreToolUse":
-            await self._monitor.take_hook(caller, hook.hook_event_name, hook.session_id, hook.last_assistant_message)
+            await self._agents.take_hook(caller, hook.hook_event_name, hook.session_id, hook.last_assistant_message)
             return {}
         call = HookCall(
             harness,

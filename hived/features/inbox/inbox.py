@@ -43,7 +43,7 @@ class Inbox:
     def __init__(self, core: Core, agents: AgentsFeature, todos: TodosFeature, sessions: SessionsFeature) -> None:
         self._key = core.writer.key
         self._private = core.device.private
-        self._repositories = core.policies.repositories
+        self._repositories = core.repositories
         self._agent_store = agents.store
         self._board = todos.board
         self._assignees = todos.assignees

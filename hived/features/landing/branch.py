@@ -9,7 +9,7 @@ import trio
 from hived.api.errors import HiveError
 from hived.core.device.processes import Processes
 from hived.core.git import GitCaller, GitError, attempt, commit_of, git, is_ancestor, transfer
-from hived.core.repositories import git_folder
+from hived.core.git_names import git_folder
 from hived.features.sessions import submodules
 from hived.features.sessions.bases import Base, top_of
 from hived.features.sessions.changes import Uncommitted, stage, status

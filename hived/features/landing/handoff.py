@@ -28,7 +28,7 @@ class SessionHandoffs:
         self._writer = core.writer
         self._replica = core.writer.replica
         self._processes = core.device.processes
-        self._repositories = core.policies.repositories
+        self._repositories = core.repositories
         self._sessions = sessions
         self._session_store = sessions.store
         self._todos = todos

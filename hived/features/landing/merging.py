@@ -11,7 +11,7 @@ from hived.api.errors import HiveError
 from hived.core import git_settings
 from hived.core.core import Core
 from hived.core.git import git
-from hived.core.repositories import top_folder
+from hived.core.git_names import top_folder
 from hived.core.wording import printable
 from hived.features.agents.programs import RefusedError
 from hived.features.crew.feature import CrewFeature

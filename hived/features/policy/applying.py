@@ -27,6 +27,7 @@ from hived.core.log.feed import iso_time
 from hived.core.log.older_peers import must_upgrade, upgrade_notes
 from hived.core.policy.actions import ToolUse
 from hived.core.policy.checking import check_policy
+from hived.core.policy.current import Policies
 from hived.core.policy.deciding import RuleSet, decide
 from hived.core.policy.file import PolicyFile, as_toml
 from hived.core.runtime.pacing import paced
@@ -36,10 +37,10 @@ from hived.features.servers.definitions import diff
 
 
 class PolicyCommands:
-    def __init__(self, core: Core, tools: KnownTools) -> None:
+    def __init__(self, core: Core, policies: Policies, tools: KnownTools) -> None:
         self._writer = core.writer
         self._replica = core.writer.replica
-        self._policies = core.policies
+        self._policies = policies
         self._secrets = core.device.secrets
         self._settings = core.device.settings
         self._tools = tools

@@ -5,13 +5,14 @@ from pathlib import Path
 from hived.api.caller import Caller
 from hived.core.core import Core
 from hived.core.device.texts import ParseError, parsed_in_thread, read_small, stamp_of
+from hived.core.policy.current import Policies
 from hived.core.policy.file import POLICY_FILE, PolicyFile
 
 
 class CheckoutPolicies:
-    def __init__(self, core: Core) -> None:
+    def __init__(self, core: Core, policies: Policies) -> None:
         self._replica = core.writer.replica
-        self._policies = core.policies
+        self._policies = policies
         self._read: dict[Path, tuple[object, PolicyFile | ParseError | None]] = {}
 
     async def warnings(self, caller: Caller) -> list[str]:

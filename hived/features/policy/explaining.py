@@ -10,6 +10,7 @@ from hived.api.policy import ExplainAction, GetTrust, Level, RulingReport
 from hived.core.core import Core
 from hived.core.policy.actions import Action
 from hived.core.policy.checking import own_action
+from hived.core.policy.current import Policies
 from hived.core.policy.deciding import decide
 from hived.features.policy.known_tools import KnownTools
 from hived.features.servers.servers import Servers
@@ -18,10 +19,15 @@ from hived.features.team.members import find_member
 
 class Explaining:
     def __init__(
-        self, core: Core, servers: Servers, tools: KnownTools, scope: Callable[[str | None], str | None]
+        self,
+        core: Core,
+        policies: Policies,
+        servers: Servers,
+        tools: KnownTools,
+        scope: Callable[[str | None], str | None],
     ) -> None:
         self._replica = core.writer.replica
-        self._policies = core.policies
+        self._policies = policies
         self._servers = servers
         self._tools = tools
         self._scope = scope

@@ -2,9 +2,11 @@
 
 from hived.core.core import Core
 from hived.core.log.log import now_ms
+from hived.core.policy.current import Policies
 from hived.core.runtime.changes import Topic
 from hived.core.runtime.feature import Feature
 from hived.core.runtime.tasks import Reactor
+from hived.core.work import Scopes
 from hived.features.policy.applying import PolicyCommands
 from hived.features.policy.checkout_file import CheckoutPolicies
 from hived.features.policy.explaining import Explaining
@@ -12,14 +14,13 @@ from hived.features.policy.known_tools import KnownTools
 from hived.features.policy.trust import TrustCommands
 from hived.features.policy.why import Why
 from hived.features.servers.feature import ServersFeature
-from hived.features.sessions.feature import SessionsFeature
 
 CLOCK_S = 30.0
 """The wall clock can jump, as after a sleep."""
 
 
-def build(core: Core, servers: ServersFeature, sessions: SessionsFeature) -> Feature:
-    tools, scope = KnownTools(core.writer, core.policies, servers.servers, servers.approved_tools), sessions.store.scope
+def build(core: Core, policies: Policies, servers: ServersFeature, scopes: Scopes) -> Feature:
+    tools, scope = KnownTools(core.writer, policies, servers.servers, servers.approved_tools), scopes.scope
     next_end_ms: int | None = None
 
     async def notice_endings() -> float | None:
@@ -27,18 +28,18 @@ def build(core: Core, servers: ServersFeature, sessions: SessionsFeature) -> Fea
         nonlocal next_end_ms
         if next_end_ms and now_ms() >= next_end_ms:
             core.changes.fire(Topic.POLICY)
-        ends = (rule.until_ms for rule in core.policies.rules() if rule.until_ms and rule.until_ms > now_ms())
+        ends = (rule.until_ms for rule in policies.rules() if rule.until_ms and rule.until_ms > now_ms())
         next_end_ms = min(ends, default=None)
         return next_end_ms and min(max(next_end_ms - now_ms(), 1) / 1000, CLOCK_S)
 
     return Feature(
         handlers=[
             TrustCommands(core.writer, servers.servers, tools, scope),
-            PolicyCommands(core, tools),
-            Explaining(core, servers.servers, tools, scope),
-            Why(core, tools),
+            PolicyCommands(core, policies, tools),
+            Explaining(core, policies, servers.servers, tools, scope),
+            Why(core, policies, tools),
         ],
         reactors=[Reactor("notice rules running out", notice_endings, [Topic.POLICY])],
-        warnings=[CheckoutPolicies(core).warnings],
+        warnings=[CheckoutPolicies(core, policies).warnings],
         checks={"policy": tools.check},
     )

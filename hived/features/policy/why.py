@@ -15,15 +15,16 @@ from hived.api.errors import HiveError, nearest
 from hived.api.history import Explain, Explanation, Step
 from hived.api.policy import OWN_SERVER
 from hived.core.core import Core
+from hived.core.policy.current import Policies
 from hived.core.runtime.pacing import paced
 from hived.features.history.conflicts import change
 from hived.features.policy.known_tools import KnownTools
 
 
 class Why:
-    def __init__(self, core: Core, tools: KnownTools) -> None:
+    def __init__(self, core: Core, policies: Policies, tools: KnownTools) -> None:
         self._replica = core.writer.replica
-        self._policies = core.policies
+        self._policies = policies
         self._tools = tools
 
     @Explain.handler

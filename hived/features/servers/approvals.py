@@ -35,7 +35,7 @@ class ServerApprovals:
         self._private = core.device.private
         self._terminals = core.device.terminals
         self._projects = core.device.projects
-        self._repositories = core.policies.repositories
+        self._repositories = core.repositories
         topics = (Topic.SERVERS, Topic.TOOLS, Topic.SECRETS, Topic.SESSIONS, Topic.TERMINALS, Topic.POLICY)
         self._cached = core.changes.cached((*topics, Topic.SETTINGS), lambda: list(self._waiting()))
 

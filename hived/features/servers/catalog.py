@@ -18,6 +18,7 @@ from hived.core.core import Core
 from hived.core.device.texts import parsed_in_thread
 from hived.core.manifests import Candidate, read_manifest
 from hived.core.manifests.entry import read_entry, safe_id
+from hived.core.policy.current import Policies
 from hived.features.servers.definitions import difference
 from hived.features.servers.health import ServerHealth, describe
 from hived.features.servers.redaction import Redaction
@@ -31,10 +32,16 @@ Results = dict[str, Literal["installed", "replaced", "unchanged"]]
 
 class Catalog:
     def __init__(
-        self, core: Core, servers: Servers, supervisor: Supervisor, host: InstanceHost, health: ServerHealth
+        self,
+        core: Core,
+        policies: Policies,
+        servers: Servers,
+        supervisor: Supervisor,
+        host: InstanceHost,
+        health: ServerHealth,
     ) -> None:
         self._writer = core.writer
-        self._policies = core.policies
+        self._policies = policies
         self._servers = servers
         self._personal = servers.personal
         self._supervisor = supervisor

@@ -14,6 +14,7 @@ from hived.api.servers import ServerChange
 from hived.core.core import Core
 from hived.core.device.masking import masked_text
 from hived.core.manifests.superseding import supersede
+from hived.core.policy.current import Policies
 from hived.features.servers.approvals import decision_on
 from hived.features.servers.approved_tools import ApprovedTools
 from hived.features.servers.catalog import installed
@@ -33,10 +34,16 @@ class ChangePlan(NamedTuple):
 
 class ServerChanges:
     def __init__(
-        self, core: Core, servers: Servers, supervisor: Supervisor, approved_tools: ApprovedTools, health: ServerHealth
+        self,
+        core: Core,
+        policies: Policies,
+        servers: Servers,
+        supervisor: Supervisor,
+        approved_tools: ApprovedTools,
+        health: ServerHealth,
     ) -> None:
         self._writer = core.writer
-        self._policies = core.policies
+        self._policies = policies
         self._device = core.device
         self._servers = servers
         self._supervisor = supervisor

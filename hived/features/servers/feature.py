@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 from hived.core.core import Core
+from hived.core.policy.current import Policies
 from hived.core.rpc import Json
 from hived.core.runtime.broadcast import Broadcast
 from hived.core.runtime.changes import Topic
 from hived.core.runtime.feature import Feature
 from hived.core.runtime.tasks import Reactor
+from hived.core.work import Scopes
 from hived.features.servers.approvals import ServerApprovals
 from hived.features.servers.approved_tools import ApprovedTools
 from hived.features.servers.catalog import Catalog
@@ -24,7 +26,6 @@ from hived.features.servers.upstream.instance import InstanceHost, ServerInstanc
 from hived.features.servers.upstream.lazy_logins import LazyLogins
 from hived.features.servers.upstream.supervisor import RECONCILED, Supervisor
 from hived.features.servers.vault import TeamVault
-from hived.features.sessions.feature import SessionsFeature
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,18 +40,18 @@ class ServersFeature(Feature):
     notices: Broadcast[[ServerInstance, str, Json]]
 
 
-def build(core: Core, sessions: SessionsFeature) -> ServersFeature:
+def build(core: Core, policies: Policies, scopes: Scopes) -> ServersFeature:
     writer, device = core.writer, core.device
-    servers = Servers(writer, device, core.policies, sessions.store.outer)
+    servers = Servers(writer, device, policies, scopes.outer)
     approved_tools, logins = ApprovedTools(device.private), LazyLogins(device)
-    sandboxes, vault = Sandboxes(device), TeamVault(servers, core)
+    sandboxes, vault = Sandboxes(device), TeamVault(servers, core, policies)
     host = InstanceHost(device, approved_tools, logins, sandboxes, servers.masks_secrets, Broadcast())
-    supervisor = Supervisor(servers, host, core.tasks, sessions.store, core.policies)
+    supervisor = Supervisor(servers, host, core.tasks, scopes, policies)
     health = ServerHealth(servers, supervisor, device)
-    approvals = ServerApprovals(servers, supervisor, approved_tools, core, sessions.store.active_ids)
-    catalog = Catalog(core, servers, supervisor, host, health)
-    switches = ServerSwitches(core, servers, supervisor, approvals, sessions.store.scope)
-    changes = ServerChanges(core, servers, supervisor, approved_tools, health)
+    approvals = ServerApprovals(servers, supervisor, approved_tools, core, scopes.active_ids)
+    catalog = Catalog(core, policies, servers, supervisor, host, health)
+    switches = ServerSwitches(core, policies, servers, supervisor, approvals, scopes.scope)
+    changes = ServerChanges(core, policies, servers, supervisor, approved_tools, health)
     return ServersFeature(
         servers=servers,
         catalog=catalog,

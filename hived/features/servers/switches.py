@@ -15,6 +15,7 @@ from hived.core.approvals.request import ApprovalRequest
 from hived.core.core import Core
 from hived.core.log.older_peers import must_upgrade, upgrade_notes
 from hived.core.manifests.entry import require_launchable
+from hived.core.policy.current import Policies
 from hived.features.servers.approvals import ServerApprovals, decision_on
 from hived.features.servers.catalog import installed
 from hived.features.servers.packages.runners import is_pinned
@@ -27,6 +28,7 @@ class ServerSwitches:
     def __init__(
         self,
         core: Core,
+        policies: Policies,
         servers: Servers,
         supervisor: Supervisor,
         server_approvals: ServerApprovals,
@@ -35,7 +37,7 @@ class ServerSwitches:
         """`scope` gives the id of the session that a person named."""
         self._writer = core.writer
         self._replica = core.writer.replica
-        self._policies = core.policies
+        self._policies = policies
         self._settings = core.device.settings
         self._terminals = core.device.terminals
         self._servers = servers

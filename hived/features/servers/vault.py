@@ -12,17 +12,18 @@ from hived.api.errors import HiveError
 from hived.core.approvals.request import ApprovalRequest
 from hived.core.core import Core
 from hived.core.device.secrets import VaultCommand
+from hived.core.policy.current import Policies
 from hived.features.servers.launches import secret_item
 from hived.features.servers.servers import Servers
 
 
 class TeamVault:
-    def __init__(self, servers: Servers, core: Core) -> None:
+    def __init__(self, servers: Servers, core: Core, policies: Policies) -> None:
         self._servers = servers
         self._secrets = core.device.secrets
         self._writer = core.writer
         self._replica = core.writer.replica
-        self._policies = core.policies
+        self._policies = policies
 
     async def follow_team(self) -> None:
         """A rotation or a withdrawal needs no approval. Another command does, and until then the old one serves."""

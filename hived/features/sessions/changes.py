@@ -14,7 +14,8 @@ from hived.api.caller import Caller
 from hived.api.errors import HiveError
 from hived.api.sessions import DiffSession, MeasureSessions
 from hived.core.git import attempt, git
-from hived.core.repositories import Repositories, git_folder
+from hived.core.git_names import git_folder
+from hived.core.repositories import Repositories
 from hived.core.runtime.changes import Changes, Topic
 from hived.core.wording import plain, printable
 from hived.features.sessions.bases import base_of

@@ -12,8 +12,8 @@ from hived.api.errors import HiveError
 from hived.core import git_settings
 from hived.core.device.device import Device
 from hived.core.git import GitCaller, GitError, attempt, commit_of, git, transfer
+from hived.core.git_names import git_folder
 from hived.core.git_settings import GitSettings
-from hived.core.repositories import git_folder
 from hived.features.sessions import submodules
 from hived.features.sessions.bases import Fetcher, private_ref
 

@@ -36,7 +36,7 @@ def build(core: Core, agents: AgentsFeature, todos: TodosFeature) -> SessionsFea
     writer, device, configs, fetcher = core.writer, core.device, core.configs, Fetcher(core.device.processes)
     store, clones = SessionStore(writer, device), Clones(device, fetcher)
     windows = SessionWindows(configs, store, agents)
-    measured = SessionChanges(store, core.policies.repositories, core.changes)
+    measured = SessionChanges(store, core.repositories, core.changes)
     overlaps, sharing = SessionOverlaps(core, store, measured), PathSharing(core, store, measured, agents.monitor)
     reports = SessionReports(writer, store, agents, measured, overlaps, core.changes)
     preparation = ClonePreparation(device, store, clones, fetcher)

@@ -14,9 +14,9 @@ from hived.api.agents import AgentReport
 from hived.api.caller import Caller
 from hived.api.errors import HiveError
 from hived.api.sessions import ListSessions, SessionReport, ShowSession
+from hived.core.git_names import Branches
 from hived.core.log.feed import iso_time
 from hived.core.log.writer import Writer
-from hived.core.repositories import Branches
 from hived.core.runtime.changes import Changes, Topic
 from hived.core.runtime.pacing import paced
 from hived.features.agents.feature import AgentsFeature

@@ -11,9 +11,9 @@ from hive_protocol.projections import sessions
 from hive_protocol.projections.sessions import SessionEdited
 from hived.api.sessions import Overlap
 from hived.core.core import Core
+from hived.core.git_names import top_folder
 from hived.core.policy.actions import Attempt, FileUse
 from hived.core.policy.globs import with_home
-from hived.core.repositories import top_folder
 from hived.core.runtime.changes import Topic
 from hived.features.sessions.changes import SessionChanges
 from hived.features.sessions.store import SessionStore
@@ -37,7 +37,7 @@ class SessionOverlaps:
     def __init__(self, core: Core, session_store: SessionStore, measured: SessionChanges) -> None:
         self._replica = core.writer.replica
         self._key = core.writer.key
-        self._repositories = core.policies.repositories
+        self._repositories = core.repositories
         self._session_store = session_store
         self._measured = measured
         self._everyones = core.changes.cached(OVERLAP_TOPICS, self._gather)

@@ -13,7 +13,7 @@ from hived.core import git_settings
 from hived.core.config.schema import Rule
 from hived.core.device.device import Device
 from hived.core.git import GitCaller, commit_of, git, is_ancestor, remote_of
-from hived.core.repositories import repository_name
+from hived.core.git_names import repository_name
 from hived.features.sessions import rules, submodules
 from hived.features.sessions.bases import Fetcher, private_ref, top_of
 from hived.features.sessions.clones import Clones

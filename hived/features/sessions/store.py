@@ -21,10 +21,11 @@ from hive_protocol.registers import View, Write
 from hived.api.errors import HiveError, nearest
 from hived.core.device.device import Device
 from hived.core.device.ids import new_id
+from hived.core.git_names import repository_name
 from hived.core.log.writer import Writer
-from hived.core.repositories import repository_name
 from hived.core.runtime.changes import Topic
 from hived.core.wording import plain
+from hived.core.work import SessionClone
 
 PORTS = 10
 VACATE_S = 10
@@ -190,6 +191,15 @@ class SessionStore:
 
     def active_ids(self) -> list[str]:
         return [own.session.id for own in self.all("active")]
+
+    def clones(self) -> list[SessionClone]:
+        return [
+            SessionClone(
+                session.id, Path(place.project), self.folder(place), [self.path(place) / name for name in place.copied]
+            )
+            for session, _, place in self.all("active")
+            if place.folder
+        ]
 
     def in_clone(self, clone: Path) -> LocalSession:
         for own in self.all("active", "corrupted"):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hived.core.device.processes import Processes
 from hived.core.git import GitCaller, GitError, git, transfer
-from hived.core.repositories import git_folder
+from hived.core.git_names import git_folder
 
 
 async def paths_in(repository: Path) -> dict[str, str]:

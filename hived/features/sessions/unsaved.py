@@ -9,7 +9,7 @@ import trio
 
 from hive_protocol.projections.sessions import Session
 from hived.core.git import attempt, git
-from hived.core.repositories import git_folder
+from hived.core.git_names import git_folder
 from hived.core.wording import counted
 from hived.features.sessions import submodules
 from hived.features.sessions.bases import base_of, is_merged

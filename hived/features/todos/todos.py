@@ -30,7 +30,7 @@ class Todos:
     def __init__(self, core: Core, board: CurrentBoard, assignees: Assignees, claims: Claims) -> None:
         self._writer = core.writer
         self._secrets = core.device.secrets
-        self._repositories = core.policies.repositories
+        self._repositories = core.repositories
         self._board = board
         self._assignees = assignees
         self._claims = claims

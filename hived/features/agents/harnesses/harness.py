@@ -5,9 +5,9 @@ from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from hive_protocol.projections.agents import AgentState
+from hived.api.approvals import HOLD_S
 from hived.api.crew import Receipt
 from hived.api.environment import Variables
-from hived.core.approvals.pending import HOLD_S
 from hived.core.client_files import FILE_BYTES, ClientFormat, GatewayLaunch
 from hived.core.device.texts import read_small
 from hived.core.manifests.shapes import parse_document

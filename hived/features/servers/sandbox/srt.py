@@ -11,9 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
-from hived.api.environment import Environment
+from hived.api.environment import VARIABLE_NAME, Environment
 from hived.api.errors import HiveError
-from hived.core.device.secrets import NAME
 
 _ON_LINUX = {"bwrap": "bubblewrap", "socat": "socat", "rg": "ripgrep"}
 _INSTALL = "run `npm install -g @anthropic-ai/sandbox-runtime`, with Node 22 or newer"
@@ -57,7 +56,7 @@ def confined(srt: str, settings: object, inside: CommandLine, outside: Mapping[s
     The command travels in a variable, where `ps` does not show its secrets. srt starts in an empty folder, since it
     puts placeholders into the one that it starts in.
     """
-    plain = {name: value for name, value in inside.env.items() if re.fullmatch(NAME, name)}
+    plain = {name: value for name, value in inside.env.items() if re.fullmatch(VARIABLE_NAME, name)}
     odd = [f"{name}={value}" for name, value in inside.env.items() if name not in plain]
     script = [
         f"echo '{_STARTED}' >&2",

@@ -16,13 +16,13 @@ from hived.core.device.paths import Folder
 from hived.core.policy.current import Policies
 from hived.core.runtime.changes import Topic
 from hived.core.runtime.tasks import Tasks
+from hived.core.work import Scopes
 from hived.features.servers import launches
 from hived.features.servers.launches import ServerLaunch
 from hived.features.servers.listed_tools import ListedTools
 from hived.features.servers.servers import Server, Servers
 from hived.features.servers.upstream.capabilities import ALL_CAPABILITIES, NO_CAPABILITIES, Capabilities
 from hived.features.servers.upstream.instance import InstanceHost, InstanceScope, ServerInstance
-from hived.features.sessions.store import SessionStore
 
 START_WAIT_S = 15
 FOLDERS_S = 5.0
@@ -47,9 +47,7 @@ class _Use(NamedTuple):
 class Supervisor:
     """Callers in one folder and session share a server, if it would be started in the same way for each."""
 
-    def __init__(
-        self, servers: Servers, host: InstanceHost, tasks: Tasks, sessions: SessionStore, policies: Policies
-    ) -> None:
+    def __init__(self, servers: Servers, host: InstanceHost, tasks: Tasks, scopes: Scopes, policies: Policies) -> None:
         self._policies = policies
         self._servers = servers
         self._host = host
@@ -58,7 +56,7 @@ class Supervisor:
         self._changes = host.device.changes
         self._home = _outside_checkouts(host.device.folder)
         self._tasks = tasks
-        self._sessions = sessions
+        self._session_scopes = scopes
         self._running: dict[ServerInstance, Environment] = {}
         """Each with the environment that it was started for."""
         self._used_s: dict[ServerInstance, float] = {}
@@ -171,7 +169,7 @@ class Supervisor:
                         self._find(server, scope, self._terminals.of(project), None)
 
     def has_ended(self, session: str | None) -> bool:
-        return session is not None and self._sessions.has_ended(session)
+        return session is not None and self._session_scopes.has_ended(session)
 
     def _scope(self, server: Server, caller: Caller) -> InstanceScope:
         folder = caller.folder if caller.folder and launches.is_per_folder(server.definition) else self._home
@@ -217,7 +215,7 @@ class Supervisor:
     async def _run(self, instance: ServerInstance, earlier: set[ServerInstance]) -> None:
         """After its predecessor, which may hold a port or a lock."""
         try:
-            with self._sessions.occupying(instance.scope.session):
+            with self._session_scopes.occupying(instance.scope.session):
                 for old in earlier:
                     if old.id == instance.id:
                         await old.stopped.wait()

@@ -13,7 +13,7 @@ from hived.core import git_settings
 from hived.core.approvals.request import ApprovalRequest
 from hived.core.core import Core
 from hived.core.git import remotes_of, without_credentials
-from hived.core.repositories import repository_name
+from hived.core.git_names import repository_name
 from hived.core.runtime.changes import Topic
 from hived.core.wording import plain
 from hived.features.team.mailbox.remote import Access
