@@ -16,7 +16,7 @@ from tests.support.sandbox import own_team
 from tests.support.team import BIN
 
 ECHO = [sys.executable, str(HERE / "echo.py")]
-STARTER = HERE.parent / "hived/core/policy/starter.toml"
+STARTER = HERE.parent / "hived/policy/starter.toml"
 HELLO = {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "bench", "version": "1"}}
 
 

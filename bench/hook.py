@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from bench.measure import Contender, Figure, durations, interleaved, ratio, timed
-from hived.features.agents.hooks import hook_commands
+from hived.clients.agents.hooks import hook_commands
 from tests.support.sandbox import own_team
 from tests.support.team import until
 

@@ -9,10 +9,10 @@ import trio
 
 from bench.measure import Samples
 from bench.workload import CHANGES, appending
+from hived.base.paths import Folder
 from hived.core.core import open_core
-from hived.core.device.paths import Folder
 from hived.core.log.writer import Writer
-from hived.features.team import feature as team
+from hived.team import feature as team
 
 _changes = itertools.cycle(CHANGES)
 

@@ -10,8 +10,8 @@ from bench.measure import Figure, durations, interleaved, rates, ratio, timed
 from bench.rivals import EventSourcing, in_node, redis_appends
 from bench.workload import BATCH, CHANGES, appending
 from hived import client
+from hived.base.paths import Folder, Home
 from hived.core.device import keys
-from hived.core.device.paths import Folder, Home
 from hived.core.log.log import Log
 from tests.support.sandbox import own_team
 

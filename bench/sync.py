@@ -10,7 +10,7 @@ from bench.inside import Inside
 from bench.measure import Figure, Samples, durations, interleaved, percentile, rates, ratio, timed
 from bench.rivals import in_node
 from bench.workload import BATCH, fill
-from hived.core.device.paths import Folder
+from hived.base.paths import Folder
 from tests.support.sandbox import own_team
 from tests.support.team import Team
 

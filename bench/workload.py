@@ -15,8 +15,8 @@ from hive_protocol.projections.catalog import Definition, McpDisabled, McpEnable
 from hive_protocol.projections.sessions import Session, SessionSwitched
 from hive_protocol.projections.todos import TodoUpdated
 from hive_protocol.projections.trust import TrustChanged
+from hived.base.paths import Folder
 from hived.core.device import keys
-from hived.core.device.paths import Folder
 from hived.core.log.log import Log, now_ms
 from tests.support.memory import MemoryReplica
 

@@ -38,7 +38,7 @@ from hive_protocol.projections.todos import (
     TodoUpdated,
 )
 from hive_protocol.projections.trust import TrustChanged, TrustLocked
-from hived.features.todos.following import CurrentBoard
+from hived.work.todos.following import CurrentBoard
 from tests.support import model
 from tests.support.memory import MemoryReplica, checked
 from tests.support.memory_mailbox import MemoryCarrier, MemoryHost

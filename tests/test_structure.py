@@ -6,8 +6,8 @@ from collections import Counter
 from pathlib import Path
 
 from hived.api.clients import CONNECTABLE_CLIENTS
-from hived.features.agents.harnesses.known import HARNESSES
-from hived.features.clients.known import CONNECTABLE
+from hived.clients.agents.known import HARNESSES
+from hived.clients.formats import CONNECTABLE
 
 ROOT = Path(__file__).parents[1]
 TREES = {

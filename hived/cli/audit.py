@@ -9,11 +9,11 @@ from typing import Any, NamedTuple, get_args
 import click
 
 from hived.api.audit import EVERY_CALL, CallFilter, CallReport, CountCalls, Grouping, ListCalls, ListUnused
+from hived.base.wording import counted, local_time, plain
 from hived.cli.options import complete_server, json_option, workspace
 from hived.cli.output import emit, say, table, warn
 from hived.cli.when import when
 from hived.client.front import CommandClient
-from hived.core.wording import counted, local_time, plain
 
 _DECISIONS = ("allowed", "approved", "denied", "rejected", "expired", "unavailable", "refused", "failed")
 _FIGURES = ("calls", "refused", "failed", "median_ms", "p95_ms")

@@ -32,14 +32,14 @@ from hived.api.crew import (
     Turn,
     WaitForAgents,
 )
+from hived.base.checkout import locate
+from hived.base.paths import Home
+from hived.base.wording import counted
 from hived.cli.options import completing, json_option, reporting, session_option, workspace
 from hived.cli.output import emit, note, say, say_block, table, warn
 from hived.cli.sessions import enter, state_of
 from hived.client import HiveError
 from hived.client.sources import read_file
-from hived.core.device.checkout import locate
-from hived.core.device.paths import Home
-from hived.core.wording import counted
 from hived.hook import UNANSWERED, ask_daemon
 
 _harness = click.option("--harness", metavar="H", help="claude, codex or a profile.")

@@ -4,10 +4,10 @@ import click
 from click.shell_completion import get_completion_class
 
 from hived.api.status import FindingReport, RunDoctor, flagged
+from hived.base.wording import counted
 from hived.cli.options import json_option, workspace
 from hived.cli.output import emit, say, say_block
 from hived.client import HiveError
-from hived.core.wording import counted
 
 _COLOURS = {"ok": None, "warning": "yellow", "problem": "red"}
 
@@ -20,7 +20,7 @@ def doctor(as_json: bool) -> None:
     try:
         hive.status()
     except HiveError as error:
-        from hived.core.device.checks import check_device
+        from hived.base.device_checks import check_device
 
         findings = [flagged("daemon", error.message, error.hint, "problem"), *check_device(hive.folder)]
     else:

@@ -12,6 +12,8 @@ from hived.api.command import Outcome
 from hived.api.gateway import ToolReport
 from hived.api.policy import ExplainAction
 from hived.api.servers import BeginLogin, FinishLogin, LogOut, ReadServerLog
+from hived.base.checkout import in_clone, locate
+from hived.base.paths import Home
 from hived.cli.options import (
     STARTED_IN,
     complete_server,
@@ -26,8 +28,6 @@ from hived.cli.output import emit, note, say, say_block, table, warn
 from hived.client import ConfirmationError, HiveError
 from hived.client.desktop import browse
 from hived.client.front import CommandClient
-from hived.core.device.checkout import in_clone, locate
-from hived.core.device.paths import Home
 
 _CLIENTS = click.Choice(CONNECTABLE_CLIENTS, case_sensitive=False)
 

@@ -8,12 +8,12 @@ import click
 from hived import client
 from hived.api.command import Outcome
 from hived.api.history import Backup, Conflict, Explanation, GetVerifyProgress, ReadEvents, Restored
+from hived.base.wording import counted, local_time, short
 from hived.cli.options import complete_server, confirmed, json_option, reporting, session_option, workspace, yes_option
 from hived.cli.output import emit, note, say, table, warn
 from hived.cli.progress import progress
 from hived.cli.when import moment_ms
 from hived.client import HiveError
-from hived.core.wording import counted, local_time, short
 
 
 @click.command()

@@ -3,9 +3,9 @@
 import click
 
 from hived.api.inbox import InboxItem, ReadInbox, SetInboxAlerts
+from hived.base.wording import local_time
 from hived.cli.options import json_option, workspace
 from hived.cli.output import emit, label_quotes, note, say
-from hived.core.wording import local_time
 
 
 @click.command()

@@ -8,11 +8,11 @@ import click
 
 from hived.api.sessions import DiffSession, GetLandingProgress, HandOffSession, Landing, LandSession, ShowSession
 from hived.api.todos import Todo
+from hived.base.wording import colour_in_diff, plain
 from hived.cli.options import complete_session, confirmed, json_option, reporting, workspace, yes_option
 from hived.cli.output import emit, note, say
 from hived.cli.progress import progress
 from hived.cli.todos import show_todo
-from hived.core.wording import colour_in_diff, plain
 
 _session = click.argument("name", metavar="S", shell_complete=complete_session)
 

@@ -12,11 +12,11 @@ import click
 from hived.api.command import Command
 from hived.api.servers import ListServers
 from hived.api.sessions import ListSessions
+from hived.base.wording import plain
 from hived.cli.output import emit, say_block
 from hived.client import ConfirmationError, HiveError
 from hived.client.blocking import Hive
 from hived.client.front import CommandClient
-from hived.core.wording import plain
 
 T = TypeVar("T")
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 import click
 
-from hived.core.wording import QUOTED, plain
+from hived.base.wording import QUOTED, plain
 
 
 def say(text: object = "", *, colour: str | None = None, err: bool = False) -> None:

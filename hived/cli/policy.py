@@ -17,6 +17,7 @@ from hived.api.policy import (
     RemovePolicy,
     RulingReport,
 )
+from hived.base.wording import counted, local_time, plain, short
 from hived.cli.options import (
     complete_server,
     confirmed,
@@ -29,7 +30,6 @@ from hived.cli.options import (
 )
 from hived.cli.output import emit, say, say_block, warn
 from hived.client import policy_file
-from hived.core.wording import counted, local_time, plain, short
 
 _file = click.argument("file", type=click.Path(dir_okay=False, path_type=Path), default=policy_file.find_policy)
 

@@ -10,6 +10,7 @@ import click
 from hived.api.clients import DiscoverServers, Discovery, ImportServers
 from hived.api.command import Outcome
 from hived.api.servers import Installation, OverrideServer, ServerReport
+from hived.base.wording import abridged
 from hived.cli import gateway, upgrades
 from hived.cli.options import (
     ask_for_values,
@@ -26,7 +27,6 @@ from hived.cli.output import emit, note, say, table, warn
 from hived.client import HiveError
 from hived.client.blocking import Hive
 from hived.client.front import CommandClient
-from hived.core.wording import abridged
 
 _keep_local = click.option(
     "--keep-local", multiple=True, metavar="NAME", help="Keep this variable, header or flag out of the log."

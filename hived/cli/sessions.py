@@ -24,14 +24,14 @@ from hived.api.sessions import (
     RestoreSession,
     SessionReport,
 )
+from hived.base.phrases import overlap_phrase
+from hived.base.wording import age
 from hived.cli import landing
 from hived.cli.options import complete_session, confirmed, json_option, reporting, workspace, yes_option
 from hived.cli.output import complain, emit, note, say, table
 from hived.cli.progress import progress
 from hived.cli.todos import complete_todo
 from hived.client.desktop import tmux_client
-from hived.core.phrases import overlap_phrase
-from hived.core.wording import age
 
 _force = click.option(
     "--force", is_flag=True, help="Stop a working agent, save a rescue copy of any work, and go ahead."

@@ -21,10 +21,10 @@ from hived.api.team import (
     SetMailbox,
     Synced,
 )
+from hived.base.phrases import route_of
+from hived.base.wording import age, counted, local_time
 from hived.cli.options import confirmed, json_option, reporting, workspace, yes_option
 from hived.cli.output import emit, note, say, table, warn
-from hived.core.phrases import route_of
-from hived.core.wording import age, counted, local_time
 
 _ROLES = click.Choice(["admin", "member", "viewer"], case_sensitive=False)
 _advertise = click.option(

@@ -5,10 +5,10 @@ from typing import TypedDict, Unpack
 import click
 
 from hived.api.todos import AddTodo, ClaimNextTodo, ListTodos, ShowTodo, Todo, TodoStatus, UpdateTodo
+from hived.base.phrases import todo_state
+from hived.base.wording import local_time
 from hived.cli.options import completing, reporting, workspace
 from hived.cli.output import label_quotes, note, say, say_block, table
-from hived.core.phrases import todo_state
-from hived.core.wording import local_time
 
 complete_todo = completing(ListTodos(), lambda one: one["id"])
 _id = click.argument("id", shell_complete=complete_todo)

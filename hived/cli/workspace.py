@@ -7,11 +7,11 @@ import click
 from hived import client
 from hived.api.status import PastState, Status
 from hived.api.team import Founded
+from hived.base.paths import hive_words
+from hived.base.phrases import overlap_phrase, route_of
+from hived.base.wording import age, counted, local_time, short
 from hived.cli.options import json_option, reporting, workspace
 from hived.cli.output import emit, say
-from hived.core.device.paths import hive_words
-from hived.core.phrases import overlap_phrase, route_of
-from hived.core.wording import age, counted, local_time, short
 
 
 def _founded(founded: Founded) -> None:

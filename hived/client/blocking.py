@@ -3,12 +3,12 @@
 from pathlib import Path
 from typing import Self
 
+from hived.base.checkout import locate
+from hived.base.paths import Home
 from hived.client.calls import Calls
 from hived.client.channel import Channel
 from hived.client.methods import Blocking
 from hived.client.sources import PathLike
-from hived.core.device.checkout import locate
-from hived.core.device.paths import Home
 
 
 class Hive(Calls, Blocking):

@@ -11,9 +11,9 @@ import zmq
 from hived.api.command import REQUEST_BYTES, Command
 from hived.api.errors import DaemonGoneError, HiveError, from_wire
 from hived.api.status import StopDaemon
+from hived.base import daemon_lock
+from hived.base.paths import Folder
 from hived.client.launch import ensure_daemon, locked
-from hived.core.device import daemon_lock
-from hived.core.device.paths import Folder
 
 R = TypeVar("R")
 

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 import httpx2
 
 from hived.api.errors import HiveError
-from hived.core.network_settings import certificates, proxy_for, unreachable
+from hived.base.network_settings import certificates, proxy_for, unreachable
 
 TIMEOUT_S = 20
 REDIRECTS = 10

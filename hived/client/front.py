@@ -6,12 +6,12 @@ from typing import Self, TypeVar
 
 from hived.api.command import Command
 from hived.api.history import ReadEvents
+from hived.base.checkout import locate
+from hived.base.paths import Folder, Home
 from hived.client.blocking import Hive
 from hived.client.channel import Channel
 from hived.client.events import EventPages, LoggedEvent
 from hived.client.sources import PathLike
-from hived.core.device.checkout import locate
-from hived.core.device.paths import Folder, Home
 
 R = TypeVar("R")
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from hived.api.errors import HiveError
-from hived.core.device.paths import Folder
+from hived.base.paths import Folder
 
 
 @contextmanager

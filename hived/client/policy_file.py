@@ -7,8 +7,8 @@ from pathlib import Path
 from hived.api.errors import HiveError
 from hived.api.policy import PolicyCheck
 from hived.client.sources import read_file
-from hived.core.policy.checking import check_policy
-from hived.core.policy.file import POLICY_FILE, PolicyFile
+from hived.policy.checking import check_policy
+from hived.policy.file import POLICY_FILE, PolicyFile
 
 
 def find_policy() -> Path:
@@ -32,7 +32,7 @@ def write_starter() -> Path:
     if os.path.lexists(path := find_policy()):
         raise HiveError(f"{path} is there already", "edit it, or move it away first")
     path.parent.mkdir(exist_ok=True)
-    path.write_bytes(files("hived.core.policy").joinpath("starter.toml").read_bytes())
+    path.write_bytes(files("hived.policy").joinpath("starter.toml").read_bytes())
     ignored = path.with_name(".gitignore")
     if ignored.is_file() and b"!policy.toml" not in (content := ignored.read_bytes()):
         ignored.write_bytes(content.rstrip(b"\n") + b"\n!policy.toml\n")

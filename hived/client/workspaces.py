@@ -10,14 +10,14 @@ from hived.api.errors import HiveError
 from hived.api.history import RestoreBackup, Restored
 from hived.api.status import GetStatus, Status
 from hived.api.team import Founded, GetJoinProgress, Joined, UseInvitesMailbox
+from hived.base.checkout import by_name, locate
+from hived.base.paths import Folder, Home
 from hived.client.blocking import Hive
 from hived.client.channel import Channel
 from hived.client.sources import PathLike
-from hived.core.device.checkout import by_name, locate
-from hived.core.device.paths import Folder, Home
 
 if TYPE_CHECKING:
-    from hived.features.team.joining import JoinAttempt
+    from hived.team.joining import JoinAttempt
 
 _PROGRESS_S = 0.5
 _ANSWER_S = 1.0
@@ -35,15 +35,15 @@ def init(
     home: PathLike | None = None,
 ) -> Founded:
     """Start a workspace, with `path` as its first project. A hub has no project."""
-    from hived.features.team import founding
+    from hived.team import founding
 
     return founding.init(Home(home), None if hub else Path(path).resolve(), name, device_name)
 
 
 def link(path: PathLike = ".", workspace: str | None = None, *, home: PathLike | None = None) -> Status:
     """Add a checkout to a workspace that this device is in."""
-    from hived.core.device.checkout import marked_workspace
-    from hived.features.team import project
+    from hived.base.checkout import marked_workspace
+    from hived.team import project
 
     checkout = Path(path).resolve()
     folder = by_name(Home(home), workspace or marked_workspace(checkout))
@@ -67,7 +67,7 @@ def join(
 
     A request in the mailbox that has no answer within `timeout` seconds is `pending`, and the daemon finishes it.
     """
-    from hived.features.team.joining import JoinAttempt
+    from hived.team.joining import JoinAttempt
 
     checkout = None if hub else Path(path).resolve()
     joining, tell = (
@@ -159,7 +159,7 @@ def restore(
     home: PathLike | None = None,
 ) -> Restored:
     """Merge a backup into the log. On a device that is no member, this takes the recovery key."""
-    from hived.features.team import founding
+    from hived.team import founding
 
     file, checkout, recovered = Path(backup).resolve(), Path(path).resolve(), 0
     folder = Home(home).folder(founding.workspace_of(file))

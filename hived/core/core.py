@@ -6,9 +6,10 @@ from dataclasses import dataclass
 
 import trio
 
+from hived.base.paths import Folder
+from hived.base.tmux import Tmux
 from hived.core.config.projects import Configs
 from hived.core.device.device import Device
-from hived.core.device.paths import Folder
 from hived.core.log.checking import CommitChecker
 from hived.core.log.log import Log
 from hived.core.log.store import DamagedError
@@ -20,7 +21,6 @@ from hived.core.runtime.failures import Failures
 from hived.core.runtime.feature import Feature
 from hived.core.runtime.listening import LocalListener
 from hived.core.runtime.tasks import Reactor, Service, Tasks
-from hived.core.tmux import Tmux
 
 _IDLE_POLL_S = 0.005
 

@@ -5,10 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from hived.api.errors import HiveError
+from hived.base.git.command import attempt, remote_of, without_credentials
+from hived.base.git.names import repository_name
+from hived.base.texts import stamp_of
 from hived.core.device.device import Device
-from hived.core.device.texts import stamp_of
-from hived.core.git import attempt, remote_of, without_credentials
-from hived.core.git_names import repository_name
 from hived.core.runtime.changes import Topic
 
 

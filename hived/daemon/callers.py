@@ -7,13 +7,13 @@ from pathlib import Path
 from hived.api.caller import Caller
 from hived.api.environment import Layer
 from hived.api.errors import HiveError
+from hived.base.git.names import repository_name
 from hived.core.device.device import Device
-from hived.core.git_names import repository_name
 from hived.core.repositories import Repositories
 from hived.core.runtime.changes import Topic
 from hived.core.runtime.registry import Origin
-from hived.features.agents.store import AgentStore
-from hived.features.sessions.store import SessionStore
+from hived.work.agents.store import AgentStore
+from hived.work.sessions.store import SessionStore
 
 logger = logging.getLogger(__name__)
 

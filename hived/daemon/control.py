@@ -13,7 +13,7 @@ from hive_protocol import codec
 from hive_protocol.errors import InvalidEventError, MalformedError
 from hived.api.command import REQUEST_BYTES
 from hived.api.errors import HiveError, from_os, sole_error, to_wire
-from hived.core.device.paths import SOCKET_RECHECK_S, Folder, inode_of
+from hived.base.paths import SOCKET_RECHECK_S, Folder, inode_of
 from hived.core.net.sockets import Context, Socket
 from hived.core.runtime.registry import Identify, Origin, Registry
 

@@ -9,8 +9,8 @@ import trio
 from hived.api.caller import Caller
 from hived.api.errors import HiveError, sole_error
 from hived.api.status import StopDaemon
+from hived.base.paths import Folder
 from hived.core.core import Core, open_core
-from hived.core.device.paths import Folder
 from hived.core.log.salvage import salvage
 from hived.core.log.store import DamagedError
 from hived.core.runtime.registry import Registry

@@ -7,8 +7,8 @@ import trio
 from hived.api.caller import Caller
 from hived.api.errors import HiveError, from_os
 from hived.api.status import FindingReport, RunDoctor, flagged
+from hived.base.device_checks import check_device
 from hived.core.core import Core
-from hived.core.device.checks import check_device
 from hived.core.runtime.feature import Check, Feature
 
 CHECK_S = 4

@@ -2,30 +2,30 @@
 
 from hived.core.approvals import feature as approvals
 from hived.core.core import Core
-from hived.core.policy import feature as enforcing_feature
 from hived.core.runtime.feature import Feature
 from hived.core.runtime.registry import Identify
 from hived.daemon import doctor, status
 from hived.daemon.callers import Callers
-from hived.features.agents import feature as agents_feature
-from hived.features.audit import feature as audit_feature
-from hived.features.clients import feature as clients_feature
-from hived.features.council import feature as council_feature
-from hived.features.crew import feature as crew_feature
-from hived.features.files import feature as files_feature
-from hived.features.files import generated
-from hived.features.forwarding import feature as forwarding_feature
-from hived.features.gateway import feature as gateway_feature
-from hived.features.guard import feature as guard_feature
-from hived.features.history import feature as history_feature
-from hived.features.inbox import feature as inbox_feature
-from hived.features.landing import feature as landing_feature
-from hived.features.leaving import feature as leaving_feature
-from hived.features.policy import feature as policy_feature
-from hived.features.servers import feature as servers_feature
-from hived.features.sessions import feature as sessions_feature
-from hived.features.team import feature as team_feature
-from hived.features.todos import feature as todos_feature
+from hived.daemon.leaving import feature as leaving_feature
+from hived.govern.audit import feature as audit_feature
+from hived.govern.connecting import feature as connecting_feature
+from hived.govern.enforcing import feature as enforcing_feature
+from hived.govern.files import feature as files_feature
+from hived.govern.files import generated
+from hived.govern.gateway import feature as gateway_feature
+from hived.govern.guard import feature as guard_feature
+from hived.govern.rules import feature as rules_feature
+from hived.govern.servers import feature as servers_feature
+from hived.team import feature as team_feature
+from hived.team.forwarding import feature as forwarding_feature
+from hived.team.history import feature as history_feature
+from hived.work.agents import feature as agents_feature
+from hived.work.council import feature as council_feature
+from hived.work.crew import feature as crew_feature
+from hived.work.inbox import feature as inbox_feature
+from hived.work.landing import feature as landing_feature
+from hived.work.sessions import feature as sessions_feature
+from hived.work.todos import feature as todos_feature
 
 
 def build_features(core: Core) -> tuple[list[Feature], Identify]:
@@ -48,8 +48,8 @@ def build_features(core: Core) -> tuple[list[Feature], Identify]:
 
     # These govern what agents may do.
     servers = servers_feature.build(core, policies, scopes)
-    rules = policy_feature.build(core, policies, servers, scopes)
-    clients = clients_feature.build(core, policies, servers, scopes)
+    rules = rules_feature.build(core, policies, servers, scopes)
+    clients = connecting_feature.build(core, policies, servers, scopes)
     files = files_feature.build(core, servers, scopes)
     offering = [crew, landing, todos, inbox, council]
     gateway = gateway_feature.build(core, enforcing, signals, servers, identify, offering)

@@ -16,10 +16,10 @@ import zmq
 
 from hive_protocol.limits import MIB
 from hived.api.errors import HiveError, out_of_files, sole_error
+from hived.base import daemon_lock, open_files
+from hived.base.checkout import by_name, locate
+from hived.base.paths import Folder, Home
 from hived.core.core import Core
-from hived.core.device import daemon_lock, open_files
-from hived.core.device.checkout import by_name, locate
-from hived.core.device.paths import Folder, Home
 from hived.core.device.terminals import DAEMONS_OWN, portable
 from hived.daemon.daemon import serve
 

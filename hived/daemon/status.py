@@ -15,34 +15,34 @@ from hived.api.history import Change
 from hived.api.inbox import ListInbox
 from hived.api.servers import ListServers
 from hived.api.status import FindingReport, GetPastStatus, GetStatus, PastState, Status, WaitForChange, flagged
+from hived.base import open_files
+from hived.base.paths import hive_words
+from hived.base.wording import counted
 from hived.core.approvals.commands import Approvals
 from hived.core.approvals.feature import APPROVAL_TOPICS, ApprovalsFeature
 from hived.core.core import Core
-from hived.core.device import open_files
-from hived.core.device.paths import hive_words
 from hived.core.log.feed import Feed
 from hived.core.runtime.changes import EVERY_TOPIC, Topic
 from hived.core.runtime.feature import Feature, GeneratedFile
-from hived.core.wording import counted
-from hived.features.agents.attention import AgentAttention
-from hived.features.agents.feature import AgentsFeature
-from hived.features.files.feature import FilesFeature
-from hived.features.files.projects import ProjectFiles
-from hived.features.forwarding.feature import ForwardingFeature
-from hived.features.forwarding.forwards import Forwards
-from hived.features.history.conflicts import conflicts
-from hived.features.history.past import replica_at
-from hived.features.inbox.feature import INBOX_TOPICS, InboxFeature
-from hived.features.inbox.inbox import Inbox
-from hived.features.policy import trust
-from hived.features.policy.applying import policy_reports
-from hived.features.servers import catalog
-from hived.features.servers.feature import ServersFeature
-from hived.features.servers.health import ServerHealth
-from hived.features.sessions.feature import SessionsFeature
-from hived.features.sessions.overlaps import SessionOverlaps
-from hived.features.team import members
-from hived.features.team.feature import TeamFeature
+from hived.govern.files.feature import FilesFeature
+from hived.govern.files.projects import ProjectFiles
+from hived.govern.rules import trust
+from hived.govern.rules.applying import policy_reports
+from hived.govern.servers import catalog
+from hived.govern.servers.feature import ServersFeature
+from hived.govern.servers.health import ServerHealth
+from hived.team import members
+from hived.team.feature import TeamFeature
+from hived.team.forwarding.feature import ForwardingFeature
+from hived.team.forwarding.forwards import Forwards
+from hived.team.history.conflicts import conflicts
+from hived.team.history.past import replica_at
+from hived.work.agents.attention import AgentAttention
+from hived.work.agents.feature import AgentsFeature
+from hived.work.inbox.feature import INBOX_TOPICS, InboxFeature
+from hived.work.inbox.inbox import Inbox
+from hived.work.sessions.feature import SessionsFeature
+from hived.work.sessions.overlaps import SessionOverlaps
 
 
 class StatusCommands:

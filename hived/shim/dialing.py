@@ -4,10 +4,10 @@ import json
 import socket
 from collections.abc import Iterable, Sequence
 
+from hived.base import daemon_lock
+from hived.base.checkout import Location
 from hived.client.channel import origin
 from hived.client.launch import ensure_daemon
-from hived.core.device import daemon_lock
-from hived.core.device.checkout import Location
 
 
 class Dialer:

@@ -19,9 +19,9 @@ from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
 from hived.api.errors import HiveError
-from hived.core import rpc
-from hived.core.device.atomic import write_atomically
-from hived.core.rpc import Json, RpcError, as_object
+from hived.base import rpc
+from hived.base.atomic import write_atomically
+from hived.base.rpc import Json, RpcError, as_object
 from hived.shim.dialing import Dialer
 from hived.shim.link import GatewayLink, Stream
 

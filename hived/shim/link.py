@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import trio
 
-from hived.core import rpc
-from hived.core.rpc import Json, as_object
+from hived.base import rpc
+from hived.base.rpc import Json, as_object
 
 QUEUED_MESSAGES = 1024
 Stream = trio.MemoryReceiveChannel[Json]

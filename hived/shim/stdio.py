@@ -15,7 +15,7 @@ from contextlib import suppress
 from typing import Any
 
 from hived.api.errors import HiveError
-from hived.core.device import daemon_lock
+from hived.base import daemon_lock
 from hived.shim.dialing import Dialer
 
 MESSAGE_BYTES = 32 << 20

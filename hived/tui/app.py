@@ -9,9 +9,9 @@ from textual.widgets import ContentSwitcher, Footer, Static, Tab, Tabs
 
 from hived.api.approvals import ListApprovals
 from hived.api.status import GetStatus
+from hived.base.wording import plain
 from hived.client import DaemonGoneError, HiveError
 from hived.client.front import CommandClient
-from hived.core.wording import plain
 from hived.tui.approvals import ApprovalsView
 from hived.tui.bar import GONE, bar
 from hived.tui.council import CouncilView

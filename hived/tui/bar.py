@@ -3,7 +3,7 @@
 from rich.text import Text
 
 from hived.api.status import Status
-from hived.core.wording import counted
+from hived.base.wording import counted
 from hived.tui.text import line
 
 _HEALTH = {"ok": ("●", "green"), "degraded": ("◐", "yellow"), "down": ("✕", "red"), "none": ("○", "bright_black")}

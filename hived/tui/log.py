@@ -7,8 +7,8 @@ from rich.text import Text
 from textual.binding import Binding
 
 from hived.api.history import Conflict, Entry, Explain, ListConflicts, ReadEvents, UndoEvent
+from hived.base.wording import local_time, short
 from hived.client import HiveError
-from hived.core.wording import local_time, short
 from hived.tui.dialogs import TextPage
 from hived.tui.text import line, sheet
 from hived.tui.view import TableRow, TableView, action

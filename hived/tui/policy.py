@@ -3,7 +3,7 @@
 from rich.text import Text
 
 from hived.api.policy import ListPolicies, PolicyReport
-from hived.core.wording import local_time
+from hived.base.wording import local_time
 from hived.tui.text import sheet
 from hived.tui.view import TableRow, TableView
 

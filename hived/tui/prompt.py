@@ -13,7 +13,7 @@ from textual.widgets import Static
 from hived.api.agents import AgentReport
 from hived.api.crew import AgentScreen, AnswerAgent, PreviewAgent
 from hived.api.errors import HiveError
-from hived.core.wording import plain
+from hived.base.wording import plain
 from hived.tui.daemon import AsyncDaemon
 from hived.tui.text import block, line
 

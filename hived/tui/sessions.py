@@ -23,10 +23,10 @@ from hived.api.sessions import (
     RecycleSession,
     SessionReport,
 )
+from hived.base.phrases import overlap_phrase
+from hived.base.wording import age
 from hived.client import HiveError
 from hived.client.desktop import tmux_client
-from hived.core.phrases import overlap_phrase
-from hived.core.wording import age
 from hived.tui.dialogs import WidePage
 from hived.tui.prompt import AgentPage, pane
 from hived.tui.text import cut, line, patch, sheet, state

@@ -4,7 +4,7 @@ from rich.text import Text
 
 from hived.api.audit import ListMembers
 from hived.api.status import GetStatus
-from hived.core.phrases import route_of
+from hived.base.phrases import route_of
 from hived.tui.text import line, sheet, state
 from hived.tui.view import TableRow, TableView
 

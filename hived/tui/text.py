@@ -2,7 +2,7 @@
 
 from rich.text import Text
 
-from hived.core.wording import colour_in_diff, plain
+from hived.base.wording import colour_in_diff, plain
 
 _TONES = {
     "green": "ok active ready connected allow complete online pass",

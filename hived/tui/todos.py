@@ -8,9 +8,9 @@ from textual.binding import Binding
 from hived.api.inbox import InboxItem, ListInbox, MarkRead
 from hived.api.sessions import NewSession
 from hived.api.todos import AddTodo, ListTodos, ShowTodo, Todo, UpdateTodo
+from hived.base.phrases import todo_state
+from hived.base.wording import local_time
 from hived.client import HiveError
-from hived.core.phrases import todo_state
-from hived.core.wording import local_time
 from hived.tui.text import cut, line, sheet, state
 from hived.tui.view import TableRow, TableView, action, with_notes
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from hived.features.agents.harnesses.known import HARNESSES
+from hived.clients.agents.known import HARNESSES
 
 
 def test_each_recorded_screen_is_read_as_it_was_meant():

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from hive_protocol.projections.runs import Contract, Finding, Handoff, Run, RunChecked, RunStarted
 from hived.api.errors import HiveError
-from hived.features.council import machine
+from hived.work.council import machine
 
 ROLES = ("queen", "scout", "architect", "forger", "sentinel", "scribe")
 REPAIRS = {"quick": 1, "standard": 2, "deep": 2, "audit": 0}

@@ -178,6 +178,6 @@ def test_verify_shows_progress_and_stops_on_ctrl_c_and_the_doctor_reads_only_the
     until(lambda: laptop.do(GetVerifyProgress()) is None)
     assert len(checked) < 200
 
-    monkeypatch.setattr("hived.features.history.verify.RECENT_COMMITS", 5)
+    monkeypatch.setattr("hived.team.history.verify.RECENT_COMMITS", 5)
     checked.clear(), resumed.set()
     assert "latest commits verify" in laptop.run("doctor").stdout and len(checked) == 5

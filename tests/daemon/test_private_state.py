@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 
 from hived.api.errors import HiveError
+from hived.base.paths import Home
 from hived.core.device import private_file
 from hived.core.device.device import Device
-from hived.core.device.paths import Home
 from tests.support.mcp import heard, value
 
 FROZEN = Path(__file__).parents[1] / "frozen/v1"
@@ -21,7 +21,7 @@ JSON_FILES = sorted(path.name for path in FROZEN.glob("home/workspaces/*/*.json"
 KILLED_AT = """
 import os, sys
 from hived.core.device.migration import migrate
-from hived.core.device.paths import Home
+from hived.base.paths import Home
 
 (folder,), steps = Home().workspaces(), iter(range(int(sys.argv[1])))
 sys.addaudithook(lambda event, _: event in ("os.rename", "os.remove") and next(steps, None) is None and os._exit(9))

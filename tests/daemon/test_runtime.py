@@ -15,8 +15,8 @@ from hived import client
 from hived.api.caller import Caller
 from hived.api.command import DECLARED, Command
 from hived.api.todos import AddTodo, ListTodos
+from hived.base.paths import Home
 from hived.core.core import open_core
-from hived.core.device.paths import Home
 from hived.core.runtime.changes import Changes, Topic
 from hived.core.runtime.failures import Failures
 from hived.core.runtime.feature import Feature
@@ -24,10 +24,10 @@ from hived.core.runtime.registry import Registry
 from hived.core.runtime.tasks import Reactor, Service, Tasks
 from hived.daemon.daemon import _Stop
 from hived.daemon.features import build_features
-from hived.features.agents import feature as agents
-from hived.features.gateway.router import ToolRouter
-from hived.features.team import feature as team
-from hived.features.todos import feature as todos
+from hived.govern.gateway.router import ToolRouter
+from hived.team import feature as team
+from hived.work.agents import feature as agents
+from hived.work.todos import feature as todos
 from tests.support.mcp import QUIRKY, Gateway, text
 from tests.support.surface import declarations
 from tests.support.team import until
@@ -160,7 +160,7 @@ def test_an_event_lists_no_tool_again_that_it_does_not_concern(laptop, quirky, m
 def test_nothing_is_rendered_while_nothing_changes(laptop, monkeypatch):
     laptop.new_session("chat", here=True)
     laptop.idle()
-    monkeypatch.setattr("hived.features.sessions.listing._as_toml", None)
+    monkeypatch.setattr("hived.work.sessions.listing._as_toml", None)
     laptop.set_trust("git", "git_reset", "deny")
     laptop.idle()
     assert not laptop.status()["warnings"] and "chat" in (laptop.checkout / ".hive/sessions.toml").read_text()

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from hived.core.device.texts import parse_json, parse_toml
-from hived.features.files.servers_file import ServersFile
+from hived.base.texts import parse_json, parse_toml
+from hived.govern.files.servers_file import ServersFile
 from tests.support.team import until
 
 CONFIGS = {
@@ -56,7 +56,7 @@ def test_a_live_file_is_refused_with_its_cause(laptop, name, content, cause):
 
 
 def test_a_pattern_that_takes_for_ever_costs_only_the_session(laptop, monkeypatch):
-    monkeypatch.setattr("hived.features.sessions.rules.PATTERNS_S", 0.5)
+    monkeypatch.setattr("hived.work.sessions.rules.PATTERNS_S", 0.5)
     laptop.configure('[[rules]]\npattern = "(.*)*(.*)*!"')
     assert "simplify them" in laptop.refused("session", "new", "chat", "--here")
 

@@ -3,7 +3,7 @@
 import json
 
 from hived.core.device import keeping
-from hived.features.files import generated, projects
+from hived.govern.files import generated, projects
 from tests.support.team import until
 
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from hived.core import rpc
+from hived.base import rpc
 from tests.support.mcp import Gateway, run_scripted, text, value
 from tests.support.plain_http import plain_server
 from tests.support.team import is_alive, until

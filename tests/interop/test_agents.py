@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from hived.api.crew import ReadAgentOutput, SpawnWorker
-from hived.features.agents import launching
+from hived.work.agents import launching
 from tests.interop.agents import both, finishes, shell
 from tests.interop.model import script
 from tests.support.agents import reaches

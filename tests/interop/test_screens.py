@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from hived.api.crew import AnswerAgent, PreviewAgent, ReadAgentOutput
-from hived.features.agents.harnesses.known import HARNESSES
+from hived.clients.agents.known import HARNESSES
 from tests.interop.agents import both, shell
 from tests.interop.model import script
 from tests.support.agents import reaches, tmux

@@ -11,12 +11,12 @@ from hive_protocol.projections import trust
 from hive_protocol.projections.trust import TrustChanged
 from hived import client
 from hived.api.errors import HiveError
+from hived.base.paths import Home
 from hived.core.device.device import Device as LocalDevice
-from hived.core.device.paths import Home
 from hived.core.log import snapshots
 from hived.core.log.log import Log
 from hived.core.log.writer import Writer
-from hived.features.history.past import replica_at
+from hived.team.history.past import replica_at
 from tests.simulator import Simulation
 from tests.support.memory import MemoryReplica
 from tests.support.replicas import FIRST, Device, shuffled

@@ -9,7 +9,7 @@ import pytest
 
 from hive_protocol.mailbox import writing
 from hived.client import HiveError
-from hived.features.team.mailbox import remote as fetching
+from hived.team.mailbox import remote as fetching
 from tests.support import mailbox
 from tests.support.git import git
 from tests.support.git_hosts import http_host, ssh_host

@@ -35,8 +35,8 @@ def test_two_who_can_push_are_a_team_even_if_they_are_never_online_together(team
 
 
 def test_a_join_waits_for_an_inviter_who_is_awake_and_changes_go_out_by_themselves(team, laptop, remote, monkeypatch):
-    monkeypatch.setattr("hived.features.team.mailbox.schedule.POLL_S", 1)
-    monkeypatch.setattr("hived.features.team.mailbox.schedule.WINDOW_S", 2)
+    monkeypatch.setattr("hived.team.mailbox.schedule.POLL_S", 1)
+    monkeypatch.setattr("hived.team.mailbox.schedule.WINDOW_S", 2)
     desktop = team.stranger("desktop")
     assert "Joined acme as desktop (member)" in desktop.run("join", laptop.invite()["token"], "--as", "desktop").stdout
     desktop.set_trust("git", "reset", "deny")

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import pytest
 import trio
 
-from hived.features.team.mailbox import schedule
-from hived.features.team.mailbox.schedule import Schedule, Urgency
+from hived.team.mailbox import schedule
+from hived.team.mailbox.schedule import Schedule, Urgency
 
 
 async def run_team(monkeypatch, size, minutes, work):

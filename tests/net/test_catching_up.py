@@ -54,7 +54,7 @@ def test_one_bad_signature_among_many_is_found_even_without_the_workers(laptop, 
 
 
 def test_a_long_join_through_the_mailbox_shows_progress(team, laptop, history, tmp_path, monkeypatch):
-    monkeypatch.setattr("hived.features.team.mailbox.commands.JOIN_PROGRESS_S", 0.02)
+    monkeypatch.setattr("hived.team.mailbox.commands.JOIN_PROGRESS_S", 0.02)
     mailbox.use(laptop, mailbox.bare(tmp_path))
     held = []
     joined = team.stranger("desktop").join(laptop.invite()["token"], progress=lambda events, _: held.append(events))

@@ -12,17 +12,17 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from hive_protocol.projections.policy import Policy, PolicyRule
-from hived.core.device.texts import ParseError
-from hived.core.git_names import repository_name
-from hived.core.policy.actions import FileUse, Situation, ToolUse
-from hived.core.policy.checking import check_policy
-from hived.core.policy.conditions import ConditionInput
-from hived.core.policy.deciding import Rulebook, RuleSet, decide
-from hived.core.policy.file import PolicyFile
-from hived.features.files.schemas import schemas
+from hived.base.git.names import repository_name
+from hived.base.texts import ParseError
+from hived.govern.files.schemas import schemas
+from hived.policy.actions import FileUse, Situation, ToolUse
+from hived.policy.checking import check_policy
+from hived.policy.conditions import ConditionInput
+from hived.policy.deciding import Rulebook, RuleSet, decide
+from hived.policy.file import PolicyFile
 from tests.support.team import BIN
 
-STARTER = (Path(__file__).parents[2] / "hived/core/policy/starter.toml").read_text()
+STARTER = (Path(__file__).parents[2] / "hived/policy/starter.toml").read_text()
 RULE = '[[rules]]\nlevel = "allow"\ntool = "x"\n\n[[rules]]\nlevel = "deny"\n'
 
 

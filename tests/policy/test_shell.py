@@ -5,9 +5,9 @@ from pathlib import Path
 from hypothesis import given
 from hypothesis import strategies as st
 
-from hived.core.policy.actions import ShellLine, Situation
-from hived.core.policy.deciding import Rulebook, RuleSet, decide
-from hived.core.policy.file import PolicyFile
+from hived.policy.actions import ShellLine, Situation
+from hived.policy.deciding import Rulebook, RuleSet, decide
+from hived.policy.file import PolicyFile
 
 POLICY = """
 [[rules]]

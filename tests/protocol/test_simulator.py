@@ -5,7 +5,7 @@ from hive_protocol.projections import board, policy
 from hive_protocol.projections.trust import TrustSetting
 from hive_protocol.registers import Register
 from hive_protocol.replica import Replica
-from hived.features.todos.following import CurrentBoard
+from hived.work.todos.following import CurrentBoard
 from tests.simulator import simulate
 
 

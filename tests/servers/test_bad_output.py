@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from hived.api.errors import HiveError
 from hived.api.servers import ReadServerLog
-from hived.features.servers.upstream import listings, repair
+from hived.govern.servers.upstream import listings, repair
 from tests.support.mcp import Gateway, run_scripted, text, value
 from tests.support.plain_http import plain_server
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from hived.api.errors import HiveError
-from hived.core.network_settings import proxy_for
+from hived.base.network_settings import proxy_for
 from tests.support.mcp import Gateway, run_scripted, scripted, value
 from tests.support.plain_http import plain_server
 

@@ -4,7 +4,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from hived.core.manifests import read_manifest
+from hived.clients.manifests import read_manifest
 
 NPM = {"registryType": "npm", "identifier": "@acme/notes", "version": "1.2.0", "transport": {"type": "stdio"}}
 SHAPES = {

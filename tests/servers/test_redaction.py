@@ -1,9 +1,9 @@
 import pytest
 
 from hive_protocol.projections.catalog import Definition
-from hived.core.manifests.references import REFERENCE, rewrite
-from hived.features.servers.definitions import lines
-from hived.features.servers.redaction import Redaction
+from hived.clients.manifests.references import REFERENCE, rewrite
+from hived.govern.servers.definitions import lines
+from hived.govern.servers.redaction import Redaction
 
 GITHUB = "ghp_" + "a1B2" * 9
 

@@ -5,7 +5,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from hived.core.manifests.entry import read_entry
+from hived.clients.manifests.entry import read_entry
 from tests.support.git import git
 from tests.support.mcp import HERE, QUIRKY, heard, text, value
 from tests.support.sandbox import PROGRAMS, SANDBOXING

@@ -8,8 +8,8 @@ import pytest
 
 from hive_protocol.projections.catalog import Definition
 from hived.api.errors import HiveError
-from hived.features.servers.definitions import lines
-from hived.features.servers.redaction import Redaction
+from hived.govern.servers.definitions import lines
+from hived.govern.servers.redaction import Redaction
 
 ALPHABETS = {
     "a": string.ascii_letters + string.digits,

@@ -7,8 +7,8 @@ import pytest
 
 from hive_protocol.projections.catalog import Definition
 from hived.api.errors import HiveError
-from hived.features.servers.listed_tools import ListedTools, unpacked
-from hived.features.servers.packages.runners import is_pinned
+from hived.govern.servers.listed_tools import ListedTools, unpacked
+from hived.govern.servers.packages.runners import is_pinned
 from tests.support.mcp import QUIRKY, text
 from tests.support.sessions import start
 

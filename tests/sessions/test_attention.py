@@ -21,7 +21,7 @@ def test_prompts_and_finished_work_are_counted_announced_and_visited_in_order(la
     async def announce(tmux, environment, text):
         announced.append(text)
 
-    monkeypatch.setattr("hived.features.agents.attention.announce", announce)
+    monkeypatch.setattr("hived.work.agents.attention.announce", announce)
     laptop.new_session("idle")
     for name, step, state in (
         ("done", ["sh", "echo All; echo fixed"], "ready"),

@@ -7,9 +7,9 @@ from pathlib import Path
 import psutil
 import trio
 
-from hived.core.device.paths import Folder
-from hived.core.git_names import Branches
-from hived.core.tmux import Tmux
+from hived.base.git.names import Branches
+from hived.base.paths import Folder
+from hived.base.tmux import Tmux
 from tests.support.agents import tmux
 from tests.support.git import git
 from tests.support.mcp import value

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from hived.features.sessions import sharing
+from hived.work.sessions import sharing
 from tests.support.agents import diary, do
 from tests.support.git import commit, git, write
 from tests.support.sessions import SHELL_ONLY, start

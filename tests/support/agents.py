@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 from hived.api.crew import GetAgentStatus, SpawnWorker
-from hived.core.device.processes import end_sessions
+from hived.base.processes import end_sessions
 from tests.support.team import until
 
 

@@ -6,7 +6,7 @@ from concurrent.futures import Future
 import trio
 
 from hived.api.errors import sole_error
-from hived.core.device import daemon_lock
+from hived.base import daemon_lock
 from hived.daemon.daemon import serve
 
 

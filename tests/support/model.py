@@ -7,8 +7,8 @@ from hive_protocol.commit import Class
 from hive_protocol.events import Setting, event_id, resolve
 from hive_protocol.projections import SETTINGS, policy
 from hive_protocol.replica import counts
-from hived.core.policy.actions import Situation, ToolUse
-from hived.core.policy.deciding import Rulebook, RuleSet, decide
+from hived.policy.actions import Situation, ToolUse
+from hived.policy.deciding import Rulebook, RuleSet, decide
 
 STRICTNESS = ["allow", None, "ask", "deny"]
 

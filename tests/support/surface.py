@@ -11,7 +11,7 @@ import click
 from hive_protocol.projections import VOCABULARIES
 from hived import api, client
 from hived.cli.root import hive
-from hived.features.files.schemas import schemas
+from hived.govern.files.schemas import schemas
 
 
 def commands(command=hive, path=()):

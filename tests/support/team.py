@@ -14,10 +14,10 @@ import psutil
 
 from hived import client
 from hived.api.policy import ApplyPolicy
+from hived.base.paths import Home
 from hived.client.channel import Channel
 from hived.client.front import CommandClient
 from hived.core.core import Core
-from hived.core.device.paths import Home
 
 BIN = Path(sys.executable).parent
 GIT = {"command": "uvx", "args": ["mcp-server-git"]}

@@ -9,10 +9,10 @@ import trio
 from hived.api.caller import Caller
 from hived.api.environment import Environment
 from hived.api.errors import HiveError
+from hived.base.tmux import Tmux
+from hived.base.wording import counted, plain
 from hived.core.approvals.commands import Approvals
 from hived.core.device.terminals import Terminals
-from hived.core.tmux import Tmux
-from hived.core.wording import counted, plain
 
 TIMEOUT_S = 5
 _APPLESCRIPT = ("on run argv", 'display notification (item 1 of argv) with title "hive"', "end run")

@@ -10,11 +10,11 @@ import msgspec
 import trio
 
 from hived.api.errors import HiveError
+from hived.base.texts import ParseError, parsed_in_thread, read_small, stamp_of
 from hived.core.config.grants import in_force
 from hived.core.config.reading import read_config
 from hived.core.config.schema import Config
 from hived.core.device.device import Device
-from hived.core.device.texts import ParseError, parsed_in_thread, read_small, stamp_of
 from hived.core.runtime.changes import Topic
 
 FILE = ".hive/config.toml"

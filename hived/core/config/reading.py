@@ -7,8 +7,8 @@ import msgspec
 from msgspec import inspect as types
 
 from hived.api.errors import nearest
+from hived.base.texts import ParseError, folded, line_of, parse_toml, read_text
 from hived.core.config.schema import SELF, Config
-from hived.core.device.texts import ParseError, folded, line_of, parse_toml, read_text
 
 PATTERN_CHARACTERS = 16_384
 WARNINGS = 20

@@ -5,13 +5,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from hived.api.errors import HiveError
+from hived.base.atomic import remove_scratch
+from hived.base.checkout import marked_workspace
+from hived.base.paths import Folder
+from hived.base.processes import Processes
 from hived.core.device import keys
-from hived.core.device.atomic import remove_scratch
-from hived.core.device.checkout import marked_workspace
 from hived.core.device.keeping import Keeping
-from hived.core.device.paths import Folder
 from hived.core.device.private import PrivateStore
-from hived.core.device.processes import Processes
 from hived.core.device.secrets import Secrets
 from hived.core.device.settings import Settings
 from hived.core.device.terminals import Terminals

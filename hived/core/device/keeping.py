@@ -9,7 +9,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from hived.core.device.atomic import write_atomically
+from hived.base.atomic import write_atomically
 
 KEEPER = ".hive/keeper"
 ANSWER_S = 6.0

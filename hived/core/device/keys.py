@@ -5,7 +5,7 @@ from pathlib import Path
 
 from hive_protocol.keys import SEED_BYTES, Identity
 from hived.api.errors import HiveError
-from hived.core.device.atomic import write_atomically
+from hived.base.atomic import write_atomically
 
 
 def new_seed() -> bytes:

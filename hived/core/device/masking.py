@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 import msgspec
 
-from hived.core.rpc import Json
+from hived.base.rpc import Json
 
 
 def masked_text(text: str, known: Mapping[str, str]) -> str:

@@ -8,8 +8,8 @@ import hashlib
 
 import msgspec
 
+from hived.base.paths import Folder
 from hived.core.device import private_file
-from hived.core.device.paths import Folder
 from hived.core.device.private_file import LOSSES, Records
 
 _FILES: dict[str, dict[str, str] | None] = {

@@ -13,9 +13,9 @@ import msgspec
 import trio
 
 from hived.api.errors import HiveError
+from hived.base.paths import Folder
 from hived.core.device import private_file
 from hived.core.device.migration import migrate
-from hived.core.device.paths import Folder
 from hived.core.device.private_file import LOSSES, RecordKey
 from hived.core.runtime.changes import Changes, Topic
 

@@ -13,8 +13,8 @@ from contextlib import closing
 from pathlib import Path
 
 from hived.api.errors import HiveError
-from hived.core.device.atomic import write_atomically
-from hived.core.device.paths import Folder
+from hived.base.atomic import write_atomically
+from hived.base.paths import Folder
 
 FORMAT = 1
 LOSSES = ("store", "has_losses")

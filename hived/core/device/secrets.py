@@ -12,9 +12,9 @@ from msgspec import Struct
 from hive_protocol import limits
 from hived.api.environment import VARIABLE_NAME
 from hived.api.errors import HiveError
+from hived.base.processes import Processes
 from hived.core.device.masking import masked_text
 from hived.core.device.private import PrivateStore
-from hived.core.device.processes import Processes
 from hived.core.runtime.changes import Topic
 
 COMMAND_S = 60

@@ -7,8 +7,8 @@ import msgspec
 from msgspec import Struct, field
 
 from hive_protocol.membership import Role
+from hived.base.paths import Folder
 from hived.core.device import private_file
-from hived.core.device.paths import Folder
 from hived.core.device.private import PrivateStore
 from hived.core.runtime.changes import Changes
 

@@ -16,7 +16,7 @@ from hive_protocol.codec import Hash
 from hive_protocol.commit import Commit, Packed, try_unpack
 from hive_protocol.errors import MalformedError
 from hived.api.errors import HiveError
-from hived.core.device.atomic import write_atomically
+from hived.base.atomic import write_atomically
 from hived.core.log.checking import paged
 
 

@@ -20,7 +20,7 @@ from hive_protocol import limits
 from hive_protocol.commit import Commit, Packed, try_unpack
 from hive_protocol.errors import MalformedError
 from hived.api.errors import HiveError
-from hived.core.device.processes import Processes
+from hived.base.processes import Processes
 from hived.core.log import signature_worker
 from hived.core.runtime.pacing import paced
 

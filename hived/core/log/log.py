@@ -13,7 +13,7 @@ from hive_protocol.graph import Graph
 from hive_protocol.keys import Identity
 from hive_protocol.replica import Batch, Replica
 from hive_protocol.state import State
-from hived.core.device.paths import Folder
+from hived.base.paths import Folder
 from hived.core.log import snapshots
 from hived.core.log.notices import Notice, notices_for
 from hived.core.log.store import CommitRow, DamagedError, Store

@@ -15,7 +15,7 @@ from hive_protocol import codec
 from hive_protocol.commit import Packed, unpack
 from hive_protocol.errors import MalformedError
 from hived.api.errors import HiveError
-from hived.core.device.paths import Folder
+from hived.base.paths import Folder
 from hived.core.log import backup_file
 
 _STEPS_PAST_DAMAGE = 100_000

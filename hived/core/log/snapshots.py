@@ -12,7 +12,7 @@ from hive_protocol.graph import Graph
 from hive_protocol.projections import SETTINGS
 from hive_protocol.registers import Register, S
 from hive_protocol.state import State
-from hived.core.device.atomic import write_atomically
+from hived.base.atomic import write_atomically
 from hived.core.log.store import Store
 
 # A version that reads events differently must replay them, so its snapshots must not match ours.

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from hived.api.caller import Caller
 from hived.api.status import FindingReport
 from hived.core.approvals.request import ApprovalSource
-from hived.core.policy.actions import Advice, Limit
 from hived.core.runtime.changes import Topic
 from hived.core.runtime.tasks import Reactor, Service
+from hived.policy.actions import Advice, Limit
 
 Check = Callable[[Caller], Awaitable[list[FindingReport]]]
 

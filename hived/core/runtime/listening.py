@@ -7,7 +7,7 @@ from pathlib import Path
 
 import trio
 
-from hived.core.device.paths import SOCKET_RECHECK_S, inode_of
+from hived.base.paths import SOCKET_RECHECK_S, inode_of
 from hived.core.runtime.tasks import Service, Tasks
 
 

@@ -1,0 +1,38 @@
+"""How the command line, the UI and the inbox put a todo, an overlap or a peer."""
+
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from hived.api.sessions import Overlap
+    from hived.api.team import Peer
+    from hived.api.todos import Todo
+
+from hived.base.wording import age
+
+
+def todo_state(todo: "Todo") -> str:
+    """A daemon of release 1 reports only the status."""
+    if todo["archived"] or todo["status"] == "done":
+        return "archived" if todo["archived"] else "done"
+    if claimant := todo.get("claimed_by"):
+        return f"claimed by {claimant}"
+    if blockers := todo.get("waiting_for"):
+        return f"blocked by {', '.join(blockers[:3])}{', ...' * (len(blockers) > 3)}"
+    ready = "handed off" if todo.get("handoff") else "ready"
+    return (ready if todo.get("ready") else todo["status"]) + ", in a cycle" * bool(todo.get("cycle"))
+
+
+def overlap_paths(overlap: "Overlap") -> str:
+    return ", ".join(overlap["paths"][:3]) + f" and {overlap['count'] - 3:,} more" * (overlap["count"] > 3)
+
+
+def overlap_phrase(overlap: "Overlap") -> str:
+    return f"{overlap['name']} on {overlap['owner']} has also changed {overlap_paths(overlap)}"
+
+
+def route_of(peer: "Peer") -> str:
+    """A daemon of release 1 reports only whether it is connected."""
+    if peer["connected"] or peer.get("through"):
+        return "connected" if peer["connected"] else f"online through {peer['through']}"
+    heard = f", heard {age(peer['heard'])} ago" if peer.get("heard") else ""
+    return ("on the mailbox" if peer.get("via") else "offline") + heard

@@ -1,0 +1,1 @@
+"""What hive knows of other programs: their manifests, their settings and their command lines."""

@@ -1,0 +1,152 @@
+"""What an adapter for an agent's command line is given, and what it gives back."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+
+from hive_protocol.projections.agents import AgentState
+from hived.api.approvals import HOLD_S
+from hived.api.crew import Receipt
+from hived.api.environment import Variables
+from hived.base.rpc import Json
+from hived.base.texts import read_small
+from hived.clients.agents.screens import ScreenState
+from hived.clients.files import FILE_BYTES, ClientFormat, GatewayLaunch
+from hived.clients.manifests.shapes import parse_document
+from hived.policy.actions import Action, Unclear
+
+GUARD_TIMEOUT_S = HOLD_S + 60
+
+
+class HookCommands(NamedTuple):
+    guard: str
+    """Before a tool call. It may block that."""
+    report: str
+
+
+class Unmet(NamedTuple):
+    what: str
+    fix: str
+    stops_guard: bool = False
+
+
+class Setup(NamedTuple):
+    program: Sequence[str]
+    folder: Path
+    """The agent's own, for the files that configure it."""
+    cwd: Path
+    top: Path
+    """Of the repository that it works in."""
+    trusted: Path | None
+    """If that is a clone of a repository which the person has trusted in this harness: their own checkout."""
+    variables: Variables
+    """Those of whoever starts it."""
+    gateway: GatewayLaunch
+    direct: Mapping[str, Mapping[str, Any]]
+    """The entries in its files that would reach a team's server without the gateway, by name."""
+    spared: Sequence[str]
+    """The gateway's names, or globs, of the tools that the user's own rules allow."""
+    barred: Sequence[str]
+    """And of those that they deny."""
+    own_tools: Sequence[str]
+    hook: HookCommands
+    is_guarded: bool
+    """A policy rules its own tools now."""
+    brief: str
+    is_worker: bool
+    """Otherwise it is the user's usual agent, with only the gateway and the hooks added."""
+    read_only: bool
+    is_headless: bool
+    thread: str | None
+    """The harness's id of a conversation to resume."""
+    prompt: str
+
+
+class Invocation(NamedTuple):
+    words: list[str]
+    env: dict[str, str]
+
+
+class HookReport(NamedTuple):
+    """What a hook tells of its agent."""
+
+    state: AgentState | None = None
+    is_prompt: bool = False
+    """It has just taken a prompt, and from now on its conversation can be resumed."""
+    awaits_tools: bool = False
+    """It would start its first turn without the gateway's tools, unless this hook holds it until it has them."""
+
+
+class Reply(NamedTuple):
+    text: str
+    thread: str | None
+    failed: bool
+
+
+class Harness(Protocol):
+    client: ClientFormat
+    effort_example: str
+    """How an argument that sets the effort is written."""
+    hook_file: str
+    """Where in a project `hive connect` puts the hook for a person's own agent."""
+    guard_files: tuple[str, ...]
+    """Globs, in a project or the home, of the settings that could turn that hook off."""
+    unguarding: str
+    """A regular expression for an argument that turns hooks off."""
+
+    def runner_line(self, setup: Setup) -> Invocation:
+        """Blocks. Writes what it needs into the agent's folder, and elsewhere at most that a clone is trusted."""
+
+    def is_effort(self, arguments: Sequence[str]) -> bool:
+        """Whether arguments only set the effort, as a read-only agent's must."""
+
+    def read_reply(self, output: str) -> Reply:
+        """Read a headless turn's output. Raises ValueError if it is not one."""
+
+    def guard_group(self, command: str) -> Json:
+        """The entry of `hooks.PreToolUse` that runs a command before every tool call."""
+
+    def read_call(self, tool: str, arguments: Json) -> list[Action]:
+        """What one of its own tools would do, as far as a policy speaks of it."""
+
+    def sparing(self, tools: Sequence[str]) -> dict[tuple[str, str], list[str]]:
+        """What to add to lists in `hook_file`, by table and name, so that some tools of the gateway need no prompt."""
+
+    def trusts(self, folders: Iterable[Path], variables: Variables, own: Path | None) -> bool:
+        """Blocks. Whether the person has trusted one of some folders: in their own harness, or the agent in `own`."""
+
+    def unmet(self, project: Path, variables: Variables) -> list[Unmet]:
+        """Blocks. What a person must still do in it before it uses what `hive connect` wrote."""
+
+    def read_hook(self, event: str) -> HookReport: ...
+
+    def read_screen(self, styled: Sequence[str]) -> ScreenState: ...
+
+    def complete_receipt(self, receipt: Receipt, folder: Path) -> None:
+        """Add what whoever spawned the agent should know."""
+
+
+COMMON_HOOKS = {
+    "SessionStart": HookReport(),
+    "UserPromptSubmit": HookReport("working", is_prompt=True),
+    "PermissionRequest": HookReport("needs-approval"),
+    "PostToolUse": HookReport("working"),
+    "Stop": HookReport("ready"),
+}
+
+
+def command_hooks(setup: Setup, guard_group: Json) -> dict[str, list[Json]]:
+    """In the format that Claude Code brought in, and others have taken up."""
+    report = {"hooks": [{"type": "command", "command": setup.hook.report, "timeout": 10}]}
+    return {name: [report] for name in COMMON_HOOKS if not setup.is_headless} | {"PreToolUse": [guard_group]}
+
+
+def required(arguments: Json, key: str, action: Callable[[str], Action]) -> list[Action]:
+    value = arguments.get(key)
+    return [action(value) if isinstance(value, str) else Unclear(f"its {key} is not text")]
+
+
+def read_settings(path: Path) -> Json:
+    """Blocks. One of a harness's own files, which may be missing."""
+    content = read_small(path, FILE_BYTES)
+    return dict(parse_document(content, str(path))) if content and content.strip() else {}

@@ -1,0 +1,140 @@
+"""What hive knows of one MCP client's own configuration files, and reading them."""
+
+import fnmatch
+import functools
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+from hive_protocol.projections.catalog import Definition
+from hived.api.environment import Variables
+from hived.api.errors import HiveError
+from hived.base.rpc import Json
+from hived.base.texts import read_small, stamp_of
+from hived.clients.manifests.entry import Candidate
+from hived.clients.manifests.references import REFERENCE
+from hived.clients.manifests.shapes import parse_document, read_config
+
+GATEWAY = "hive"
+FILE_BYTES = 8 << 20
+
+
+class GatewayLaunch(NamedTuple):
+    """How a client is to start the gateway."""
+
+    command: str
+    args: list[str]
+    env: dict[str, str]
+    spared: Sequence[str] = ()
+    """The gateway's names of the tools for which the user wants no prompt."""
+
+    def as_entry(self) -> Json:
+        return {"command": self.command, "args": self.args} | ({"env": self.env} if self.env else {})
+
+
+class ClientRule(NamedTuple):
+    """What a client's own settings say of one server's tools. `only` denies all others."""
+
+    kind: Literal["deny", "ask", "only", "allow"]
+    tools: Sequence[str]
+    """Globs."""
+
+
+class ClientFormat(NamedTuple):
+    name: str
+    in_project: tuple[str, ...] = ()
+    """`hive connect` edits the first."""
+    in_home: tuple[str, ...] = ()
+    table: str | None = None
+    """Where in that first file its servers are. None if hive cannot connect it."""
+    runtime: str = ""
+    """Its name in `allowed_in_runtimes`."""
+    introduces_as: str = ""
+    """How the name that it gives to a server begins."""
+    moved_by: tuple[str, str] = ("XDG_CONFIG_HOME", ".config/")
+    """A variable, and the folder in the home that it stands in for."""
+    entry: Callable[[GatewayLaunch], Json] = GatewayLaunch.as_entry
+    rule_files: tuple[str, ...] = ()
+    """Further settings, in the project and in the home."""
+    rules: Callable[[Json, str], Iterable[ClientRule]] = lambda document, server: ()
+    """What a whole file says of the server that it has under some name."""
+    needs: str = ""
+    """What a person must do in it after `hive connect`, if hive cannot check that."""
+    project_folder: str = ""
+    """How an entry names the project, if the client may start a server elsewhere."""
+
+    def home_file(self, name: str, variables: Variables, home: Path | None = None) -> Path:
+        variable, folder = self.moved_by
+        if variables.get(variable) and (name.startswith(folder) or "/" not in name):
+            return Path(variables[variable]).expanduser() / name.removeprefix(folder)
+        return (home or Path.home()) / name
+
+
+class ClientFile(NamedTuple):
+    client: ClientFormat
+    path: Path
+    document: Json
+    candidates: list[Candidate]
+    """Without hive's own gateway."""
+    gateways: list[str]
+    """The names of the entries that are hive's gateway."""
+    problems: list[str]
+
+
+def read_client_files(
+    clients: Iterable[ClientFormat], project: Path | None, variables: Variables, home: Path | None = None
+) -> list[ClientFile]:
+    """Blocks. Every file of some clients that exists, the project's first."""
+    own, users = dict[Path, ClientFormat](), dict[Path, ClientFormat]()
+    for client in clients:
+        own |= {project / name: client for name in (*client.in_project, *client.rule_files) if project}
+        users |= {client.home_file(name, variables, home): client for name in (*client.in_home, *client.rule_files)}
+    found = (_read(client, path, stamp_of(path), project) for path, client in (own | users).items())
+    return [file for file in found if file]
+
+
+@functools.lru_cache(64)
+def _read(client: ClientFormat, path: Path, stamp: object, project: Path | None) -> ClientFile | None:
+    try:
+        if not (content := read_small(path, FILE_BYTES)) or not content.strip():
+            return None
+        document = parse_document(content, str(path))
+        candidates, problems = read_config(document, str(path), project)
+    except HiveError as error:
+        return ClientFile(client, path, {}, [], [], [error.message])
+    gateways = [one.name for one in candidates if re.search("hive.* mcp serve", one.definition.target())]
+    return ClientFile(
+        client, path, document, [one for one in candidates if one.name not in gateways], gateways, problems
+    )
+
+
+def direct_entries(files: Iterable[ClientFile], servers: Mapping[str, Definition]) -> dict[str, str]:
+    """The entries that reach one of some servers without the gateway: the server's id, by the entry's name."""
+    return {one.name: id for file in files for one in file.candidates if (id := server_reached(one, servers))}
+
+
+def server_reached(candidate: Candidate, servers: Mapping[str, Definition]) -> str | None:
+    """One that runs the same command or dials the same address, or else has the same name."""
+    target, same = plain_target(candidate.definition), []
+    for id, definition in servers.items():
+        # A secret that a client's file spells out is a reference in hive's definition.
+        pattern = REFERENCE.sub("*", plain_target(definition).replace("[", "[[]").replace("*", "[*]"))
+        same += [id] * (pattern.strip("* ") != "" and fnmatch.fnmatchcase(target, pattern))
+    return candidate.id if candidate.id in (same or servers) else next(iter(same), None)
+
+
+def plain_target(definition: Definition) -> str:
+    """Without what people write differently for the same server."""
+    words = [definition.url.rstrip("/")] if definition.url else [definition.command or "", *definition.args]
+    return " ".join(word.removesuffix("@latest") for word in words if word not in ("-y", "--yes"))
+
+
+def callable_name(name: str) -> str:
+    """As clients write a server or a tool for a model."""
+    return re.sub("[^A-Za-z0-9_-]", "_", name)
+
+
+def texts(value: object) -> list[str]:
+    """A list of texts in a file that may hold anything."""
+    return [one for one in (value if isinstance(value, list) else [value]) if isinstance(one, str)]

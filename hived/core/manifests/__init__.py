@@ -1,6 +1,0 @@
-"""Reading the files in which people describe MCP servers. Nothing here runs or contacts anything."""
-
-from hived.core.manifests.entry import Candidate
-from hived.core.manifests.shapes import read_config, read_manifest
-
-__all__ = ["Candidate", "read_config", "read_manifest"]

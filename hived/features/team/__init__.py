@@ -1,1 +1,0 @@
-"""Who is in the workspace, and how their devices reach each other."""

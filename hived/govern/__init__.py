@@ -1,0 +1,1 @@
+"""The first job: deciding what agents may do."""

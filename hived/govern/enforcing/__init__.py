@@ -1,0 +1,1 @@
+"""The policies in force, and the one way that a call passes them."""

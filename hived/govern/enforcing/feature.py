@@ -1,0 +1,25 @@
+"""The policies in force, and what acts on them."""
+
+from dataclasses import dataclass
+
+from hived.core.core import Core
+from hived.core.runtime.feature import Feature
+from hived.govern.enforcing.enforcer import Enforcer
+from hived.govern.enforcing.policies import Policies
+from hived.govern.enforcing.recorder import Recorder
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnforcingFeature(Feature):
+    policies: Policies
+    enforcer: Enforcer
+    recorder: Recorder
+
+
+def build(core: Core) -> EnforcingFeature:
+    policies = Policies(core.writer, core.device, core.repositories)
+    enforcer = Enforcer(core.writer, core.changes, policies)
+    recorder = Recorder(core.writer, core.device.private, core.configs, policies)
+    return EnforcingFeature(
+        policies=policies, enforcer=enforcer, recorder=recorder, approvals=[enforcer.pending.waiting]
+    )

@@ -1,0 +1,116 @@
+"""The policies in force, and each caller's situation under them."""
+
+import functools
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+from hive_protocol.projections import policy
+from hive_protocol.projections.calls import AUDIT_LEVELS, AuditLevel
+from hive_protocol.projections.policy import Policy, PolicyRule
+from hive_protocol.projections.trust import Level
+from hived.api.caller import Caller
+from hived.base.git.names import Branches, top_folder
+from hived.core.device.device import Device
+from hived.core.log.log import now_ms
+from hived.core.log.writer import Writer
+from hived.core.repositories import Repositories
+from hived.core.runtime.changes import Topic
+from hived.policy import conditions
+from hived.policy.actions import Situation
+from hived.policy.deciding import Rulebook, RuleSet, Ruling
+
+
+class Policies:
+    def __init__(self, writer: Writer, device: Device, repositories: Repositories) -> None:
+        self.repositories = repositories
+        self._replica = writer.replica
+        self._key = writer.key
+        self._clone_folders = device.folder.clone_folders()
+        self._branches = Branches()
+        self._roots = functools.lru_cache(1024)(self._root)
+        self._by_event: dict[bytes, RuleSet] = {}
+        self.in_force = device.changes.cached([Topic.POLICY], self._rule_sets)
+        self.authors = device.changes.cached(
+            [Topic.POLICY], lambda: policy.admins_only(self._replica.state, self._replica.membership)
+        )
+        """Whose definitions and enables of servers count. None if everyone's do."""
+        self._asks_branch = device.changes.cached(
+            [Topic.POLICY], lambda: any("branch" in conditions.names_used(rule.when) for rule in self.rules())
+        )
+
+    def rules(self) -> list[PolicyRule]:
+        return [rule for rule_set in self.in_force() for rule in rule_set.policy.rules]
+
+    def is_guarding(self) -> bool:
+        """Whether a policy speaks of what an agent does without the gateway."""
+        return self.barring_personal() is not None or not all(rule.is_about_tools for rule in self.rules())
+
+    def barring_personal(self) -> str | None:
+        """The name of a policy that allows no personal servers."""
+        return self.first_that(lambda policy: not policy.personal_servers)
+
+    def first_that(self, says: Callable[[Policy], bool]) -> str | None:
+        return next((one.name for one in self.in_force() if says(one.policy)), None)
+
+    def required_audit(self) -> AuditLevel:
+        return max((one.policy.audit for one in self.in_force()), key=AUDIT_LEVELS.index, default="none")
+
+    def rulebook(self, personal: Mapping[str, Level] = {}) -> Rulebook:
+        return Rulebook(self.in_force(), self._replica.state, personal)
+
+    def repository_of(self, caller: Caller) -> str:
+        return caller.repository or self.repositories.name_of(caller.project)
+
+    def situation(self, caller: Caller, device: bytes | None = None) -> Situation:
+        device, folder = device or self._key, caller.folder or Path.home()
+        member, root = self._replica.membership.name_of(device), self._roots(folder, caller.project)
+        return Situation(
+            device.hex(),
+            member,
+            self.repository_of(caller),
+            root,
+            folder,
+            now_ms(),
+            caller.session,
+            None,
+            caller.outer_sessions,
+        )
+
+    async def situation_now(self, caller: Caller, device: bytes | None = None, cwd: Path | None = None) -> Situation:
+        """With the branch, if a rule asks for it."""
+        branch = ""
+        if self._asks_branch():
+            folders = (one for start in (cwd, caller.folder) if start for one in (start, *start.parents))
+            with suppress(OSError, StopIteration):
+                branch = await self._branches.of(next(one for one in folders if (one / ".git").exists()))
+        situation = self.situation(caller, device)
+        return situation._replace(branch=branch, cwd=cwd or situation.cwd)
+
+    def closing(self, server: str, repository: str) -> Ruling | None:
+        """The rule that denies the whole of a server to this device."""
+        if not (rule_sets := self.in_force()):
+            return None
+        rulings = (rule_set.closing(server, self._key.hex(), repository, now_ms()) for rule_set in rule_sets)
+        return next(filter(None, rulings), None)
+
+    def cause(self, ruling: Ruling) -> str:
+        return ruling.cause(self._replica.membership.name_of)
+
+    def reason(self, ruling: Ruling) -> str:
+        """A rule's own words, or else what decided."""
+        return ruling.reason if ruling.policy else self.cause(ruling)
+
+    def _rule_sets(self) -> list[RuleSet]:
+        self._by_event = {
+            write.id: self._by_event.get(write.id) or RuleSet(write.event.name, write.event.policy, write)
+            for write in policy.in_force(self._replica.state)
+        }
+        return list(self._by_event.values())
+
+    def _root(self, folder: Path, project: Path | None) -> Path:
+        """An agent may have been started in a folder below it."""
+        root = next((p for p in (folder, *folder.parents) if p == project or p.parent in self._clone_folders), folder)
+        if project and root.parent in self._clone_folders:  # the project may be one folder of its repository
+            return inner if (inner := root / project.relative_to(top_folder(project))).is_dir() else root
+        return root

@@ -1,0 +1,63 @@
+"""While a policy rules an agent's own tools, the agent may not use them to switch that off."""
+
+from collections.abc import Sequence
+
+import trio
+
+from hived import hook
+from hived.api.environment import Variables
+from hived.api.errors import HiveError
+from hived.clients.agents.known import HARNESSES
+from hived.core.device.device import Device
+from hived.govern.enforcing.policies import Policies
+from hived.policy.actions import Attempt, FileUse, Part, ShellCommand
+from hived.policy.globs import path_matches
+from hived.policy.utilities import program_of, subcommand
+
+_LIFTING = (
+    ("approve",),
+    ("disconnect",),
+    ("unlink",),
+    ("leave",),
+    ("undo",),
+    ("setup",),
+    ("session", "land"),
+    ("policy", "apply"),
+    ("policy", "remove"),
+)
+"""An agent that hive did not start has no credential, so the daemon would take it for its user."""
+
+
+class OwnSettings:
+    def __init__(self, device: Device, policies: Policies) -> None:
+        self._folder = device.folder
+        self._terminals = device.terminals
+        self._policies = policies
+
+    async def limit(self, attempt: Attempt) -> None:
+        if self._policies.is_guarding():
+            globs = self._globs(self._terminals.of_caller(attempt.caller).variables())
+            if part := await trio.to_thread.run_sync(_lifting, attempt, globs):
+                raise HiveError(f"{part} could turn off the team's policy, so it is denied", "ask the user to do it")
+
+    def _globs(self, variables: Variables) -> list[str]:
+        globs = [str(self._folder.path), str(self._folder.socket("hook")), hook.__file__]
+        for harness in HARNESSES.values():
+            for name in harness.guard_files:
+                globs += [name, f"**/{name}", str(harness.client.home_file(name, variables))]
+        return globs
+
+
+def _lifting(attempt: Attempt, globs: Sequence[str]) -> Part | None:
+    for part in attempt.parts:
+        if (
+            isinstance(part, FileUse)
+            and part.verb == "write"
+            and path_matches(globs, part, attempt.situation) is not False
+        ):
+            return part
+        if isinstance(part, ShellCommand) and program_of(part.words) == "hive" and "--help" not in part.words:
+            words = subcommand(part.words, valued=("-C",))
+            if any(words[: len(lifting)] == lifting for lifting in _LIFTING):
+                return part
+    return None

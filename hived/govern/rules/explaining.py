@@ -1,0 +1,70 @@
+"""`hive policy explain`: what would happen, and why."""
+
+import dataclasses
+from collections.abc import Callable
+
+import trio
+
+from hived.api.caller import Caller
+from hived.api.policy import ExplainAction, GetTrust, Level, RulingReport
+from hived.core.core import Core
+from hived.govern.enforcing.policies import Policies
+from hived.govern.rules.known_tools import KnownTools
+from hived.govern.servers.servers import Servers
+from hived.policy.actions import Action
+from hived.policy.checking import own_action
+from hived.policy.deciding import decide
+from hived.team.members import find_member
+
+
+class Explaining:
+    def __init__(
+        self,
+        core: Core,
+        policies: Policies,
+        servers: Servers,
+        tools: KnownTools,
+        scope: Callable[[str | None], str | None],
+    ) -> None:
+        self._replica = core.writer.replica
+        self._policies = policies
+        self._servers = servers
+        self._tools = tools
+        self._scope = scope
+
+    @ExplainAction.handler
+    async def explain(self, caller: Caller, request: ExplainAction) -> RulingReport:
+        caller = dataclasses.replace(caller, session=self._scope(request.session) or caller.session)
+        device = find_member(self._replica.membership, request.member).key if request.member else None
+        situation, notes = await self._policies.situation_now(caller, device), []
+        if request.server and request.tool:
+            action: Action = self._tools.use(request.server, request.tool, request.arguments)
+            if request.server not in self._tools.ids():
+                notes.append(f"There is no server {request.server} yet.")
+            elif request.tool not in (self._tools.of(request.server) or ()):
+                notes.append("This device has not seen that tool, and takes it to have no annotations.")
+        else:
+            action = own_action(request.run, request.read, request.write, request.fetch)
+        rulebook = self._servers.rulebook(request.server or "")
+        ruling = (
+            await trio.to_thread.run_sync(decide, rulebook, action, situation)
+            if request.run
+            else decide(rulebook, action, situation)
+        )
+        subject = f"{request.server} {request.tool}" if request.server else str(ruling.part or "it")
+        notes += ["Its arguments could change that."] * ruling.varies
+        answer = " ".join([f"{ruling.level}: {subject}, because {self._policies.cause(ruling)}.", *notes])
+        return RulingReport(
+            level=ruling.level,
+            policy=ruling.policy,
+            rule=ruling.rule,
+            reason=self._policies.reason(ruling),
+            varies=ruling.varies,
+            answer=answer,
+        )
+
+    @GetTrust.handler
+    async def level(self, caller: Caller, request: GetTrust) -> Level:
+        return self._tools.ruling(
+            dataclasses.replace(caller, session=self._scope(request.session)), request.server, request.tool
+        ).level

@@ -1,0 +1,89 @@
+"""What one sandboxed process may touch, as the settings that `srt` takes."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from hived.api.errors import HiveError
+from hived.base.paths import Folder
+
+_RUN_LATER = (
+    *(".git/hooks", ".git/config", ".git/config.worktree", ".git/modules", ".gitmodules", ".husky", ".envrc"),
+    *(".hive", ".mcp.json", ".claude", ".codex", ".cursor", ".gemini", ".vscode", ".idea"),
+)
+"""In a folder that a server may write, what would make another program run its code outside the sandbox."""
+_TOOLCHAINS = (
+    *(".nvm/versions", ".volta", ".asdf", ".pyenv", ".local/share/fnm", ".local/share/mise/installs"),
+    *(".local/share/uv/python", ".local/share/pipx/shared"),
+)
+_BESIDE_BIN = ("lib", "lib64", "libexec", "pyvenv.cfg")
+_SRT_WOULD_WRITE = ("/tmp/claude", "/private/tmp/claude")
+
+
+class Grants(NamedTuple):
+    write: Sequence[Path]
+    read: Sequence[Path]
+    hosts: Sequence[str]
+
+    def settings(self, folder: Folder) -> dict[str, Any]:
+        """The home folder and hive's own are hidden, but for what is granted inside them."""
+        own = [folder.home.path, folder.socket().parent]
+        for path in (*self.write, *self.read):
+            is_lent = any(map(path.is_relative_to, (*folder.clone_folders(), folder.sandboxes)))
+            if any(map(path.is_relative_to, own)) and not is_lent:
+                raise HiveError(
+                    f"its sandbox names {path}, which is hive's own", "take that out, with `hive mcp sandbox`"
+                )
+        hidden = [Path.home().resolve(), *own, Path(f"/run/user/{os.getuid()}")]
+        guarded = [top / name for top in self.write for name in _RUN_LATER]
+        guarded += [top / ".git" for top in self.write if (top / ".git").is_file()]
+        guarded += [folder.home.path / "workspaces", *map(Path, _SRT_WOULD_WRITE)]
+        files = {"denyRead": hidden, "allowRead": self.read, "allowWrite": self.write, "denyWrite": guarded}
+        # srt would leave a placeholder, which git sees, for a path that is not there.
+        return {
+            "network": {"allowedDomains": list(self.hosts), "deniedDomains": []},
+            "filesystem": {
+                key: [{"path": str(path), "literal": True} for path in dict.fromkeys(paths) if path.exists()]
+                for key, paths in files.items()
+            },
+        }
+
+
+def is_too_wide(folder: Path) -> bool:
+    """For a caller's folder, which is granted without anyone naming it."""
+    return Path.home().resolve().is_relative_to(folder)
+
+
+def resolved(paths: Iterable[Path], writable: Sequence[Path]) -> list[Path]:
+    """A link where the server can write may be its own work, so it may not lead elsewhere."""
+    found = []
+    for path in (Path(os.path.normpath(path)) for path in paths):
+        found.append(target := path.resolve())
+        if any(path.is_relative_to(top) and not target.is_relative_to(top) for top in writable if top != path):
+            raise HiveError(f"its sandbox names {path}, which is a link to {target}", "name that, if you mean it")
+    return found
+
+
+def program_folders(programs: Iterable[str], path: str, writable: Sequence[Path]) -> list[Path]:
+    """Where some programs, and those on a PATH, are installed in the home folder."""
+    home = Path.home().resolve()
+    folders = [
+        *map(Path, path.split(os.pathsep)),
+        *(link.parent for one in programs for link in _links(Path(one), writable)),
+    ]
+    folders += [folder.parent / name for folder in folders if folder.name == "bin" for name in _BESIDE_BIN]
+    folders += [parent for folder in folders for parent in folder.parents if parent.name == "node_modules"]
+    # A folder of programs in the checkout may have been made a link by the server.
+    outside = (folder for folder in folders if not any(map(folder.is_relative_to, writable)))
+    found = (folder.resolve() for folder in (*outside, *(home / name for name in _TOOLCHAINS)))
+    return [folder for folder in found if home in folder.parents]
+
+
+def _links(program: Path, writable: Sequence[Path]) -> Iterator[Path]:
+    """Each step from a program's name to its file."""
+    for _ in range(8):
+        yield program
+        if not program.is_symlink() or any(map(program.is_relative_to, writable)):
+            return
+        program = Path(os.path.normpath(program.parent / program.readlink()))

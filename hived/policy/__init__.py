@@ -1,0 +1,1 @@
+"""The language of policies: the file, shell lines, paths, conditions and deciding."""

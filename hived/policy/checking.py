@@ -1,0 +1,125 @@
+"""`hive policy check`: a file's own tests, and the rules in it that can never match. It needs no workspace."""
+
+import shlex
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import msgspec
+
+from hive_protocol.projections.policy import Policy, PolicyRule
+from hived.api.policy import PolicyCheck
+from hived.base.git.names import repository_name
+from hived.policy import globs
+from hived.policy.actions import Action, Fetch, FileUse, ShellCommand, ShellLine, Situation, ToolUse
+from hived.policy.deciding import Rulebook, RuleSet, decide
+from hived.policy.file import CaseEntry, PolicyFile
+
+_NOWHERE = Path("/checkout")
+"""So that tests give the same answers on every machine."""
+
+
+def check_policy(file: PolicyFile) -> PolicyCheck:
+    rules, now_ms = file.policy.rules, round(time.time() * 1000)
+    rulebook, failures = Rulebook([RuleSet(file.name, file.policy)]), []
+    for index, case in enumerate(file.tests):
+        at_ms = round(case.at.timestamp() * 1000) if case.at else now_ms
+        situation = Situation(
+            case.member.lower(),
+            case.member,
+            repository_name(case.project),
+            _NOWHERE,
+            _NOWHERE,
+            at_ms,
+            branch=case.branch,
+        )
+        if (ruling := decide(rulebook, _action(case), situation)).level != case.expect:
+            cause = ruling.cause(bytes.hex) if ruling.policy else "no rule matches"
+            failures.append(
+                f"line {file.line('tests', index)}: test {index + 1} expects {case.expect} "
+                f"and gets {ruling.level}, because {cause}"
+            )
+    warnings = [
+        f"line {file.line('rules', index)}: rule {index + 1} can never match, as {why}"
+        for index in range(len(rules))
+        if (why := _why_dead(file.policy, index, now_ms))
+    ]
+    return PolicyCheck(
+        name=file.name, ok=not failures, rules=len(rules), tests=len(file.tests), failures=failures, warnings=warnings
+    )
+
+
+def _action(case: CaseEntry) -> Action:
+    if case.server and case.tool:
+        return ToolUse(
+            case.server,
+            case.tool,
+            {"readOnlyHint": case.read_only, "destructiveHint": case.destructive},
+            msgspec.to_builtins(case.args),
+        )
+    return own_action(case.run, case.read, case.write, case.fetch)
+
+
+def own_action(run: str | None, read: str | None, write: str | None, fetch: str | None) -> Action:
+    """A use of an agent's own tools, of which one is given."""
+    if run is not None:
+        return ShellLine(run)
+    return (
+        Fetch(fetch)
+        if fetch is not None
+        else FileUse("read", read)
+        if read is not None
+        else FileUse("write", write or "")
+    )
+
+
+def _why_dead(policy: Policy, index: int, now_ms: int) -> str | None:
+    rule = policy.rules[index]
+    if rule.until_ms is not None and rule.until_ms <= now_ms:
+        return "its time has run out"
+    if rule.who and not _members(policy, rule):
+        return "nobody is in its groups"
+    earlier = (number for number, other in enumerate(policy.rules[:index], 1) if _covers(policy, other, rule))
+    return f"rule {number} matches all that it does" if (number := next(earlier, None)) else None
+
+
+def _members(policy: Policy, rule: PolicyRule) -> set[str]:
+    return {member for name in rule.who for member in policy.groups.get(name, [name])}
+
+
+def _covers(policy: Policy, first: PolicyRule, second: PolicyRule) -> bool:
+    """Only where that is plain to see."""
+    if (
+        first.is_about_tools != second.is_about_tools
+        or first.when not in ("", second.when)
+        or first.until_ms is not None
+    ):
+        return False
+    return (
+        all(
+            _names_cover(getattr(first, key) or ["*"], getattr(second, key) or ["*"])
+            for key in ("server", "tool", "project")
+        )
+        and first.read_only in (None, second.read_only)
+        and first.destructive in (None, second.destructive)
+        and (not first.who or (bool(second.who) and _members(policy, first) >= _members(policy, second)))
+        and _names_cover(first.fetch, second.fetch)
+        and all(_runs_cover(first, pattern) for pattern in second.run)
+        and all(_paths_cover(getattr(first, key), path) for key in ("read", "write") for path in getattr(second, key))
+    )
+
+
+def _names_cover(first: Sequence[str], second: Sequence[str]) -> bool:
+    return all(
+        name in first or globs.name_matches((glob for glob in first if "?" not in glob), name) for name in second
+    )
+
+
+def _runs_cover(first: PolicyRule, pattern: str) -> bool:
+    command = ShellCommand(words := tuple(shlex.split(pattern)), words[1:])
+    return any(globs.command_matches(own, command, as_prefix=first.level == "allow") for own in first.run)
+
+
+def _paths_cover(first: Sequence[str], path: str) -> bool:
+    folders = [glob.removesuffix("**") for glob in first if glob.endswith("**")]
+    return path in first or any(path.startswith(folder) and (folder or path[0] not in "/~") for folder in folders)

@@ -1,0 +1,285 @@
+"""Taking a line of shell apart into the commands that it runs, and the files and hosts that those name."""
+
+import functools
+import glob
+import itertools
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from hived.policy import utilities
+from hived.policy.actions import FileUse, Part, ShellCommand, Unclear
+from hived.policy.globs import with_home
+from hived.policy.shell_words import EXPANSIONS, Word, expand, text_of
+
+if TYPE_CHECKING:
+    from tree_sitter import Node, Parser
+
+LINE_CHARACTERS = 1 << 20
+PARTS = 2000
+NESTING = 8
+"""Of `sh -c` within `sh -c`."""
+_FOLDERS = 8
+_REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
+_OWN_FOLDER = ("subshell", "pipeline", "command_substitution", "process_substitution", "function_definition")
+_NO_FILE = re.compile(r"/dev/(null|std(in|out|err)|tty|fd/\d+)|-")
+
+
+class _TooMuchError(Exception):
+    pass
+
+
+def parts_of(line: str, cwd: Path) -> list[Part]:
+    if len(line) > LINE_CHARACTERS:
+        return [Unclear(f"it is over {LINE_CHARACTERS >> 20} MiB")]
+    reader = _LineReader(cwd)
+    try:
+        reader.read(line)
+    except (RecursionError, _TooMuchError):
+        return [*reader.parts, Unclear(f"it nests too deeply, or has over {PARTS:,} parts")]
+    return list(reader.parts)
+
+
+@functools.cache
+def _language() -> Any:
+    import tree_sitter
+    import tree_sitter_bash
+
+    return tree_sitter.Language(tree_sitter_bash.language())
+
+
+def _parser() -> "Parser":
+    import tree_sitter
+
+    return tree_sitter.Parser(_language())
+
+
+class _LineReader:
+    def __init__(self, cwd: Path) -> None:
+        self.parts: dict[Part, None] = {}
+        self._start = cwd
+        self._folders = [Word("")]
+        """Where the shell may be by now, from where it started."""
+        self._known: dict[str, Sequence[str]] = {"HOME": [str(Path.home())]}
+        self._depth = 0
+
+    def read(self, line: str) -> None:
+        if self._depth > NESTING:
+            raise _TooMuchError
+        # tree-sitter takes a backslash and a line feed for a space, where the shell joins the two halves.
+        joined = re.sub(r"(?<=[\w-])\\\n(?=[\w-])", "", line.replace("\r\n", "\n").replace("\0", ""))
+        root = _parser().parse(joined.encode(errors="replace")).root_node
+        if root.has_error:
+            self._add(Unclear("it does not parse"))
+        self._depth += 1
+        self._visit(root)
+        self._depth -= 1
+
+    def _add(self, part: Part) -> None:
+        self.parts[part] = None
+        if len(self.parts) > PARTS:
+            raise _TooMuchError
+
+    def _visit(self, node: "Node", redirects: Sequence["Node"] = ()) -> None:
+        children, before = node.named_children, self._folders
+        if node.type == "command":
+            self._visit_command(node, [*(child for child in children if child.type in _REDIRECTS), *redirects])
+        elif node.type == "redirected_statement" and (body := node.child_by_field_name("body")):
+            self._visit(body, [*(child for child in children if child != body), *redirects])
+        elif node.type in ("list", "pipeline", "negated_command") and children:
+            # tree-sitter hangs the last command's redirections on the whole list.
+            for child in children:
+                self._visit(child, redirects if child == children[-1] else ())
+                if (operator := child.next_sibling) and operator.type != "&&":
+                    self._folders = before if node.type == "pipeline" else self._either(before)
+        else:
+            for redirect in redirects:
+                self._redirect(redirect)
+            self._visit_other(node)
+        if node.type in _OWN_FOLDER:
+            self._folders = before
+
+    def _visit_other(self, node: "Node") -> None:
+        if node.type in _REDIRECTS:
+            self._redirect(node)
+            return
+        name, values = (
+            node.child_by_field_name("name") or node.child_by_field_name("variable"),
+            node.children_by_field_name("value"),
+        )
+        if name and node.type in ("variable_assignment", "for_statement"):
+            words = [word for value in values for word in self._expand(value)]
+            earlier = self._known.pop(text_of(name), ())
+            if words and all(word.is_literal for word in words):
+                self._known[text_of(name)] = list(dict.fromkeys([*earlier, *(word.text for word in words)]))[
+                    -EXPANSIONS:
+                ]
+        for child in node.named_children:
+            before = self._folders
+            self._visit(child)
+            is_sure = (
+                text_of(child).startswith("cd ") and all(self._is_folder(".", folder) for folder in self._folders)
+                if self._folders is not before
+                else True
+            )
+            if not is_sure or (child.next_sibling and child.next_sibling.type == "&"):
+                self._folders = self._either(before)
+
+    def _either(self, before: list[Word]) -> list[Word]:
+        """A `cd` may have failed, or not been reached."""
+        if len(folders := list(dict.fromkeys([*self._folders, *before]))) > _FOLDERS:
+            raise _TooMuchError
+        return folders
+
+    def _visit_command(self, node: "Node", redirects: Sequence["Node"]) -> None:
+        nodes = [*node.children_by_field_name("name"), *node.children_by_field_name("argument")]
+        words = [word for own in nodes for word in self._expand(own)]
+        for child in node.named_children:
+            if child.type not in _REDIRECTS:
+                self._visit(child)
+        given = None
+        for redirect in redirects:
+            more, text = self._redirect(redirect)
+            words, given = words + more, text or given
+        earlier = node.prev_named_sibling if node.parent and node.parent.type == "pipeline" else None
+        self._command(words, given or (self._piped(earlier) if earlier else self._around(node)))
+
+    def _piped(self, source: "Node") -> Word:
+        words = (
+            [word for child in source.named_children for word in self._expand(child)]
+            if source.type == "command"
+            else []
+        )
+        if words[:1] in ([Word("echo")], [Word("printf")]):
+            text = " ".join(word.text for word in words[1:] if not re.fullmatch(r"-[neE]+|%s(\\n)?", word.text))
+            return Word(text.replace("\\n", "\n"), all(word.is_literal for word in words))
+        return Word("", is_literal=False)
+
+    def _around(self, node: "Node") -> Word | None:
+        """tree-sitter puts the `| sh` of `cat <<END | sh` inside the here-document."""
+        outer = node.parent and node.parent.type == "pipeline" and node.parent.parent
+        return _document(outer) if outer and outer.type == "heredoc_redirect" else None
+
+    def _redirect(self, node: "Node") -> tuple[list[Word], Word | None]:
+        """Returns the command's own words that follow it, and any text that it gives as input."""
+        if node.type == "file_redirect":
+            operator = next((child.type for child in node.children if not child.is_named), "")
+            targets = node.children_by_field_name("destination")
+            for target in targets:
+                self._visit(target)
+            for word in self._expand(targets[0]) if targets and targets[0].type != "process_substitution" else ():
+                if not (operator.endswith("&") and word.text.isdecimal()):
+                    self._file(FileUse("write" if ">" in operator else "read", word.text), word, is_guess=False)
+            return [word for target in targets[1:] for word in self._expand(target)], None
+        arguments = node.children_by_field_name("argument")
+        words = [word for argument in arguments for word in self._expand(argument)]
+        for child in node.named_children:
+            if child.type in _REDIRECTS:
+                words += self._redirect(child)[0]
+            else:
+                self._visit(child)
+        if node.type == "herestring_redirect":
+            return words, next(iter(self._expand(node.named_children[-1])), None)
+        document = _document(node)
+        if not any(
+            re.search(r"""["'\\]""", text_of(child)) for child in node.children if child.type == "heredoc_start"
+        ):
+            for inner in re.findall(r"(?<!\\)`([^`]*)`", document.text):  # which tree-sitter takes for text
+                self.read(inner)
+        return words, document
+
+    def _command(self, words: Sequence[Word], given: Word | None) -> None:
+        if not words:
+            return
+        texts = [word.text for word in words]
+        name, inner = utilities.program_of(texts), utilities.wrapped(texts)
+        script = utilities.script_in(texts)
+        self._add(ShellCommand(tuple(texts), tuple(texts[at] for at in utilities.operative(texts))))
+        if (not words[0].is_literal and re.search("[$`)]", name)) or (words[0].has_glob and name != "["):
+            self._add(Unclear("the shell works out which program it runs"))
+        if script:
+            self._script(
+                Word(" ".join(texts[script]), all(word.is_literal for word in words[script])),
+                is_own_shell=name != "eval",
+            )
+        elif inner:
+            if name == "xargs" and given and given.is_literal:
+                words = [*words, *map(Word, given.text.split())]
+            for place in inner:
+                self._command(words[place], given)
+        elif name in utilities.SHELLS and given and ("-s" in texts or all(text.startswith("-") for text in texts[1:])):
+            self._script(given, is_own_shell=True)
+        elif name in utilities.SHELLS and all(
+            re.fullmatch("-[ils]+|--(login|norc|noprofile)", text) for text in texts[1:]
+        ):
+            self._add(Unclear("it opens a shell for later input"))
+        elif name in ("cd", "pushd"):
+            self._change_folder(next((word for word in words[1:] if not word.text.startswith("-")), Word("~")))
+        elif name == "alias":
+            for word in words[1:]:
+                self.read(word.text.partition("=")[2])
+        elif name in ("apply_patch", "applypatch"):
+            if not (uses := utilities.patched("\n".join([*texts[1:], given.text if given else ""]))):
+                self._add(Unclear("its patch comes from elsewhere"))
+            for use in uses:
+                self._file(use, Word(use.path), is_guess=False)
+            return
+        if not script and (not inner or name == "find"):
+            self._arguments(words[: inner[0].start] if inner else words)
+
+    def _arguments(self, words: Sequence[Word]) -> None:
+        texts = [word.text for word in words]
+        for fetch in utilities.fetches(texts):
+            self._add(fetch)
+        for use in utilities.file_uses(
+            texts, lambda path: any(self._is_folder(path, folder) for folder in self._folders)
+        ):
+            source = next((word for word in words if not word.is_literal and word.text in use.path), None)
+            self._file(use, source or Word(use.path), is_guess=use.verb == "read")
+
+    def _script(self, script: Word, *, is_own_shell: bool) -> None:
+        before = self._folders
+        if script.text.strip() or script.is_literal:
+            self.read(script.text)
+        else:
+            self._add(Unclear("it runs the output of another command"))
+        self._folders = before if is_own_shell else self._folders
+
+    def _change_folder(self, target: Word) -> None:
+        moved = (
+            Word(_below(folder.text, target.text), folder.is_literal and target.is_literal) for folder in self._folders
+        )
+        self._folders = list(dict.fromkeys(moved))
+
+    def _file(self, use: FileUse, source: Word, *, is_guess: bool) -> None:
+        for folder in self._folders if not _NO_FILE.fullmatch(use.path) else ():
+            path = _below(folder.text, use.path)
+            if not is_guess or re.fullmatch(r"\S*[./]\S*", use.path) or os.path.lexists(self._on_disk(path)):
+                self._add(use._replace(path=path, is_certain=source.is_literal and folder.is_literal))
+
+    def _expand(self, node: "Node") -> list[Word]:
+        """A glob stands for itself as well as for what it matches now."""
+        words = expand(node, self._known | {"PWD": [str(self._on_disk(folder.text)) for folder in self._folders]})
+        for word in [word for word in words if word.has_glob and word.is_literal and word.text.count("*") < 4]:
+            for folder in self._folders:
+                with suppress(OSError, ValueError):
+                    found = glob.iglob(os.path.expanduser(word.text), root_dir=self._on_disk(folder.text))  # noqa: PTH111, PTH207
+                    words += map(Word, itertools.islice(found, PARTS // 4))
+        return words
+
+    def _on_disk(self, path: str) -> Path:
+        return self._start / with_home(path)
+
+    def _is_folder(self, path: str, folder: Word) -> bool:
+        return os.path.isdir(self._on_disk(_below(folder.text, path)))  # noqa: PTH112
+
+
+def _below(folder: str, path: str) -> str:
+    return path if not folder or path.startswith(("/", "~")) else f"{folder}/{path}"
+
+
+def _document(redirect: "Node") -> Word:
+    return Word("".join(text_of(child) for child in redirect.children if child.type == "heredoc_body"))

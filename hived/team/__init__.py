@@ -1,0 +1,1 @@
+"""The team: its members, the ways to reach them, and its history."""

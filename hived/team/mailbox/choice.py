@@ -1,0 +1,131 @@
+"""Which mailbox this device uses, and how it reaches it. A URL from the log is never used unasked."""
+
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from msgspec import Struct
+
+from hive_protocol.projections.mailbox import Mailbox, mailbox_setting
+from hived.api.caller import Caller
+from hived.api.errors import HiveError
+from hived.base.git import settings as git_settings
+from hived.base.git.command import remotes_of, without_credentials
+from hived.base.git.names import repository_name
+from hived.base.wording import plain
+from hived.core.approvals.request import ApprovalRequest
+from hived.core.core import Core
+from hived.core.runtime.changes import Topic
+from hived.team.mailbox.remote import Access
+
+
+class _Stored(Struct):
+    using: Mailbox | None = None
+    """Kept apart from the log, so that a device which has none can fetch one."""
+    followed: bytes = b""
+    """The event that it last followed. Until there is a newer one, an invite's mailbox holds."""
+    accepted: list[str] = []
+    others: list[str] = []
+    """What `Carrier.others` gave when those were last read."""
+
+
+class _Route(Struct):
+    url: str
+    project: Path | None = None
+    settings: git_settings.GitSettings = []
+
+
+class MailboxChoice:
+    def __init__(self, core: Core) -> None:
+        self._replica = core.writer.replica
+        self._key = core.writer.key
+        self._settings = core.device.settings
+        self._projects = core.device.projects
+        self._terminals = core.device.terminals
+        self._stored = core.device.private.document("mailbox", _Stored(), Topic.MAILBOX)
+        self._routes: dict[object, _Route | None] = {}
+
+    @property
+    def using(self) -> Mailbox | None:
+        return self._stored.value.using
+
+    def is_outdated(self) -> bool:
+        """Whether the team has chosen anew. A log that is still arriving may not have its latest choice."""
+        write = mailbox_setting(self._replica.state)
+        return (
+            self._key in self._replica.membership.members
+            and (write.id if write else b"") != self._stored.value.followed
+        )
+
+    async def follow(self) -> None:
+        write = mailbox_setting(self._replica.state)
+        async with self._stored.edit() as stored:
+            stored.using, stored.followed = (write.event.mailbox, write.id) if write else (None, b"")
+
+    async def accept(self, mailbox: Mailbox, *, is_used: bool = False) -> None:
+        """This device's user has named it, pasted it or approved it."""
+        async with self._stored.edit() as stored:
+            stored.accepted = sorted({*stored.accepted, mailbox.url})
+            stored.using = mailbox if is_used else stored.using
+
+    def has_read(self, others: list[str]) -> bool:
+        return not others or others == self._stored.value.others
+
+    async def note_read(self, others: list[str]) -> None:
+        async with self._stored.edit() as stored:
+            stored.others = others
+
+    async def access(self, mailbox: Mailbox, *, is_accepted: bool = False) -> Access | None:
+        """None while it waits for approval. A checkout's way to the same repository is the one that works here."""
+        is_accepted |= mailbox.url in self._stored.value.accepted
+        if (key := (mailbox.url, is_accepted, *self._settings.value.projects)) not in self._routes:
+            route = await self._in_checkout(mailbox.url)
+            self._routes = {key: route or (_Route(mailbox.url) if is_accepted and _is_plain(mailbox.url) else None)}
+        if not (route := self._routes[key]):
+            return None
+        variables = self._terminals.latest(*filter(None, [route.project])).variables()
+        return Access(route.url, git_settings.as_variables(route.settings, variables))
+
+    def look_again(self) -> None:
+        """A checkout's remotes or its git settings may have changed."""
+        self._routes = {}
+
+    async def _in_checkout(self, url: str) -> _Route | None:
+        for project in self._projects():
+            for remote in [located(one, project) for one in await remotes_of(project)]:
+                if remote == url or (":" in remote and repository_name(remote) == repository_name(url)):
+                    return _Route(remote, project, await git_settings.of_checkout(project, is_same_repository=True))
+        return None
+
+    async def waiting(self) -> Iterable[ApprovalRequest]:
+        mailbox = self.using
+        if not mailbox or await self.access(mailbox) or not _is_plain(mailbox.url):
+            return []
+
+        async def grant(approver: Caller) -> list[str]:
+            await self.accept(mailbox)
+            return []
+
+        detail = (
+            f"The team syncs through {plain(mailbox.url)}, which is no remote of a checkout here.\n"
+            "hive would fetch from it and push the encrypted log to it, with your git credentials."
+        )
+        return [ApprovalRequest("mailbox", f"sync through {mailbox.url}", detail, grant)]
+
+
+def located(url: str, folder: Path) -> str:
+    """A path is made whole."""
+    return url if re.match(r"[^/]*:", url) else str((folder / Path(url).expanduser()).resolve())
+
+
+def shareable(url: str) -> str:
+    """Without a password or a token. The user in an ssh URL is part of the address."""
+    url = re.sub(r"^(ssh://[^:/@]*):[^/@]*@", r"\1@", url) if url.startswith("ssh://") else without_credentials(url)
+    if not _is_plain(url) or len(url) > 1024:
+        raise HiveError(f"{url} cannot be a mailbox", "give an https or ssh URL, or the path of a bare repository")
+    return url
+
+
+def _is_plain(url: str) -> bool:
+    """Not an option, and not a URL that has git run a helper of its choosing."""
+    return url.isprintable() and bool(re.match(r"/|(https?|ssh|git|file)://[^-]|\w[\w.@-]*:(?!:|//)", url))

@@ -1,0 +1,1 @@
+"""The second job: putting agents to work."""

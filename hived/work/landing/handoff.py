@@ -1,0 +1,102 @@
+"""`hive session handoff`: the work goes to the remote, and a todo that names it to a teammate."""
+
+from pathlib import Path
+
+import trio
+from msgspec.structs import replace
+
+from hive_protocol.draft import Draft
+from hive_protocol.projections.todos import Holder, TodoCreated, TodoHanded, TodoUpdated
+from hived.api.caller import Caller
+from hived.api.errors import ConfirmationError, HiveError, nearest
+from hived.api.sessions import HandOffSession
+from hived.api.todos import ShowTodo, Todo
+from hived.base.git.command import commit_of
+from hived.base.wording import bulleted, counted, plain
+from hived.core.core import Core
+from hived.core.device.ids import new_id
+from hived.work.landing.branch import SessionBranch
+from hived.work.sessions.bases import base_of, top_of
+from hived.work.sessions.changes import uncommitted
+from hived.work.sessions.feature import SessionsFeature
+from hived.work.sessions.store import LocalSession
+from hived.work.todos.feature import TodosFeature
+
+
+class SessionHandoffs:
+    def __init__(self, core: Core, sessions: SessionsFeature, todos: TodosFeature) -> None:
+        self._writer = core.writer
+        self._replica = core.writer.replica
+        self._processes = core.device.processes
+        self._repositories = core.repositories
+        self._sessions = sessions
+        self._session_store = sessions.store
+        self._todos = todos
+
+    @HandOffSession.handler
+    async def hand_off(self, caller: Caller, request: HandOffSession) -> Todo:
+        await self._sessions.reports.inspect()
+        own, member = self._session_store.with_clone(request.session), self._member(request.to)
+        session, place, path = own.session, own.place, self._session_store.path(own.place)
+        if place.url == await top_of(Path(place.project)):
+            raise HiveError("this repository has no remote that a teammate could fetch from", "add one, and push to it")
+        await self._sessions.remover.require_at_rest(session.id)
+        branch = SessionBranch(self._processes, place, path, self._sessions.remover.git_caller(caller, own))
+        held, project = self._todos.todos.held_by(session.id), await self._repositories.shared_name(path)
+        id, caveats = held[0].id if held else new_id(), self._caveats(own)
+        base, note = "" if place.is_base_local else place.base, self._todos.todos.masked(request.note)
+        handed = TodoHanded(id, session.id, f"handoff/{place.slug}-{id}", "0" * 40, base, note)
+        self._writer.rehearse(lambda draft: self._record(draft, own, handed, member, project))
+        async with self._session_store.holding(session.id, session.name):
+            await branch.name()
+            files = await uncommitted(place, path)
+            since = "origin/HEAD" if place.is_base_local else (await base_of(place, path)).ref
+            subjects, names = await branch.subjects(await commit_of(path, since)), files.described(path)
+            if not subjects and not names:
+                raise HiveError(f"there is no work in {session.name} yet", "assign a todo instead")
+            if not request.yes:
+                parts = {
+                    f"{counted(len(subjects), 'commit')}:": subjects,
+                    f"{counted(len(names), 'file')} to commit:": names,
+                    "Left out, like ignored files, as a rule copied them or a check made them:": list(files.set_aside),
+                    f"The todo for {member}:": [plain(f"{id}: {held[0].title}") if held else "a new one"],
+                    "The note:": note.splitlines(),
+                    "Mind that:": caveats,
+                }
+                title = f"{session.name} would be pushed to a new branch of {session.remote}."
+                listed = (f"{heading}\n{bulleted(lines, most=1000)}" for heading, lines in parts.items() if lines)
+                raise ConfirmationError(
+                    f"handing off {session.name} needs confirmation", preview="\n".join([title, *listed])
+                )
+            await branch.commit(files, session.name)
+            commit = await branch.head()
+            handed = replace(handed, commit=commit)
+            await branch.push("origin", commit, handed.branch)
+            with trio.CancelScope(shield=True):
+                await self._writer.append(lambda draft: self._record(draft, own, handed, member, project))
+        todo = await self._todos.todos.show(caller, ShowTodo(id=id))
+        todo["notes"] += [*caveats, f"your session stays as it is; `hive session recycle {session.id}` ends it"]
+        return todo
+
+    def _caveats(self, own: LocalSession) -> list[str]:
+        base = f"the remote has no branch {own.place.base}, so its commits go too, and all lands on the default branch"
+        workers = (
+            f"the work of {name} goes only as far as it is merged" for name in self._session_store.workers_of(own)
+        )
+        return [*[base] * own.place.is_base_local, *workers]
+
+    def _member(self, typed: str) -> str:
+        names = {one.name.casefold(): one.name for one in self._replica.membership.present() if one.role != "viewer"}
+        if (name := names.get(typed.removeprefix("@").casefold())) is None:
+            hint = nearest(typed, names.values(), "see `hive members list`")
+            raise HiveError(f"no member who can start a session is called {typed}", hint)
+        return name
+
+    def _record(self, draft: Draft, own: LocalSession, handed: TodoHanded, member: str, project: str) -> None:
+        if todo := self._todos.board().pending(draft, handed.todo):
+            self._todos.claims.free(draft, todo, todo.claims[0].event.holder if todo.claims else Holder())
+            draft.append(TodoUpdated(todo.id, "status", "open"))
+        else:
+            draft.append(TodoCreated(handed.todo, f"Continue {own.session.name}", project))
+        draft.append(TodoUpdated(handed.todo, "assignee", member))
+        draft.append(handed)

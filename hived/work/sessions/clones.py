@@ -1,0 +1,171 @@
+"""Making, resetting and removing the repositories of sessions. All of them lie in hive's own folders."""
+
+import hashlib
+import shutil
+from collections import defaultdict
+from pathlib import Path
+
+import trio
+
+from hive_protocol.projections.sessions import Session, Strategy
+from hived.api.errors import HiveError
+from hived.base.git import settings as git_settings
+from hived.base.git.command import GitCaller, GitError, attempt, commit_of, git, transfer
+from hived.base.git.names import git_folder
+from hived.base.git.settings import GitSettings
+from hived.core.device.device import Device
+from hived.work.sessions import submodules
+from hived.work.sessions.bases import Fetcher, private_ref
+
+_FIRST_CONFIG = "hive-config"
+_KEPT_IN_GIT = ("HEAD", "index", "objects", "refs", "packed-refs", "shallow", "lfs", "reftable", _FIRST_CONFIG)
+_OFFLINE = "the remote could not be reached, so this starts from what was last fetched"
+
+
+class Clones:
+    def __init__(self, device: Device, fetcher: Fetcher) -> None:
+        self._fetcher = fetcher
+        self._folder = device.folder
+        self._processes = device.processes
+        self._bare_locks: dict[Path, trio.Lock] = defaultdict(trio.Lock)
+
+    async def obtain(self, url: str, path: Path, strategy: Strategy, caller: GitCaller) -> tuple[Path, list[str]]:
+        """A repository that is level with the remote, and notes. It is the clone, or the one that worktrees share."""
+        if strategy == "full" and path.exists():
+            return path, await self._refresh(path, url, caller)
+        if strategy == "full":
+            words = ["clone", "--progress", "--no-checkout", "--origin=origin", "--", url, str(path)]
+            await transfer(self._processes, path.parent, words, caller)
+            shutil.copyfile(path / ".git/config", path / ".git" / _FIRST_CONFIG)
+            return path, []
+        async with self._bare_locks[bare := self._bare(url)]:
+            notes = await self._refresh(bare, url, caller) if bare.exists() else []
+            if not bare.exists():
+                await self._clone_bare(url, bare, caller)
+            if not (bare / "config.worktree").exists():  # so that each worktree can have settings of its own
+                await git(bare, "config", "extensions.worktreeConfig", "true")
+                await attempt(bare, "config", "--unset", "core.bare")
+                await git(bare, "config", "--file", "config.worktree", "core.bare", "true")
+        return bare, notes
+
+    async def check_out(
+        self, repository: Path, path: Path, branch: str, start: str | None, settings: GitSettings
+    ) -> None:
+        """`start` is None in an empty repository."""
+        if repository == path:
+            await trio.to_thread.run_sync(git_settings.write, path, settings)
+            await git(path, "checkout", "--quiet", "--force", "--no-track", "-B", branch, *filter(None, [start]))
+            return
+        if start is None:
+            raise HiveError("the remote has no commits, and a worktree needs one", "push one, or use a full clone")
+        async with self._bare_locks[repository]:
+            await git(
+                repository, "worktree", "add", "--quiet", "--no-checkout", "--no-track", "-b", branch, str(path), start
+            )
+        await trio.to_thread.run_sync(git_settings.write, path, settings)
+        await git(path, "reset", "--quiet", "--hard", "--no-recurse-submodules")
+
+    async def reset(self, path: Path) -> None:
+        """Leave what the remote gave, and nothing of the last use: no file, branch, stash, hook or setting."""
+        for name in await submodules.paths_in(path):  # which `git clean` passes over
+            if (path / name).parent.resolve().is_relative_to(path):
+                await self._erase(path / name)
+        for entry in (path / ".git").iterdir():
+            if entry.name not in _KEPT_IN_GIT:
+                await self._erase(entry)
+        shutil.copyfile(path / ".git" / _FIRST_CONFIG, path / ".git/config")
+        if start := await commit_of(path, "origin/HEAD") or await commit_of(path, "HEAD"):
+            await git(path, "checkout", "--quiet", "--force", "--detach", start)
+        refs = (await git(path, "for-each-ref", "--format=%(refname)")).splitlines()
+        doomed = "".join(f"delete {ref}\n" for ref in refs if not ref.startswith("refs/remotes/origin/"))
+        await git(path, "update-ref", "--no-deref", "--stdin", stdin=doomed)
+        await git(path, "read-tree", "HEAD")  # forgets which files were to be left unchecked
+        await git(path, "reset", "--quiet", "--hard")
+        await git(path, "clean", "-ffdxq")
+        await self._erase(path / ".git/logs")
+        await git(path, "reflog", "expire", "--expire=all", "--all")  # a reftable keeps its logs within
+        await git(path, "prune", "--expire=now")
+
+    async def move(self, session: Session, url: str, source: Path, target: Path) -> None:
+        target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        links = await submodules.outside_links(source)
+        await trio.to_thread.run_sync(shutil.move, source, target)
+        await submodules.relink(target, links)
+        if session.strategy == "worktree":
+            await attempt(self._bare(url), "worktree", "repair", str(target))
+        elif (target / ".git/worktrees").is_dir():  # someone's own, which point at the old place
+            await attempt(target, "worktree", "repair")
+
+    async def remove(self, path: Path, url: str, branch: str | None) -> None:
+        """`branch` is a worktree's own, which holds nothing that is not on the remote."""
+        await self._erase(path)
+        if (bare := self._bare(url)).exists():
+            async with self._bare_locks[bare]:
+                await attempt(bare, "worktree", "prune")
+                if branch:
+                    await attempt(bare, "branch", "-D", "--", branch)
+                    await attempt(bare, "update-ref", "-d", private_ref(branch))
+
+    async def _erase(self, path: Path) -> None:
+        """Follows no link."""
+        if not any(map(path.is_relative_to, (self._folder.home.path, self._folder.clones))) or ".." in path.parts:
+            raise HiveError(f"{path} is not hive's, so it is left alone", "remove it yourself")
+        if path.is_symlink() or path.is_file():
+            path.unlink()
+        elif path.exists():
+            await trio.to_thread.run_sync(_remove_tree, path)
+
+    def _bare(self, url: str) -> Path:
+        return self._folder.path / "bare" / f"{hashlib.sha256(url.encode()).hexdigest()[:16]}.git"
+
+    async def _clone_bare(self, url: str, bare: Path, caller: GitCaller) -> None:
+        """Under another name until it is whole. Cloned, so that it takes the remote's kind of hash."""
+        scratch = bare.with_suffix(".new.git")
+        await self._erase(scratch)
+        bare.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            tracking = "--config=remote.origin.fetch=+refs/heads/*:refs/remotes/origin/*"
+            naming = "--config=clone.defaultRemoteName=origin"
+            words = ["clone", "--progress", "--bare", naming, tracking, "--", url, str(scratch)]
+            await transfer(self._processes, bare.parent, words, caller)
+            if await attempt(scratch, "rev-parse", "--verify", "-q", "HEAD") and (
+                default := await attempt(scratch, "symbolic-ref", "--short", "HEAD")
+            ):
+                await git(scratch, "symbolic-ref", "refs/remotes/origin/HEAD", f"refs/remotes/origin/{default}")
+            branches = (await git(scratch, "for-each-ref", "--format=%(refname)", "refs/heads")).splitlines()
+            await git(scratch, "update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in branches))
+            scratch.rename(bare)
+        finally:
+            shutil.rmtree(scratch, ignore_errors=True)
+
+    async def _refresh(self, repository: Path, url: str, caller: GitCaller) -> list[str]:
+        try:
+            await self._fetcher.remotes(repository, url, caller)
+        except GitError:
+            return [_OFFLINE]
+        return []
+
+
+def _remove_tree(path: Path) -> None:
+    shutil.rmtree(path, ignore_errors=True)
+    if path.exists():  # some tools make their caches read-only
+        for folder in (path, *path.rglob("*")):
+            if folder.is_dir() and not folder.is_symlink():
+                folder.chmod(0o700)
+        shutil.rmtree(path)
+
+
+def damage(path: Path) -> str | None:
+    """What is plainly wrong with a clone. This looks at files only, so it is cheap and works offline."""
+    if not path.is_dir():
+        return "its folder is missing"
+    try:
+        own = git_folder(path)
+        common = own / (own / "commondir").read_text("utf-8").strip() if (own / "commondir").exists() else own
+        head = (own / "HEAD").read_bytes().strip()
+    except (OSError, ValueError):
+        return "its repository is missing"
+    is_whole = (common / "objects").is_dir() and (common / "refs").is_dir()
+    return (
+        None if is_whole and (head.startswith(b"ref: refs/") or len(head) in (40, 64)) else "its repository is broken"
+    )
