@@ -4,7 +4,7 @@ from hypothesis import settings
 from tests.support.git import commit, git
 from tests.support.inside import InsideDaemons
 from tests.support.mcp import QUIRKY
-from tests.support.release1 import Release1
+from tests.support.releases import Release
 from tests.support.sandbox import own_team, sandbox
 from tests.support.team import GIT
 
@@ -70,4 +70,9 @@ def pair(team, laptop, desktop, origin):
 
 @pytest.fixture(scope="session")
 def release1(tmp_path_factory):
-    return Release1(tmp_path_factory.mktemp("release1"))
+    return Release(1, tmp_path_factory.mktemp("release1"))
+
+
+@pytest.fixture(scope="session")
+def release2(tmp_path_factory):
+    return Release(2, tmp_path_factory.mktemp("release2"))

@@ -26,7 +26,7 @@ from tests.support import mailbox
 from tests.support.git import commit, git
 from tests.support.mcp import QUIRKY, Gateway
 from tests.support.receiver import receiver
-from tests.support.release1 import Release1
+from tests.support.releases import Release
 from tests.support.sandbox import own_team, sandbox
 from tests.support.team import is_alive, until
 
@@ -176,7 +176,7 @@ if __name__ == "__main__":
         (root / "release1").mkdir()
         try:
             with own_team(root) as team:
-                soak(team, Release1(root / "release1"), hook, float(sys.argv[1]) * 60)
+                soak(team, Release(1, root / "release1"), hook, float(sys.argv[1]) * 60)
             until(lambda: not survivors(root))
         finally:
             subprocess.run(["umount", "--lazy", root / "laptop/home"])

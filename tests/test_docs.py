@@ -24,9 +24,24 @@ PLACEHOLDERS = {"TOKEN": r"hive1\w+", "RUN": r"Started the run (\w+)", "TODO": r
 COMMAND = re.compile(r"^(\w*)\$ +(.*)\n((?:(?!\w*\$ ).*\n)*)", re.MULTILINE)
 
 
+def shows(printed, expected):
+    """Only the amount of white space may differ, since a table's columns are as wide as their cells."""
+    rest = " ".join(printed.split())
+    for piece in filter(str.strip, re.split(r"\n|\.\.\.", expected)):
+        _, found, rest = rest.partition(" ".join(piece.split()))
+        if not found:
+            return False
+    return True
+
+
+def test_a_wrong_sentence_is_not_shown():
+    assert shows("a deny  beats an allow\nalways", "deny beats ... allow\nalways\n")
+    assert not shows("a deny beats an allow", "allow beats an deny") and not shows("one\ntwo", "two\none")
+
+
 @pytest.mark.parametrize("page", [page for page in PAGES if "$ hive" in page.read_text()], ids=lambda page: page.name)
 def test_the_console_examples_run(page, team, tmp_path):
-    """The words of each line under a command must be in what it prints."""
+    """Each line under a command must be in what it prints, in that order. `...` stands for any text."""
     (tmp_path / "agents/uvx").symlink_to("/usr/bin/env")
     devices, text, said = {name: team.stranger(name) for name in ("laptop", "desktop")}, page.read_text(), []
     git(devices["laptop"].checkout, "init")
@@ -52,7 +67,7 @@ def test_the_console_examples_run(page, team, tmp_path):
             pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
             ran = subprocess.run(line, shell=True, cwd=device.checkout, env=device.env, **pipes)
             assert ran.returncode == expected.startswith("error:"), (line, ran.stdout)
-            assert [word for word in expected.split() if word not in ran.stdout] == [], (line, ran.stdout)
+            assert shows(ran.stdout, expected), (line, ran.stdout)
             said.append(ran.stdout)
 
 

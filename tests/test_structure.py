@@ -54,8 +54,10 @@ def test_an_object_has_all_its_attributes_once_it_is_built():
     assert late == []
 
 
-def test_only_its_own_module_names_a_harness():
-    named = {str(path) for path, node in nodes(ast.Constant) if node.value in HARNESSES and path.stem != node.value}
+def test_only_its_own_folder_names_a_harness():
+    named = {
+        str(path) for path, node in nodes(ast.Constant) if node.value in HARNESSES and node.value not in path.parts
+    }
     assert named == {"hived/core/config/schema.py", "hived/api/clients.py"}  # the default agent, and `--help`
     assert tuple(CONNECTABLE) == CONNECTABLE_CLIENTS
 

@@ -99,5 +99,7 @@ class ListUnused(Command[UnusedReport], name="audit.unused", who=Who.ANYONE):
     where: CallFilter
 
 
-class ListMembers(Command[list[DeviceStatus]], name="members.list", who=Who.ANYONE):
+class ListMembers(
+    Command[list[DeviceStatus]], name="members.list", who=Who.ANYONE, typed=("members list", "members check")
+):
     pass

@@ -24,6 +24,8 @@ S = TypeVar("S")
 REQUEST_BYTES = 40 << 20
 DECLARED: dict[str, type["Command[Any]"]] = {}
 """Every command whose module has been imported, by name."""
+OPEN_WITHOUT_DAEMON = ("policy check", "policy init", "completion", "mcp serve")
+"""The lines that anyone may give, though no command stands behind them."""
 
 
 class Who(Enum):
@@ -55,6 +57,10 @@ class Command(Generic[R]):
     """Its tool is marked `readOnlyHint`."""
     QUOTES: ClassVar[bool]
     """Its result holds other people's words, and its tool labels them as data."""
+    TYPED: ClassVar[tuple[str, ...]]
+    """The words after `hive` that give it, by default those of its name. The guard judges an agent's line by these."""
+    RESERVED: ClassVar[tuple[str, ...]]
+    """The options of those lines that only a person may give."""
 
     def __init_subclass__(
         cls,
@@ -64,10 +70,13 @@ class Command(Generic[R]):
         tool: str | None = None,
         only_reads: bool = False,
         quotes: bool = False,
+        typed: tuple[str, ...] = (),
+        reserved: tuple[str, ...] = (),
     ) -> None:
         if name in DECLARED or (tool and any(tool == other.TOOL for other in DECLARED.values())):
             raise TypeError(f"{cls.__name__} takes a name that another command has")
         cls.NAME, cls.WHO, cls.TOOL, cls.ONLY_READS, cls.QUOTES = name, who, tool, only_reads, quotes
+        cls.TYPED, cls.RESERVED = typed or (name.replace(".", " "),), reserved
         DECLARED[name] = cls
 
     def __init__(self, **arguments: Any) -> None:

@@ -124,7 +124,7 @@ class ListRuns(Command[list[RunReport]], name="council.list", who=Who.ANYONE):
     pass
 
 
-class ShowRun(Command[RunReport], name="council.status", who=Who.ANYONE):
+class ShowRun(Command[RunReport], name="council.status", who=Who.ANYONE, typed=("council status", "council review")):
     run_id: str
 
 

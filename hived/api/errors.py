@@ -2,6 +2,7 @@
 
 import errno
 from collections.abc import Iterable
+from typing import NamedTuple
 
 
 class HiveError(Exception):
@@ -13,6 +14,20 @@ class HiveError(Exception):
         super().__init__(message)
         self.message = message
         self.hint = hint
+
+    def sentence(self) -> str:
+        return f"{self.message}; {self.hint}" if self.hint else self.message
+
+    def warning(self, code: str) -> "HiveWarning":
+        return HiveWarning(code, self.message, self.hint)
+
+
+class HiveWarning(NamedTuple):
+    """Something that deserves attention. Programs go by `code`, and `hint` says what to do about it."""
+
+    code: str
+    message: str
+    hint: str = ""
 
     def sentence(self) -> str:
         return f"{self.message}; {self.hint}" if self.hint else self.message
@@ -40,10 +55,16 @@ class DaemonGoneError(HiveError):
     code = "gone"
 
 
+class VersionError(HiveError):
+    """Nothing was done, because the daemon runs another version of hive."""
+
+    code = "version"
+
+
 def from_wire(error: dict[str, str]) -> HiveError:
     if error["code"] == ConfirmationError.code:
         return ConfirmationError(error["message"], error["hint"], error["preview"])
-    kind = {kind.code: kind for kind in (CursorError, DaemonGoneError)}.get(error["code"], HiveError)
+    kind = {kind.code: kind for kind in (CursorError, DaemonGoneError, VersionError)}.get(error["code"], HiveError)
     return kind(error["message"], error["hint"])
 
 

@@ -75,7 +75,7 @@ class Restored(TypedDict):
     warnings: list[str]
 
 
-class ReadEvents(Command[EntryPage], name="events", who=Who.ANYONE):
+class ReadEvents(Command[EntryPage], name="events", who=Who.ANYONE, typed=("log",)):
     """The next events after a cursor, waiting up to `wait` seconds for the first."""
 
     since: str | None = None

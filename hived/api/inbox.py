@@ -21,7 +21,14 @@ class InboxItem(TypedDict):
 
 
 class ReadInbox(
-    Command[list[InboxItem]], name="inbox.read", who=Who.ANYONE, tool="inbox", only_reads=True, quotes=True
+    Command[list[InboxItem]],
+    name="inbox.read",
+    who=Who.ANYONE,
+    tool="inbox",
+    only_reads=True,
+    quotes=True,
+    typed=("inbox",),
+    reserved=("--wake-agents", "--no-wake-agents"),
 ):
     """Read what is new for you: assignments, comments, reports, lost claims and overlaps."""
 

@@ -8,15 +8,24 @@ Level = Literal["allow", "ask", "deny"]
 
 
 class TrustReport(TypedDict):
+    """One rule about tools. Its server and its tool may be globs."""
+
     server: str
     tool: str
     session: str | None
     level: Level
     locked: bool
+    """Whether only an admin can lift it."""
     author: str
+    source: Literal["policy", "lock", "team", "session", "device"]
+    policy: str | None
+    rule: int | None
+    """The rule's number in that policy."""
+    only: str
+    """The further conditions of a policy's rule, in words."""
 
 
-class SetTrust(Command[Outcome], name="trust.set", who=Who.WRITERS):
+class SetTrust(Command[Outcome], name="trust.set", who=Who.WRITERS, typed=("trust deny",), reserved=("--lock",)):
     server: str
     tool: str
     level: Level | None
@@ -75,7 +84,6 @@ class PolicyDifference(TypedDict):
     diff: str
     tools: list[MovedTool]
     """For this device, in this project."""
-    must_upgrade: list[str]
     warnings: list[str]
     preview: str
     """All of that, for a person."""

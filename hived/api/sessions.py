@@ -93,7 +93,7 @@ class ListSessions(Command[list[SessionReport]], name="session.list", who=Who.AN
     fresh: bool = True
 
 
-class ShowSession(Command[SessionReport], name="session.show", who=Who.ANYONE):
+class ShowSession(Command[SessionReport], name="session.show", who=Who.ANYONE, typed=("session path",)):
     session: str
 
 

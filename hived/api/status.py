@@ -18,6 +18,12 @@ class FileError(TypedDict):
     cause: str
 
 
+class WarningReport(TypedDict):
+    code: str
+    message: str
+    hint: str
+
+
 class Status(TypedDict):
     workspace: str
     workspace_name: str
@@ -48,6 +54,8 @@ class Status(TypedDict):
     conflicts: list[Conflict]
     unknown_kinds: dict[str, int]
     warnings: list[str]
+    """Each is the message and the hint of one of `warning_details`, as one sentence."""
+    warning_details: list[WarningReport]
 
 
 class PastState(TypedDict):
@@ -68,7 +76,7 @@ class FindingReport(TypedDict):
     fix: str
 
 
-class GetStatus(Command[Status], name="status", who=Who.ANYONE):
+class GetStatus(Command[Status], name="status", who=Who.ANYONE, typed=("status", "up")):
     pass
 
 
@@ -95,9 +103,6 @@ def passed(check: str, detail: str) -> FindingReport:
     return FindingReport(check=check, level="ok", detail=detail, fix="")
 
 
-def flagged(check: str, detail: str, fix: str = "", level: Literal["warning", "problem"] = "warning") -> FindingReport:
-    """Without a `fix`, the detail is a sentence that ends in one, after its last semicolon."""
-    if not fix:
-        cause, _, hint = detail.rpartition("; ")
-        detail, fix = (cause, hint) if cause else (hint, "put that right, and run `hive doctor` again")
+def flagged(check: str, detail: str, fix: str, level: Literal["warning", "problem"] = "warning") -> FindingReport:
+    fix = fix or "put that right, and run `hive doctor` again"
     return FindingReport(check=check, level=level, detail=detail, fix=fix)

@@ -72,7 +72,14 @@ class ClaimNextTodo(Command[Todo | None], name="todo.next", who=Who.WRITERS, too
     """Claim the best ready todo, so that nobody else takes it. Null if there is none."""
 
 
-class UpdateTodo(Command[Todo], name="todo.update", who=Who.ANYONE, tool="todo_update", quotes=True):
+class UpdateTodo(
+    Command[Todo],
+    name="todo.update",
+    who=Who.ANYONE,
+    typed=("todo update", "todo done"),
+    tool="todo_update",
+    quotes=True,
+):
     """Edit, complete, comment on or archive a todo. The status open gives up a claim."""
 
     id: str

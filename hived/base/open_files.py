@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import psutil
 
-from hived.api.errors import out_of_files
+from hived.api.errors import HiveWarning, out_of_files
 
 WANTED = (65_536, 10_240)
 """macOS refuses the first, even where the hard limit is infinite."""
@@ -30,5 +30,5 @@ def are_short() -> bool:
         return True
 
 
-def warnings() -> list[str]:
-    return [out_of_files().sentence()] if are_short() else []
+def warnings() -> list[HiveWarning]:
+    return [out_of_files().warning("open-files")] if are_short() else []

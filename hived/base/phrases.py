@@ -11,15 +11,14 @@ from hived.base.wording import age
 
 
 def todo_state(todo: "Todo") -> str:
-    """A daemon of release 1 reports only the status."""
     if todo["archived"] or todo["status"] == "done":
         return "archived" if todo["archived"] else "done"
-    if claimant := todo.get("claimed_by"):
+    if claimant := todo["claimed_by"]:
         return f"claimed by {claimant}"
-    if blockers := todo.get("waiting_for"):
+    if blockers := todo["waiting_for"]:
         return f"blocked by {', '.join(blockers[:3])}{', ...' * (len(blockers) > 3)}"
-    ready = "handed off" if todo.get("handoff") else "ready"
-    return (ready if todo.get("ready") else todo["status"]) + ", in a cycle" * bool(todo.get("cycle"))
+    ready = "handed off" if todo["handoff"] else "ready"
+    return (ready if todo["ready"] else todo["status"]) + ", in a cycle" * bool(todo["cycle"])
 
 
 def overlap_paths(overlap: "Overlap") -> str:
@@ -31,8 +30,7 @@ def overlap_phrase(overlap: "Overlap") -> str:
 
 
 def route_of(peer: "Peer") -> str:
-    """A daemon of release 1 reports only whether it is connected."""
-    if peer["connected"] or peer.get("through"):
+    if peer["connected"] or peer["through"]:
         return "connected" if peer["connected"] else f"online through {peer['through']}"
-    heard = f", heard {age(peer['heard'])} ago" if peer.get("heard") else ""
-    return ("on the mailbox" if peer.get("via") else "offline") + heard
+    heard = f", heard {age(peer['heard'])} ago" if peer["heard"] else ""
+    return ("on the mailbox" if peer["via"] else "offline") + heard

@@ -1,6 +1,5 @@
 """Files that people write, parsed with errors that name the file, the line and the cause."""
 
-import json
 import os
 import re
 import tomllib
@@ -9,26 +8,24 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-import json5
+import pyjson5
 import trio
 
 from hive_protocol import limits
 from hived.api.errors import HiveError
+from hived.base import json_tree
 
 T = TypeVar("T")
 
-JSON5_BYTES = 256 * limits.KIB
-"""The JSON5 parser is slow."""
+JSON_DEPTH = 200
 _LONGEST_SOUGHT = 256
 KEY_PARTS = 32
 KEY_DOTS = 50_000
 
-# Each of these takes an unclosed string or comment to its end, and never backtracks, so it runs in linear time.
-_JSON_STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
-_JSON_COMMENT = re.compile(rf"(?P<kept>{_JSON_STRING}|/\*(?:[^*]++|\*(?!/))*+\Z)|//[^\r\n]*+|/\*.*?\*/", re.DOTALL)
-_TRAILING_COMMA = re.compile(rf"(?P<kept>{_JSON_STRING}|[\[{{]\s*+,)|,(?=\s*+[\]}}])")
+# This takes an unclosed string to its end, and never backtracks, so it runs in linear time.
+_BASIC_STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
 _TOML_TEXT = re.compile(
-    rf"""#[^\n]*+|"{{3}}(?:[^"\\]++|\\.|"(?!""))*+"{{0,5}}|'{{3}}(?:[^']++|'(?!''))*+'{{0,5}}|{_JSON_STRING}|'[^'\n]*+'?""",
+    rf"""#[^\n]*+|"{{3}}(?:[^"\\]++|\\.|"(?!""))*+"{{0,5}}|'{{3}}(?:[^']++|'(?!''))*+'{{0,5}}|{_BASIC_STRING}|'[^'\n]*+'?""",
     re.DOTALL,
 )
 _DOTTED_KEY = re.compile(r"(?<![\w-])[\w-]++(?:[ \t]*+\.[ \t]*+[\w-]++)++")
@@ -83,40 +80,29 @@ def read_text(content: bytes, source: object) -> str:
 
 
 def parse_json(text: str, source: object) -> Any:
-    """JSON as editors write it, with comments and trailing commas. A small file may be any JSON5."""
-
-    def unique(pairs: Any) -> dict[str, Any]:
-        table: dict[str, Any] = {}
-        for key, value in pairs:
-            if key in table and table[key] != value and not key.startswith(("//", "#", "_")):
-                raise ParseError(source, None, f'"{key}" is given twice, with different values', "keep one")
-            table[key] = value
-        return table
-
+    """Read JSON as editors write it, with comments and trailing commas, or any other JSON5."""
     if not text.strip():
         raise ParseError(source, None, "it is empty")
     try:
-        try:
-            return _encodable(json.loads(_without_comments(text), object_pairs_hook=unique))
-        except json.JSONDecodeError as error:
-            if len(text) > JSON5_BYTES:
-                limit = (
-                    f"over {JSON5_BYTES // limits.KIB} KiB, only comments and trailing commas are allowed beyond JSON"
-                )
-                raise ParseError(source, error.lineno, f"it is not valid JSON: {error.msg} ({limit})") from error
-            return _encodable(json5.loads(text, object_pairs_hook=unique))
-    except RecursionError as error:
+        value = pyjson5.decode(text, maxdepth=JSON_DEPTH)
+    except pyjson5.Json5NestingTooDeep as error:
         raise ParseError(source, None, "it is nested too deeply") from error
-    except ValueError as error:
-        place = re.match(r"<string>:(\d+) (.*)", str(error), re.DOTALL)
-        line, cause = (int(place[1]), place[2]) if place else (None, str(error))
-        raise ParseError(source, line, f"it is not valid JSON: {cause}") from error
+    except pyjson5.Json5Exception as error:
+        raise _json_error(str(error.message), text, source) from error
+    # A larger file is a program's own, and a program repeats no key.
+    for first, again in json_tree.repeated_members(text) if len(text) <= limits.MANIFEST_BYTES else ():
+        if not again.key.startswith(("//", "#", "_")) and first.read() != again.read():
+            raise ParseError(source, again.line, f'"{again.key}" is given twice, with different values', "keep one")
+    return value
 
 
-def _without_comments(text: str) -> str:
-    """Nor trailing commas. Every line stays where it is."""
-    blanked = _JSON_COMMENT.sub(lambda found: found["kept"] or " " + "\n" * found[0].count("\n"), text)
-    return _TRAILING_COMMA.sub(lambda found: found["kept"] or "", blanked)
+def _json_error(message: str, text: str, source: object) -> ParseError:
+    place = re.search(r"(?: starting)? near (\d+)", message)
+    cause = re.sub(
+        r"U\+(\w+)", lambda code: repr(chr(int(code[1], 16))), message.replace(place[0] if place else "", "")
+    )
+    line = text.count("\n", 0, max(int(place[1]) - 1, 0)) + 1 if place else None
+    return ParseError(source, line, "it is not valid JSON: " + re.sub(r"\bb'(\w\w+)'", r"\1", cause))
 
 
 def _require_short_keys(text: str, source: object) -> None:
@@ -146,13 +132,6 @@ def parse_toml(text: str, source: object) -> dict[str, Any]:
 def _look_alike(character: str) -> str:
     """Pasted text brings spaces and quotes that nobody can tell from the plain ones."""
     return "" if character.isascii() else f", at a {unicodedata.name(character, ascii(character)).lower()}"
-
-
-def _encodable(value: Any) -> Any:
-    """Join the surrogate pairs that json5 leaves apart, and raise ValueError for one on its own."""
-    joined = json.loads(json.dumps(value))
-    json.dumps(joined, ensure_ascii=False).encode()
-    return joined
 
 
 def stamp_of(path: Path) -> object:

@@ -134,7 +134,7 @@ def spawn_worker(cwd: Path | None, **options: Unpack[_WorkerOptions]) -> Receipt
 def _show_agents(agents: list[AgentReport]) -> None:
     rows = (
         (
-            a.get("address", a["name"]),
+            a["address"],
             state_of(a) + " (stale)" * a["stale"],
             a["role"],
             a["program"] + " (read-only)" * a["read_only"],
@@ -241,7 +241,7 @@ def hook(guard: str | None) -> None:
 def _show_turn(result: Turn | SpawnPolicy) -> None:
     if "reply" in result:
         say_block(result["reply"].expandtabs())
-        say(f"To go on: hive spawn --target {result['target']} --session {result['session']} MESSAGE", err=True)
+        say(f"To go on: hive spawn --target {result['target']} --conversation {result['session']} MESSAGE", err=True)
         return
     say(f"You count as {result['agent']}, at depth {result['depth']}.")
     rows = ((t["name"], t["max_depth"], "yes" if t["allowed"] else "no") for t in result["targets"])
@@ -251,7 +251,7 @@ def _show_turn(result: Turn | SpawnPolicy) -> None:
 @click.command()
 @click.argument("message", default="")
 @click.option("--target", metavar="PROFILE", help="Whom to talk to.")
-@click.option("--session", metavar="KEY", help="Go on with an earlier conversation.")
+@click.option("--conversation", "session", metavar="KEY", help="Go on with an earlier conversation.")
 @click.option("--message-file", metavar="F", help="Read the message from a file.")
 @click.option("--info", is_flag=True, help="Only show your targets and depth.")
 @reporting(_show_turn)

@@ -76,7 +76,7 @@ def why(server: str, tool: str | None, session: str | None) -> Explanation:
 def show_conflicts(conflicts: list[Conflict]) -> None:
     for conflict in conflicts:
         say(f"conflict: {conflict['subject']}", colour="yellow")
-        first, other = ("holds", "holds") if conflict.get("all_hold") else ("wins ", "loses")
+        first, other = ("holds", "holds") if conflict["all_hold"] else ("wins ", "loses")
         for label, change in [(first, conflict["winner"]), *((other, loser) for loser in conflict["losers"])]:
             say(f"  {label}  {short(change['id'])}  {change['author']} {change['summary']}")
     say("To settle a conflict, set the value again." if conflicts else "No conflicts.")

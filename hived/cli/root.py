@@ -2,54 +2,47 @@
 
 import importlib
 import io
-import itertools
 import os
 import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import click
 
+from hived import __version__
 from hived.api.errors import HiveError, from_os
 from hived.cli.examples import epilog
 from hived.cli.options import STARTED_IN
 from hived.cli.output import complain
 
-# By job, and then by the module that holds them. That is imported when it is asked for, which keeps start-up short.
-_JOBS: dict[str, dict[str, tuple[str, ...]]] = {
-    "Get started": {"workspace": ("init",), "team": ("invite", "join"), "setup": ("setup",)},
-    "See what is going on": {
-        "workspace": ("status",),
-        "ui": ("ui",),
-        "inbox": ("inbox",),
-        "approvals": ("approvals", "approve", "reject"),
-    },
-    "Decide what agents may use": {
-        "servers": ("mcp",),
-        "policy": ("policy",),
-        "trust": ("trust",),
-        "secrets": ("secret",),
-        "gateway": ("connect", "disconnect"),
-    },
-    "Put agents to work": {
-        "todos": ("todo",),
-        "sessions": ("session",),
-        "crew": ("agent", "next", "lead", "resume", "spawn"),
-        "council": ("council",),
-    },
-    "Find out who did what": {
-        "audit": ("audit",),
-        "history": ("log", "why", "conflicts", "undo"),
-        "forward": ("forward",),
-    },
-    "Run the team": {"team": ("members", "peers", "sync")},
-    "Look after this device": {
-        "doctor": ("doctor", "completion"),
-        "workspace": ("up", "down", "link"),
-        "history": ("verify", "backup", "restore"),
-        "setup": ("unlink", "leave"),
-    },
+# A command's module is imported when the command is asked for, which keeps start-up short.
+_HELD_BY = {
+    "workspace": ("init", "status", "up", "down", "link"),
+    "team": ("invite", "join", "members", "peers", "sync"),
+    "setup": ("setup", "unlink", "leave"),
+    "approvals": ("approvals", "approve", "reject"),
+    "history": ("log", "why", "conflicts", "undo", "verify", "backup", "restore"),
+    "crew": ("agent", "next", "lead", "resume", "spawn"),
+    "gateway": ("connect", "disconnect"),
+    "doctor": ("doctor", "completion"),
+    "servers": ("mcp",),
+    "secrets": ("secret",),
+    "todos": ("todo",),
+    "sessions": ("session",),
+    **{name: (name,) for name in ("ui", "inbox", "policy", "trust", "council", "audit", "forward")},
 }
-_MODULES = {name: module for job in _JOBS.values() for module, names in job.items() for name in names}
+_MODULES = {name: module for module, names in _HELD_BY.items() for name in names}
+EVERYDAY = {
+    "Guard a team": ("init", "invite", "join", "setup", "policy", "mcp", "approve", "members", "audit"),
+    "Work a queue": ("todo", "session", "agent", "inbox", "next"),
+    "Watch both": ("status", "ui"),
+}
+_OTHERS = {
+    "More on guarding": ("trust", "why", "secret", "approvals", "reject", "connect", "disconnect", "forward"),
+    "More on working": ("lead", "resume", "spawn", "council"),
+    "The log, and syncing it": ("log", "conflicts", "undo", "peers", "sync", "verify", "backup", "restore"),
+    "This device": ("doctor", "up", "down", "link", "unlink", "leave", "completion"),
+}
 
 
 def _finished(command: click.Command, *path: str) -> click.Command:
@@ -72,11 +65,23 @@ class _Root(click.Group):
         return _load(cmd_name) if cmd_name in _MODULES else None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        width = max(map(len, _MODULES))
-        for job, modules in _JOBS.items():
-            names = itertools.chain(*modules.values())
-            with formatter.section(job):
-                formatter.write_dl([(name.ljust(width), _load(name).get_short_help_str()) for name in names])
+        _write_commands(formatter, EVERYDAY)
+        formatter.write_paragraph()
+        formatter.write_text("`hive --help-all` lists the other commands.")
+
+
+def _write_commands(formatter: click.HelpFormatter, sections: Mapping[str, Sequence[str]]) -> None:
+    width = max(len(name) for names in sections.values() for name in names)
+    for title, names in sections.items():
+        with formatter.section(title):
+            formatter.write_dl([(name.ljust(width), _load(name).get_short_help_str()) for name in names])
+
+
+def _list_all(context: click.Context, parameter: click.Parameter, is_asked: bool) -> None:
+    if is_asked:
+        _write_commands(formatter := context.make_formatter(), EVERYDAY | _OTHERS)
+        click.echo(formatter.getvalue(), nl=False)
+        context.exit()
 
 
 @click.group(
@@ -89,10 +94,13 @@ class _Root(click.Group):
     metavar="DIR",
     help="Run as if started in DIR.",
 )
-@click.version_option(package_name="hived", prog_name="hive")
+@click.option(
+    "--help-all", is_flag=True, is_eager=True, expose_value=False, callback=_list_all, help="List every command."
+)
+@click.version_option(__version__, prog_name="hive")
 @click.pass_context
 def hive(context: click.Context, folder: Path | None) -> None:
-    """One signed log for a team's MCP servers, tool trust and agents."""
+    """Guard a team's coding agents, and put them to work, on one signed log."""
     try:
         context.meta[STARTED_IN] = Path.cwd()
     except FileNotFoundError:

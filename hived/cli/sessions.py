@@ -104,8 +104,8 @@ def new(
 
 def state_of(agent: AgentReport) -> str:
     """With how long it has waited for a person, if it does."""
-    word = "finished" if (agent.get("attention"), agent["state"]) == ("finished", "ready") else agent["state"]
-    return f"{word} {age(agent['since'])}" if agent.get("attention") else word
+    word = "finished" if (agent["attention"], agent["state"]) == ("finished", "ready") else agent["state"]
+    return f"{word} {age(agent['since'])}" if agent["attention"] else word
 
 
 def _show(sessions: list[SessionReport]) -> None:
@@ -122,9 +122,9 @@ def _show(sessions: list[SessionReport]) -> None:
                 + " (rescued)" * s["rescued"],
                 s["owner"],
                 s["branch"],
-                f"{s['ahead']}/{s['behind']}" if s.get("ahead") is not None else "",
-                f"+{s['added']} -{s['removed']}" if s.get("added") is not None else "",
-                age(s.get("started")),
+                f"{s['ahead']}/{s['behind']}" if s["ahead"] is not None else "",
+                f"+{s['added']} -{s['removed']}" if s["added"] is not None else "",
+                age(s["started"]),
                 ", ".join(f"{agent['name']}: {state_of(agent)}" for agent in s["agents"]),
             )
             for s in group
@@ -132,7 +132,7 @@ def _show(sessions: list[SessionReport]) -> None:
         table(["id", "name", "state", "owner", "branch", "ahead/behind", "lines", "age", "agents"], rows, "")
     mine = {one["id"] for one in sessions if one["mine"]}
     for one in sessions:
-        for overlap in one.get("overlaps", ()):
+        for overlap in one["overlaps"]:
             if (one["mine"], one["id"]) > (overlap["session"] in mine, overlap["session"]):  # each pair once
                 say(f"overlap: {one['name']}: {overlap_phrase(overlap)}", colour="yellow")
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from hived import client
+from hived import __version__, client
 from hived.api.audit import DeviceStatus
 from hived.api.command import Outcome
 from hived.api.errors import HiveError
@@ -21,6 +21,7 @@ from hived.api.team import (
     SetMailbox,
     Synced,
 )
+from hived.api.version import is_earlier_release
 from hived.base.phrases import route_of
 from hived.base.wording import age, counted, local_time
 from hived.cli.options import confirmed, json_option, reporting, workspace, yes_option
@@ -35,7 +36,7 @@ _recovery_key = click.option("--recovery-key", metavar="FILE", help="Act with th
 
 def _invited(invite: Invite) -> None:
     ways = [f"at {', '.join(invite['addresses'])}"] * bool(invite["addresses"])
-    ways += [f"through {mailbox}"] if (mailbox := invite.get("mailbox")) else []
+    ways += [f"through {mailbox}"] if (mailbox := invite["mailbox"]) else []
     if invite["expires"]:
         say(f"One {invite['role']} can join until {local_time(invite['expires'])}, {' or '.join(ways)}.", err=True)
         say("Send them this, in private, to run as `hive join TOKEN`:", err=True)
@@ -117,8 +118,6 @@ def show_members(members: list[MemberReport]) -> None:
 
 
 def _show_devices(devices: list[DeviceStatus]) -> None:
-    """A daemon of release 1 reports only the members."""
-
     def row(one: DeviceStatus) -> list[object]:
         heard = (
             "removed"
@@ -126,13 +125,16 @@ def _show_devices(devices: list[DeviceStatus]) -> None:
             else "this device"
             if one["this_device"]
             else f"{age(one['heard'])} ago"
-            if one.get("heard")
+            if one["heard"]
             else ""
         )
-        clients = ", ".join(f"{name} {cover}" for name, cover in one.get("clients", {}).items())
-        waits = ", ".join([*one.get("approvals", []), *one.get("missing_secrets", [])])
-        said = [one.get("version"), one.get("policy"), one.get("audit"), clients, waits]
-        return [one["name"], one["role"] + " (ci)" * one.get("ci", False), one["device"][:12], heard, *said]
+        clients = ", ".join(f"{name} {cover}" for name, cover in one["clients"].items())
+        waits = ", ".join([*one["approvals"], *one["missing_secrets"]])
+        version = (
+            f"{one['version']} (needs upgrade)" if is_earlier_release(one["version"] or __version__) else one["version"]
+        )
+        said = [version, one["policy"], one["audit"], clients, waits]
+        return [one["name"], one["role"] + " (ci)" * one["ci"], one["device"][:12], heard, *said]
 
     header = ["name", "role", "device", "heard", "version", "policy", "audit", "clients", "waits for"]
     table(header, map(row, devices), "No members are known yet.")
@@ -149,9 +151,9 @@ def list_members() -> list[DeviceStatus]:
 @json_option
 def check(as_json: bool) -> None:
     """Fail if a device falls short of the policy, the audit or the guard."""
-    devices = [one for one in workspace().members() if not one["removed"] and not one.get("ci")]
-    if not devices or "shortfalls" not in devices[0]:
-        raise HiveError("this device cannot tell yet", "run `hive up` and `hive sync`")
+    devices = [one for one in workspace().members() if not one["removed"] and not one["ci"]]
+    if not devices:
+        raise HiveError("this device cannot tell yet", "run `hive sync`")
     short = [one for one in devices if one["shortfalls"]]
     if as_json:
         emit(short)
@@ -213,7 +215,7 @@ def _show_peers(peers: list[Peer]) -> None:
             f"{counted(n, 'commit')} {side}" for n, side in ((peer["behind"], "behind"), (peer["ahead"], "ahead")) if n
         ]
         if not peer["connected"]:
-            return (peer["reason"] or "") if peer["addresses"] or not peer.get("via") else ""
+            return (peer["reason"] or "") if peer["addresses"] or not peer["via"] else ""
         return ", ".join(gaps) or "up to date"
 
     rows = ((p["name"], route_of(p), " ".join(p["addresses"]), detail(p)) for p in peers)
@@ -282,7 +284,7 @@ def forget(address: str) -> list[Peer]:
 
 
 def _synced(result: Synced) -> None:
-    mailbox = result.get("mailbox")
+    mailbox = result["mailbox"]
     level = result["synced"] + ["the mailbox"] * bool(
         mailbox and mailbox["fetched"] and not mailbox["unsent"] and not mailbox["problem"]
     )
@@ -293,7 +295,7 @@ def _synced(result: Synced) -> None:
     else:
         say("Not level with the mailbox." if mailbox else "No peer is reachable.")
     if not mailbox:
-        note(f"{peer['name']} is offline: {peer['reason']}" for peer in result["unreachable"] if not peer.get("via"))
+        note(f"{peer['name']} is offline: {peer['reason']}" for peer in result["unreachable"] if not peer["via"])
     warn([mailbox["problem"]] if mailbox and mailbox["problem"] else [])
 
 

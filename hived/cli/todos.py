@@ -35,11 +35,11 @@ def show_todo(one: Todo) -> None:
     say(f"{one['id']}  {one['title']} ({', '.join(filter(None, marks))})")
     if one["body"]:
         say_block(one["body"])
-    if handoff := one.get("handoff"):
+    if handoff := one["handoff"]:
         say_block(f"  {handoff['author']} handed it off on {handoff['branch']}. {handoff['note']}".rstrip())
     for comment in one["comments"]:
         say(f"  {local_time(comment['time'])} {comment['author']}: {comment['text']}")
-    note(one.get("notes", ()))
+    note(one["notes"])
 
 
 @todo.command()
@@ -55,7 +55,7 @@ def add(title: str, body: str, assignee: str, priority: int | None, blocked_by: 
 
 
 def _show_all(todos: list[Todo]) -> None:
-    rows = ((t["id"], t.get("priority"), todo_state(t), t["assignee"], t["title"]) for t in todos)
+    rows = ((t["id"], t["priority"], todo_state(t), t["assignee"], t["title"]) for t in todos)
     table(["id", "priority", "status", "assignee", "title"], rows, "No such todos. `hive todo add TITLE` adds one.")
 
 

@@ -1,7 +1,5 @@
 """`hive trust`."""
 
-from typing import Any
-
 import click
 
 from hived.api.policy import Level, SetTrust, TrustReport
@@ -15,16 +13,15 @@ def trust() -> None:
 
 
 def _setter(level: Level | None, summary: str) -> None:
-    @trust.command(level or "unset", help=f"{summary} TOOL may be '*'.")
+    @trust.command(level or "unset", help=f"{summary} SERVER and TOOL may be globs, such as 'git_*'.")
     @click.argument("server", shell_complete=complete_server)
     @click.argument("tools", nargs=-1, required=True, metavar="TOOL...")
     @session_option
     @click.option("--lock", is_flag=True, help="As an admin: a floor that no member can lift.")
     @json_option
     def command(server: str, tools: tuple[str, ...], session: str | None, lock: bool, as_json: bool) -> None:
-        more: dict[str, Any] = {"more_tools": tools[1:]} if tools[1:] else {}  # which an older daemon would refuse
         outcome = workspace().do(
-            SetTrust(server=server, tool=tools[0], level=level, session=session, lock=lock, **more)
+            SetTrust(server=server, tool=tools[0], more_tools=tools[1:], level=level, session=session, lock=lock)
         )
         if as_json:
             emit(outcome)
@@ -40,20 +37,21 @@ _setter("deny", "Hide a tool, and refuse calls to it.")
 _setter(None, "Take a setting away.")
 
 
-def show_trust(settings: list[TrustReport]) -> None:
-    rows = (
-        (t["server"], t["tool"], t["level"] + " (locked)" * t["locked"], t["session"] or "all", t["author"])
-        for t in settings
-    )
+def _source(rule: TrustReport) -> str:
+    words = {"policy": f"policy {rule['policy']}, rule {rule['rule']}", "device": "this device", "session": ""}
+    session = f"session {rule['session']}" if rule["session"] else ""
+    return " in ".join(filter(None, [words.get(rule["source"], rule["source"]), session]))
+
+
+def show_trust(rules: list[TrustReport]) -> None:
+    rows = ((r["server"], r["tool"], r["level"], _source(r), r["author"], r["only"]) for r in rules)
     table(
-        ["server", "tool", "level", "session", "set by"],
-        rows,
-        "No trust is set, so every tool is allowed unless `hive policy show` says otherwise.",
+        ["server", "tool", "level", "source", "set by", "only"], rows, "There are no rules, so every tool is allowed."
     )
 
 
 @trust.command("list")
 @reporting(show_trust)
 def list_trust() -> list[TrustReport]:
-    """List the levels that are set."""
+    """List every rule about tools, with its source."""
     return workspace().trust_list()

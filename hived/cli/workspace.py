@@ -1,10 +1,12 @@
 """init, link, up, down and status."""
 
 import os
+from contextlib import suppress
 
 import click
 
 from hived import client
+from hived.api.errors import VersionError
 from hived.api.status import PastState, Status
 from hived.api.team import Founded
 from hived.base.paths import hive_words
@@ -47,8 +49,9 @@ def link(name: str | None) -> Status:
 def up() -> Status:
     """Start the daemon, or after an upgrade replace it."""
     hive = workspace()
-    if not (running := hive.status())["outdated"] and _is_ours(running):
-        return running
+    with suppress(VersionError):
+        if not (running := hive.status())["outdated"] and _is_ours(running):
+            return running
     hive.down()
     return hive.status()
 
@@ -74,8 +77,7 @@ def status(at: str | None, as_json: bool) -> None:
 
 
 def _is_ours(status: Status) -> bool:
-    """Release 1 does not say where it is installed."""
-    return os.path.realpath(status.get("program", "")) == os.path.realpath(hive_words()[0])
+    return os.path.realpath(status["program"]) == os.path.realpath(hive_words()[0])
 
 
 def _show_status(status: Status) -> None:
@@ -89,13 +91,13 @@ def _show_status(status: Status) -> None:
     say(f"log        {counted(status['events'], 'event')}, digest {status['digest'][:12]}")
     names = ", ".join(peer["name"] + ("" if peer["connected"] else f" ({route_of(peer)})") for peer in peers)
     say(f"peers      {names or 'none'}")
-    if mailbox := status.get("mailbox"):
+    if mailbox := status["mailbox"]:
         fetched = f"fetched {age(mailbox['fetched'])} ago" if mailbox["fetched"] else "not fetched yet"
         say(
             f"mailbox    {mailbox['url']}, {fetched}"
             + f", {counted(mailbox['unsent'], 'commit')} to push" * bool(mailbox["unsent"])
         )
-    for forward in status.get("forwards", []):
+    for forward in status["forwards"]:
         lag = f"{counted(forward['lag'], 'event')} behind" if forward["lag"] else "up to date"
         say(f"forward    {forward['name']} to {forward['to']}, {lag}")
     say(f"servers    {mcp['servers']} installed, {mcp['enabled']} enabled, health {mcp['health']}")
@@ -108,12 +110,12 @@ def _show_status(status: Status) -> None:
         "finished": "finished: {}; run `hive next`",
         "down": "down: {}; run `hive resume`",
     }
-    for kind, agents in status.get("agents", {}).items():
+    for kind, agents in status["agents"].items():
         if isinstance(agents, list) and agents:
             say(f"agents     {len(agents)} {hints[kind].format(', '.join(agents))}")
-    if status.get("inbox"):
+    if status["inbox"]:
         say(f"inbox      {status['inbox']} unread; run `hive inbox`")
-    for name, overlaps in status.get("overlaps", {}).items():
+    for name, overlaps in status["overlaps"].items():
         for overlap in overlaps:
             say(f"overlap    {name}: {overlap_phrase(overlap)}", colour="yellow")
     if status["conflicts"]:

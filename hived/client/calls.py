@@ -176,11 +176,11 @@ class Calls:
     def enable(
         self, id: str, *, session: str | None = None, project: bool = False, local: bool = False, yes: bool = False
     ) -> Outcome:
-        return self._channel.call(EnableServer(id=id, session=session, local=local, yes=yes, **_if_set(project)))
+        return self._channel.call(EnableServer(id=id, session=session, local=local, yes=yes, project=project))
 
     @CallMethod
     def disable(self, id: str, *, session: str | None = None, project: bool = False, local: bool = False) -> Outcome:
-        return self._channel.call(DisableServer(id=id, session=session, local=local, **_if_set(project)))
+        return self._channel.call(DisableServer(id=id, session=session, local=local, project=project))
 
     @CallMethod
     def tools(self, id: str | None = None) -> list[ToolReport]:
@@ -311,8 +311,3 @@ class Calls:
 
 def many(words: Sequence[str]) -> tuple[str, ...]:
     return (words,) if isinstance(words, str) else tuple(words)
-
-
-def _if_set(project: bool) -> dict[str, Any]:
-    """An older daemon refuses an argument that it does not know."""
-    return {"project": True} if project else {}

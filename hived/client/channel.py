@@ -1,16 +1,18 @@
 """Requests over the control socket. Any thread may call: each borrows a socket of its own."""
 
 import os
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import TypeVar
 
 import cbor2
 import zmq
 
+from hived import __version__
 from hived.api.command import REQUEST_BYTES, Command
 from hived.api.errors import DaemonGoneError, HiveError, from_wire
 from hived.api.status import StopDaemon
+from hived.api.version import HELLO, require_same_version
 from hived.base import daemon_lock
 from hived.base.paths import Folder
 from hived.client.launch import ensure_daemon, locked
@@ -37,6 +39,14 @@ class _Connection:
         self._poller.register(self._socket, zmq.POLLIN)
         self._poller.register(self._monitor, zmq.POLLIN)
         self._socket.connect(f"ipc://{folder.socket()}")
+        self._is_checked = False
+
+    def check_version(self) -> None:
+        """Ask before the first command, which a daemon from before 0.3 would carry out without a check."""
+        if not self._is_checked:
+            reply = cbor2.loads(self.exchange(cbor2.dumps({"command": HELLO})))
+            require_same_version(daemon=reply.get("version"), client=__version__)
+            self._is_checked = True
 
     def is_dead(self) -> bool:
         return bool(self._poller.poll(0))
@@ -66,6 +76,11 @@ class _Connection:
         self._socket.close()
 
 
+def check_version(folder: Folder) -> None:
+    with closing(_Connection(folder)) as connection:
+        connection.check_version()
+
+
 def origin(project: Path | None) -> dict[str, object]:
     """Where this client runs, as whom, and with which variables."""
     credential = os.environ.get("HIVE_AGENT")
@@ -91,11 +106,10 @@ class Channel:
         self._closed = False
 
     def call(self, command: Command[R], *, start: bool = True) -> R:
-        # A daemon that is older than this client refuses an argument that it does not know, so defaults are left out.
         defaults = vars(type(command))
         given = {name: value for name, value in vars(command).items() if defaults.get(name, ...) != value}
         try:
-            request = cbor2.dumps({"command": command.NAME, "args": given, **self._origin})
+            request = cbor2.dumps({"command": command.NAME, "args": given, "version": __version__, **self._origin})
         except (cbor2.CBORError, UnicodeError) as error:
             raise HiveError(f"an argument cannot be sent: {error}", "use UTF-8 text") from error
         if len(request) > REQUEST_BYTES:  # the daemon would hang up without a word
@@ -104,6 +118,8 @@ class Channel:
             )
         connection = self._borrow(start)
         try:
+            if not isinstance(command, StopDaemon):
+                connection.check_version()
             reply = cbor2.loads(connection.exchange(request))
         except KeyboardInterrupt:
             connection.hang_up()

@@ -138,10 +138,8 @@ def _require_current(hive: Hive, progress: Callable[[int, int], object]) -> None
         status = hive.status()
         if status["role"] and is_level:
             return
-        if removal := [warning for warning in status["warnings"] if warning.startswith("this device")] * bool(
-            status["events"]
-        ):
-            why = [removal[0].rpartition("; ")[0]]
+        if status["events"]:
+            why = [one["message"] for one in status["warning_details"] if one["code"] == "not-a-member"] or why
         progress(status["events"], max((peer["ahead"] or 0 for peer in status["peers"]), default=0))
         held, tries = status["events"], tries - (status["events"] <= held)
     raise HiveError(

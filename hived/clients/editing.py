@@ -1,21 +1,12 @@
 """Changing one entry of another program's file, and leaving its comments, order and layout as they are."""
 
 import json
-import re
-from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import tomlkit
+from tree_sitter import Node
 
-_TOKEN = re.compile(r"""//[^\n]*|/\*.*?\*/|"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*'|[{}\[\]:,]|[^\s{}\[\]:,/]+""", re.DOTALL)
-
-
-class _Member(NamedTuple):
-    key: str
-    start: int
-    value: int
-    end: int
-    comma: int | None
+from hived.base.json_tree import as_expression, from_expression, members_of, objects_in
 
 
 def with_entry(text: str, is_toml: bool, table: str, name: str, entry: Any) -> str:
@@ -27,55 +18,49 @@ def with_entry(text: str, is_toml: bool, table: str, name: str, entry: Any) -> s
         else:
             document.setdefault(table, tomlkit.table(is_super_table=True))[name] = entry
         return tomlkit.dumps(document)
-    text = text if text.strip() else "{\n}\n"
-    root = next(_tokens(text, 0)).start()
-    servers = next((member for member in _members(text, root) if member.key == table), None)
-    if servers is None or text[servers.value] != "{":
-        return text if entry is None else _insert(_remove(text, root, table), root, table, {name: entry})
-    text = _remove(text, servers.value, name)
-    return text if entry is None else _insert(text, servers.value, name, entry)
+    source = as_expression(text if text.strip() else "{\n}\n")
+    if _table(source, table) is None:
+        if entry is None:
+            return from_expression(source)
+        source = _remove(source, objects_in(source)[0], table)
+        return from_expression(_insert(source, objects_in(source)[0], table, {name: entry}))
+    if holder := _table(source, table):
+        source = _remove(source, holder, name)
+    if entry is not None and (holder := _table(source, table)):
+        source = _insert(source, holder, name, entry)
+    return from_expression(source)
 
 
-def _tokens(text: str, start: int) -> Iterator[re.Match[str]]:
-    return (token for token in _TOKEN.finditer(text, start) if not token[0].startswith("/"))
+def _table(source: bytes, key: str) -> Node | None:
+    values = (member.value for member in members_of(objects_in(source)[0]) if member.key == key)
+    return next((value for value in values if value.type == "object"), None)
 
 
-def _members(text: str, brace: int) -> Iterator[_Member]:
-    depth, own = 0, list[re.Match[str]]()
-    for token in _tokens(text, brace + 1):
-        if depth == 0 and token[0] in (",", "}"):
-            if own:
-                comma = token.start() if token[0] == "," else None
-                yield _Member(own[0][0].strip("\"'"), own[0].start(), own[2].start(), own[-1].end(), comma)
-            if token[0] == "}":
-                return
-            own = []
-        else:
-            own.append(token)
-            depth += (token[0] in ("{", "[")) - (token[0] in ("}", "]"))
-
-
-def _insert(text: str, brace: int, key: str, value: Any) -> str:
-    """As the first member, where no comment on another can be in the way."""
-    first = next(_members(text, brace), None)
-    outer = _indent(text, brace)
-    indent = _indent(text, first.start) if first and "\n" in text[brace : first.start] else f"{outer}  "
+def _insert(source: bytes, holder: Node, key: str, value: Any) -> bytes:
+    """Add a member as the first one, where no comment on another can be in the way."""
+    brace, first = holder.start_byte, next((member.node for member in members_of(holder)), None)
+    outer = _indent(source, brace)
+    indent = _indent(source, first.start_byte) if first and b"\n" in source[brace : first.start_byte] else f"{outer}  "
     member = f"\n{json.dumps(key)}: {json.dumps(value, indent=indent.removeprefix(outer) or 2, ensure_ascii=False)}"
-    closing = "," if first else f"\n{outer}" if text[brace + 1] == "}" else ""
-    return text[: brace + 1] + member.replace("\n", f"\n{indent}") + closing + text[brace + 1 :]
+    closing = "," if first else f"\n{outer}" if holder.end_byte == brace + 2 else ""
+    return source[: brace + 1] + (member.replace("\n", f"\n{indent}") + closing).encode() + source[brace + 1 :]
 
 
-def _remove(text: str, brace: int, key: str) -> str:
-    members = list(_members(text, brace))
-    for before, member in zip([None, *members], members, strict=False):
-        if member.key == key:
-            head, tail = (text[: member.start], text[member.end if member.comma is None else member.comma + 1 :])
-            if member.comma is None and before and before.comma:
-                head = head[: before.comma] + head[before.comma + 1 :]
-            return (head.rstrip(" \t").removesuffix("\n") if tail.startswith("\n") else head) + tail
-    return text
+def _remove(source: bytes, holder: Node, key: str) -> bytes:
+    """Take out a member with its comma, or else with the comma before it."""
+    member = next((one.node for one in members_of(holder) if one.key == key), None)
+    if member is None:
+        return source
+    code = [child for child in holder.children if child.type != "comment"]
+    before, after = code[code.index(member) - 1], code[code.index(member) + 1]
+    head, tail = source[: member.start_byte], source[member.end_byte :]
+    if after.type == ",":
+        tail = source[member.end_byte : after.start_byte] + source[after.end_byte :]
+    elif before.type == ",":
+        head = head[: before.start_byte] + head[before.end_byte :]
+    return (head.rstrip(b" \t").removesuffix(b"\n") if tail.startswith(b"\n") else head) + tail
 
 
-def _indent(text: str, position: int) -> str:
-    line = text[text.rfind("\n", 0, position) + 1 : position]
-    return line[: len(line) - len(line.lstrip())]
+def _indent(source: bytes, position: int) -> str:
+    line = source[source.rfind(b"\n", 0, position) + 1 : position]
+    return line[: len(line) - len(line.lstrip())].decode()

@@ -11,8 +11,10 @@ import zmq
 
 from hive_protocol import codec
 from hive_protocol.errors import InvalidEventError, MalformedError
+from hived import __version__
 from hived.api.command import REQUEST_BYTES
 from hived.api.errors import HiveError, from_os, sole_error, to_wire
+from hived.api.version import FOR_ANY_VERSION, HELLO, require_same_version
 from hived.base.paths import SOCKET_RECHECK_S, Folder, inode_of
 from hived.core.net.sockets import Context, Socket
 from hived.core.runtime.registry import Identify, Origin, Registry
@@ -27,6 +29,7 @@ LINGER_MS = 500
 class _Request(Origin):
     command: str
     args: dict[str, Any] = {}
+    version: str | None = None
 
 
 class ControlSocket:
@@ -71,7 +74,7 @@ class ControlSocket:
             bound = inode_of(path)
 
     async def _answer(self, socket: Socket, envelope: list[bytes], data: bytes, open_requests: int) -> None:
-        reply: dict[str, object] = {"id": None}
+        reply: dict[str, object] = {"id": None, "version": __version__}
         try:
             fields = codec.decode(data)
             request = codec.shaped(fields, _Request)
@@ -85,6 +88,10 @@ class ControlSocket:
             socket.send(*envelope, encoded)
 
     async def _serve(self, request: _Request, envelope: list[bytes]) -> object:
+        if request.command not in FOR_ANY_VERSION:
+            require_same_version(daemon=__version__, client=request.version)
+        if request.command == HELLO:
+            return None
         if request.command == "cancel":
             return [scope.cancel() for scope, sender in self._open.items() if sender == envelope]
         with trio.CancelScope() as scope:

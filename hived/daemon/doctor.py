@@ -30,11 +30,8 @@ class Doctor:
             try:
                 found[name] = await check(caller)
             except (HiveError, OSError) as error:
-                found[name] = [
-                    flagged(
-                        name, (error if isinstance(error, HiveError) else from_os(error)).sentence(), level="problem"
-                    )
-                ]
+                cause = error if isinstance(error, HiveError) else from_os(error)
+                found[name] = [flagged(name, cause.message, cause.hint, "problem")]
 
         with trio.move_on_after(CHECK_S):
             async with trio.open_nursery() as nursery:

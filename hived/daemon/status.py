@@ -11,10 +11,20 @@ import trio
 from hive_protocol.events import event_id, spell
 from hived import __version__
 from hived.api.caller import Caller
+from hived.api.errors import HiveWarning
 from hived.api.history import Change
 from hived.api.inbox import ListInbox
 from hived.api.servers import ListServers
-from hived.api.status import FindingReport, GetPastStatus, GetStatus, PastState, Status, WaitForChange, flagged
+from hived.api.status import (
+    FindingReport,
+    GetPastStatus,
+    GetStatus,
+    PastState,
+    Status,
+    WaitForChange,
+    WarningReport,
+    flagged,
+)
 from hived.base import open_files
 from hived.base.paths import hive_words
 from hived.base.wording import counted
@@ -26,8 +36,8 @@ from hived.core.runtime.changes import EVERY_TOPIC, Topic
 from hived.core.runtime.feature import Feature, GeneratedFile
 from hived.govern.files.feature import FilesFeature
 from hived.govern.files.projects import ProjectFiles
-from hived.govern.rules import trust
 from hived.govern.rules.applying import policy_reports
+from hived.govern.rules.listing import rule_reports
 from hived.govern.servers import catalog
 from hived.govern.servers.feature import ServersFeature
 from hived.govern.servers.health import ServerHealth
@@ -81,6 +91,7 @@ class StatusCommands:
 
     async def as_file(self, caller: Caller) -> str:
         """`status.json`, which leaves out whatever changes with every event."""
+        warnings = await self._all_warnings(caller)
         shown = {
             "workspace": self._replica.workspace.hex(),
             "device": self._key.hex(),
@@ -92,14 +103,16 @@ class StatusCommands:
             "inbox": len(await self._inbox.unread(caller, ListInbox())),
             "overlaps": self._overlaps.here(),
             "errors": await self._files.errors(caller),
-            "warnings": await self._all_warnings(caller),
+            "warnings": [warning.sentence() for warning in warnings],
+            "warning_details": list(map(_reported, warnings)),
         }
         return json.dumps(shown, indent=2) + "\n"
 
     async def check(self, caller: Caller) -> list[FindingReport]:
         status = await self.status(caller, GetStatus())
         return [
-            flagged("status", text, level="warning" if status["role"] else "problem") for text in status["warnings"]
+            flagged("status", one["message"], one["hint"], "warning" if status["role"] else "problem")
+            for one in status["warning_details"]
         ]
 
     @WaitForChange.handler
@@ -142,37 +155,41 @@ class StatusCommands:
             errors=errors,
             conflicts=conflicts(replica),
             unknown_kinds=dict(replica.unreadable()[0]),
-            warnings=warnings,
+            warnings=[warning.sentence() for warning in warnings],
+            warning_details=list(map(_reported, warnings)),
         )
 
     def _is_outdated(self) -> bool:
         return _installation() != self._installed
 
-    async def _all_warnings(self, caller: Caller) -> list[str]:
+    async def _all_warnings(self, caller: Caller) -> list[HiveWarning]:
         own = self._warnings() + self._private.warnings() + open_files.warnings()
-        return own + [text for source in self._sources for text in await source(caller)] + self._failures.warnings()
+        return own + [one for source in self._sources for one in await source(caller)] + self._failures.warnings()
 
-    def _warnings(self) -> list[str]:
-        replica, warnings = self._replica, list(self._writer.widened)
+    def _warnings(self) -> list[HiveWarning]:
+        replica, warnings = self._replica, [HiveWarning("widened", text) for text in self._writer.widened]
         membership, refusal = replica.membership, self._writer.refusal()
         own = membership.members.get(self._key)
         is_viewer = own and own.role == "viewer" and not own.removal and not self._settings.value.dismissal
         if refusal and (self._writer.failure or not is_viewer):
-            warnings.append(f"{refusal.message}; {refusal.hint}")
+            warnings.append(refusal.warning("log-failed" if self._writer.failure else "not-a-member"))
         for key in sorted(replica.graph.forked_authors()):
             if not (key in membership.members and membership.members[key].removal):
-                warnings.append(
+                fork = (
                     f"the history of {membership.name_of(key)} has forked: a restored or copied HIVE_HOME "
-                    "wrote before it synced. Both sides are kept. If two machines hold that key, remove it "
-                    "and invite each"
+                    "wrote before it synced. Both sides are kept"
                 )
+                warnings.append(HiveWarning("fork", fork, "if two machines hold that key, remove it and invite each"))
         if self._is_outdated():
-            warnings.append("hive was upgraded after this daemon started; run `hive up` to replace it")
+            upgraded = "hive was upgraded after this daemon started"
+            warnings.append(HiveWarning("outdated", upgraded, "run `hive up` to replace it"))
         skipped, required = replica.unreadable()
         if required:
-            warnings.append(f"upgrade hive: tool calls are refused until it can read {', '.join(sorted(required))}")
+            refused = f"tool calls are refused until hive can read {', '.join(sorted(required))}"
+            warnings.append(HiveWarning("must-upgrade", refused, "upgrade hive"))
         elif skipped:
-            warnings.append(f"this version skips {counted(skipped.total(), 'event')} that a newer hive may read")
+            skips = f"this version skips {counted(skipped.total(), 'event')} that a newer hive may read"
+            warnings.append(HiveWarning("unknown-events", skips))
         return warnings
 
     @GetPastStatus.handler
@@ -187,10 +204,14 @@ class StatusCommands:
             digest=past.digest().hex(),
             members=members.report(past.membership, self._key),
             servers=catalog.report(past.state, past.membership),
-            trust=trust.report(past.state, past.membership),
+            trust=rule_reports(past.state, past.membership, row.commit.header.time_ms),
             policies=policy_reports(past.state, past.membership),
             conflicts=conflicts(past),
         )
+
+
+def _reported(warning: HiveWarning) -> WarningReport:
+    return WarningReport(code=warning.code, message=warning.message, hint=warning.hint)
 
 
 def _installation() -> int | None:

@@ -19,6 +19,9 @@ class ToolUse(NamedTuple):
     """None while they are not known, and likewise the arguments."""
     arguments: Json | None
 
+    def __str__(self) -> str:
+        return f"{self.server} {self.tool}"
+
 
 class ShellLine(NamedTuple):
     text: str

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from hive_protocol.globs import name_matches
 from hive_protocol.projections.policy import Policy, PolicyRule
 from hived.api.policy import PolicyCheck
 from hived.base.git.names import repository_name
@@ -110,9 +111,7 @@ def _covers(policy: Policy, first: PolicyRule, second: PolicyRule) -> bool:
 
 
 def _names_cover(first: Sequence[str], second: Sequence[str]) -> bool:
-    return all(
-        name in first or globs.name_matches((glob for glob in first if "?" not in glob), name) for name in second
-    )
+    return all(name in first or name_matches((glob for glob in first if "?" not in glob), name) for name in second)
 
 
 def _runs_cover(first: PolicyRule, pattern: str) -> bool:

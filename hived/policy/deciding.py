@@ -2,12 +2,13 @@
 
 import functools
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from hive_protocol.globs import name_matches
 from hive_protocol.projections import trust
 from hive_protocol.projections.policy import Policy, PolicyRule
-from hive_protocol.projections.trust import EVERY_TOOL, STRICTNESS, Level
+from hive_protocol.projections.trust import STRICTNESS, Level, TrustRule
 from hive_protocol.registers import View, Write
 from hived.base.git.names import repository_name
 from hived.base.rpc import Json
@@ -116,9 +117,7 @@ class RuleSet:
         return [
             (number, rule)
             for number, rule in self._numbered
-            if rule.is_about_tools
-            and globs.name_matches(rule.server or "*", server)
-            and self._binds(rule, device, project)
+            if rule.is_about_tools and name_matches(rule.server or "*", server) and self._binds(rule, device, project)
         ]
 
     def _find_for_tool(
@@ -127,21 +126,21 @@ class RuleSet:
         return [
             (number, rule)
             for number, rule in self._for_server(server, device, project)
-            if (not rule.tool or globs.name_matches(rule.tool, tool))
+            if (not rule.tool or name_matches(rule.tool, tool))
             and (hints is None or (rule.read_only in (None, hints[0]) and rule.destructive in (None, hints[1])))
         ]
 
     def _binds(self, rule: PolicyRule, device: str, project: str) -> bool:
         is_meant = not rule.who or any(device in self.policy.groups.get(name, [name]) for name in rule.who)
-        return is_meant and (not rule.project or globs.name_matches(map(repository_name, rule.project), project))
+        return is_meant and (not rule.project or name_matches(map(repository_name, rule.project), project))
 
 
 class Rulebook(NamedTuple):
     policies: Sequence[RuleSet]
     state: View | None = None
     """For the team's trust settings and locks."""
-    personal: Mapping[str, Level] = {}
-    """This device's own trust in the tools of the server."""
+    personal: Sequence[TrustRule] = ()
+    """This device's own rules about the server."""
 
 
 def decide(rulebook: Rulebook, action: Action | Part, situation: Situation) -> Ruling:
@@ -149,15 +148,10 @@ def decide(rulebook: Rulebook, action: Action | Part, situation: Situation) -> R
     parts = parts_of(action, situation)
     rulings = [ruling for part in parts for policy in rulebook.policies if (ruling := policy.ruling(part, situation))]
     if isinstance(action, ToolUse):
-        for session in (situation.session, *situation.outer_sessions):
-            write = trust.ruling(rulebook.state, action.server, action.tool, session) if rulebook.state else None
-            if write and write.event.level:
-                rulings.append(Ruling(write.event.level, write=write, part=action))
-        if level := rulebook.personal.get(action.tool) or rulebook.personal.get(EVERY_TOOL):
-            rulings.append(Ruling(level, reason=_SET_HERE, part=action))
-        for glob, level in rulebook.personal.items():
-            if "*" in glob and glob != EVERY_TOOL and globs.name_matches([glob], action.tool):
-                rulings.append(Ruling(level, reason=_SET_HERE, part=action))
+        sessions = (situation.session, *situation.outer_sessions)
+        stored = trust.rules_near(rulebook.state, action.server, action.tool, sessions) if rulebook.state else []
+        if rule := trust.deciding([*stored, *rulebook.personal], action.server, action.tool):
+            rulings.append(Ruling(rule.level, reason="" if rule.write else _SET_HERE, write=rule.write, part=action))
     return strictest(rulings)
 
 
@@ -172,7 +166,7 @@ def _matches(rule: PolicyRule, part: ShellCommand | FileUse | Fetch, situation: 
     if isinstance(part, FileUse):
         wanted = rule.read if part.verb == "read" else rule.write
         return bool(wanted) and globs.path_matches(wanted, part, situation)
-    return bool(rule.fetch) and (globs.name_matches(rule.fetch, host) if (host := part.host) else None)
+    return bool(rule.fetch) and (name_matches(rule.fetch, host) if (host := part.host) else None)
 
 
 def _asks_annotations(rule: PolicyRule) -> bool:

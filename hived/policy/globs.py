@@ -1,6 +1,5 @@
-"""Matching names, paths and commands. Where a match is in doubt the answer is None, which only a strict rule takes."""
+"""Matching paths and commands. Where a match is in doubt the answer is None, which only a strict rule takes."""
 
-import fnmatch
 import functools
 import itertools
 import os
@@ -10,32 +9,19 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from urllib.parse import unquote
 
+from hive_protocol.globs import fits
 from hived.policy.actions import FileUse, ShellCommand, Situation
 
 PATH_CHARACTERS = 4096
 _BUNDLE = re.compile(r"-([A-Za-z]+)\d*")
 
 
-@functools.lru_cache(1 << 14)
-def _compiled(glob: str) -> re.Pattern[str]:
-    """Only `*` and `?` are special: brackets are common in paths."""
-    return re.compile(fnmatch.translate(glob.replace("[", "[[]")))
-
-
-def _fits(glob: str, text: str) -> bool:
-    return bool(_compiled(glob).match(text))
-
-
-def name_matches(globs: Iterable[str], name: str) -> bool:
-    return any(_fits(glob.lower(), name.lower()) for glob in globs)
-
-
 def command_matches(pattern: str, command: ShellCommand, *, as_prefix: bool) -> bool:
     program, *wanted = _split(pattern)
     if as_prefix:
-        return len(command.words) > len(wanted) and all(map(_fits, [program, *wanted], command.words))
+        return len(command.words) > len(wanted) and all(map(fits, [program, *wanted], command.words))
     # A Mac finds a program in any letter case.
-    if not _fits(program.rpartition("/")[2].lower(), command.words[0].rpartition("/")[2].lower()):
+    if not fits(program.rpartition("/")[2].lower(), command.words[0].rpartition("/")[2].lower()):
         return False
     letters = {letter for word in command.operative if (bundle := _BUNDLE.fullmatch(word)) for letter in bundle[1]}
     return all(_is_among(word, command.operative, letters) for word in wanted)
@@ -53,7 +39,7 @@ def _is_among(word: str, arguments: Sequence[str], letters: set[str]) -> bool:
     is_bundle = re.fullmatch("-[A-Za-z]{1,4}", word) and len(set(word)) == len(word)
     if word == "*" or (is_bundle and letters.issuperset(word[1:])):
         return True
-    return any(_fits(word, given) or (word.startswith("--") and given.startswith(f"{word}=")) for given in arguments)
+    return any(fits(word, given) or (word.startswith("--") and given.startswith(f"{word}=")) for given in arguments)
 
 
 def path_matches(globs: Sequence[str], use: FileUse, situation: Situation) -> bool | None:
@@ -96,13 +82,13 @@ def _is_at(glob: str, path: Path, roots: Iterable[Path], *, is_loose: bool = Fal
 
 def _walk(wanted: Sequence[str], parts: Sequence[str], is_tree: bool) -> bool:
     """A glob that matches a folder matches all that is in it."""
-    if is_tree and "**" not in wanted[: len(parts)] and all(map(_fits, wanted, parts)):
+    if is_tree and "**" not in wanted[: len(parts)] and all(map(fits, wanted, parts)):
         return True
     reached = {0}
     for glob in wanted:
         if glob == "**":
             reached = set(range(min(reached), len(parts) + 1))
-        elif not (reached := {at + 1 for at in reached if at < len(parts) and _fits(glob, parts[at])}):
+        elif not (reached := {at + 1 for at in reached if at < len(parts) and fits(glob, parts[at])}):
             return False
     return True
 

@@ -29,7 +29,7 @@ def build(core: Core) -> TeamFeature:
     tickets = Tickets(core.writer, core.device)
     network = Network(core, tickets)
     choice, letters = MailboxChoice(core), Letters(core, tickets, network.directory)
-    rounds = Rounds(core, choice, letters, network.directory)
+    rounds = Rounds(core, choice, letters)
     mailbox, routes = MailboxCommands(core.writer, choice, letters, rounds, tickets), Routes(network, rounds)
     peers = Peers(network, core.device, routes, rounds, mailbox)
     invites = Invites(tickets, peers, network, core.device, choice, rounds)

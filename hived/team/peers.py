@@ -9,7 +9,7 @@ from hive_protocol import limits
 from hive_protocol.draft import Draft
 from hive_protocol.projections.addresses import AddressesAnnounced, addresses_of
 from hived.api.caller import Caller
-from hived.api.errors import HiveError
+from hived.api.errors import HiveError, HiveWarning
 from hived.api.team import AddPeer, ForgetPeer, Listen, Listening, ListPeers, Peer, Synced, SyncPeers
 from hived.core.device.device import Device
 from hived.core.net.addresses import Address, reachable_at
@@ -39,7 +39,7 @@ class Peers:
         self._writer = network.writer
         self._settings = device.settings
         self._changes = device.changes
-        self._listen_failure: str | None = None
+        self._listen_failure: HiveWarning | None = None
         self._has_started = False
 
     async def keep_listening(self) -> float:
@@ -53,7 +53,7 @@ class Peers:
         self._has_started = True
         return RECHECK_S
 
-    async def warnings(self, caller: Caller) -> list[str]:
+    async def warnings(self, caller: Caller) -> list[HiveWarning]:
         return [self._listen_failure] if self._listen_failure else []
 
     def own_addresses(self) -> list[str]:
@@ -66,7 +66,7 @@ class Peers:
             try:
                 await self._listener.bind(Address.parse(wanted))
             except HiveError as error:
-                failure = f"{error.message}; hive keeps trying, and `hive peers listen` moves it"
+                failure = HiveWarning("listen", error.message, "hive keeps trying, and `hive peers listen` moves it")
         if failure != self._listen_failure:
             self._listen_failure = failure
             self._changes.fire(Topic.WARNINGS)

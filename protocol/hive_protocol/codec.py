@@ -11,7 +11,7 @@ from typing import Annotated, Any, NoReturn, TypeVar
 import cbor2
 import msgspec
 
-from hive_protocol import limits, strict_cbor
+from hive_protocol import limits
 from hive_protocol.errors import MalformedError
 
 T = TypeVar("T")
@@ -37,8 +37,6 @@ class _EveryTag(Mapping[int, Any]):
 
 
 _EVERY_TAG = _EveryTag()
-_DECODER_CAN_BE_STRICT = hasattr(cbor2.CBORDecoder, "allow_indefinite")
-"""From cbor2 6, which has no wheel for an Intel Mac."""
 
 
 def _require_text_keys(mapping: Mapping[Any, Any], _immutable: bool) -> Mapping[Any, Any]:
@@ -59,9 +57,6 @@ def decode(data: bytes) -> Any:
 
 
 def _load_strictly(data: bytes) -> Any:
-    if not _DECODER_CAN_BE_STRICT:
-        strict_cbor.check(data)
-        return cbor2.loads(data)
     stream = io.BytesIO(data)
     value = cbor2.CBORDecoder(
         stream,

@@ -69,6 +69,9 @@ class Draft:
     def registers(self, table: str) -> Iterable[Key]:
         return self._latest[table].keys() | self._state.registers(table)
 
+    def alike(self, table: str, key: Key) -> Iterable[Key]:
+        return {key, *self._state.alike(table, key)}
+
     def body(self) -> bytes:
         return codec.array_prefix(len(self.records)) + self._encoded
 

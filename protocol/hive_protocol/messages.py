@@ -36,8 +36,6 @@ class Tips(_Message, tag="tips"):
     """Key prefixes of the devices that push to the sender themselves, and so need no relaying."""
     tickets: Annotated[tuple[PublicKey, ...], Meta(max_length=limits.TICKETS)] = ()
     """The sender's invites: the receiver lets their holders in, and passes their joins on."""
-    upgraded: Annotated[tuple[bytes, ...], Meta(max_length=4 * limits.DEVICES)] = ()
-    """Key prefixes of the devices that the sender knows to read policies. It only ever informs a person."""
 
 
 class Want(_Message, tag="want"):

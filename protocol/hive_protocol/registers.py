@@ -80,3 +80,6 @@ class View(Protocol):
 
     def registers(self, table: str) -> Iterable[Key]:
         """The keys of a table."""
+
+    def alike(self, table: str, key: Key) -> Iterable[Key]:
+        """The keys of a table that are this one in some letter case."""

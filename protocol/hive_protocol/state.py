@@ -1,5 +1,6 @@
 """Replicated state: tables of registers, folded from state commits in any order."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -16,6 +17,8 @@ class State:
         self.tables: dict[str, dict[Key, Register[Any]]] = {table: {} for table in TABLES}
         self.unreadable: Counter[str] = Counter()
         self.must_understand: set[str] = set()
+        self._spellings: dict[tuple[str, Key], list[Key]] = {}
+        self._spelled: Counter[str] = Counter()
 
     def fold(self, stored: Stored, standing: Role | None) -> None:
         """Take in one state commit. This loop is the cost of a replay, so it stays flat."""
@@ -51,6 +54,14 @@ class State:
     def registers(self, table: str) -> Iterable[Key]:
         return self.tables[table].keys()
 
+    def alike(self, table: str, key: Key) -> Iterable[Key]:
+        # A table only grows, so the keys that the index lacks are its last ones. A replay pays nothing for it.
+        if missing := len(self.tables[table]) - self._spelled[table]:
+            self._spelled[table] += missing
+            for new in itertools.islice(reversed(self.tables[table]), missing):
+                self._spellings.setdefault((table, _lower(new)), []).append(new)
+        return self._spellings.get((table, _lower(key)), ())
+
     def live_ids(self) -> list[bytes]:
         """An id fixes its event, so these stand for the whole state."""
         return sorted(id for table in self.tables.values() for r in table.values() for id in r.live)
@@ -63,3 +74,7 @@ class State:
                     winner, *others = writes = register.ranked()
                     if any(other.event.meaning() != winner.event.meaning() for other in others):
                         yield writes
+
+
+def _lower(key: Key) -> Key:
+    return tuple([part and part.lower() for part in key])

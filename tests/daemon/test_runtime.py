@@ -124,7 +124,7 @@ async def test_what_raises_is_shown_and_started_again_with_a_backoff(kind, autoj
         else:
             await tasks.start_reactor(Reactor("flaky", flaky, settle_s=0))
         await trio.sleep(1)
-        assert "`flaky` failed: KeyError('oops')" in failures.warnings()[0]
+        assert "`flaky` failed: KeyError('oops')" in failures.warnings()[0].message
         await trio.sleep(60)
         assert starts == [0, 0.25, 0.75, 1.75] and not failures.warnings()
         nursery.cancel_scope.cancel()

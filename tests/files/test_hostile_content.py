@@ -82,8 +82,7 @@ def test_a_file_with_an_error_is_parsed_once(laptop, monkeypatch):
     ],
     ids=range(3),
 )
-def test_comments_and_trailing_commas_need_no_slow_parser(text, value, monkeypatch):
-    monkeypatch.setattr("json5.loads", None)
+def test_comments_and_trailing_commas_are_read(text, value):
     assert parse_json(text, "file") == value
 
 

@@ -75,7 +75,7 @@ def test_a_send_onto_a_dialog_is_refused(laptop, harness):
 @both
 def test_a_conversations_second_turn_remembers_the_first(laptop, model, harness):
     first = laptop.json("spawn", "--target", harness, f"Banana. {script('One.')}")
-    second = laptop.json("spawn", "--target", harness, "--session", first["session"], f"Cherry. {script('Two.')}")
+    second = laptop.json("spawn", "--target", harness, "--conversation", first["session"], f"Cherry. {script('Two.')}")
     assert (first["reply"], second["reply"]) == ("One.", "Two.")
     assert any("Banana" in said and "Cherry" in said for said in map(json.dumps, model.requests))
 

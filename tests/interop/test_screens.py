@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 from hived.api.crew import AnswerAgent, PreviewAgent, ReadAgentOutput
-from hived.clients.agents.known import HARNESSES
+from hived.clients.agents.known import read_screen
 from tests.interop.agents import both, shell
 from tests.interop.model import script
 from tests.support.agents import reaches, tmux
@@ -28,7 +28,7 @@ def reads_as(harness, expected, scene):
         tmux("resize-window", "-t", "=s:", "-x", str(columns), "-y", str(rows))
         time.sleep(0.8)
         lines = screen("-e")
-        assert HARNESSES[harness].read_screen(lines) == expected, "\n".join(screen())
+        assert read_screen(harness, lines) == expected, "\n".join(screen())
         if RECORDED:
             RECORDED.mkdir(parents=True, exist_ok=True)
             text = re.sub(

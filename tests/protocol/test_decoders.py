@@ -4,7 +4,6 @@ import base64
 import io
 from contextlib import suppress
 from hashlib import sha256
-from unittest import mock
 
 import cbor2
 import pytest
@@ -126,14 +125,10 @@ nested = st.builds(
     | values.map(codec.encode).flatmap(mutated)
     | st.just(bytes.fromhex("a261610178016102"))
 )
-def test_an_intel_mac_accepts_exactly_the_same_bytes(data):
-    def outcome():
-        with suppress(MalformedError):
-            return codec.encode(codec.decode(data))
-
-    usual = outcome()
-    with mock.patch.object(codec, "_DECODER_CAN_BE_STRICT", False):
-        assert outcome() == usual
+def test_whatever_is_accepted_means_the_same_when_it_is_written_again(data):
+    with suppress(MalformedError):
+        written = codec.encode(codec.decode(data))
+        assert codec.encode(codec.decode(written)) == written
 
 
 hashes = st.binary(min_size=32, max_size=32)

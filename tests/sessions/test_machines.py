@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import trio
 
-from hived.base.git.names import Branches
+from hived.base.git.branches import Branches
 from hived.base.paths import Folder
 from hived.base.tmux import Tmux
 from tests.support.agents import tmux

@@ -18,6 +18,7 @@ from hived.base.paths import Home
 from hived.client.channel import Channel
 from hived.client.front import CommandClient
 from hived.core.core import Core
+from tests.support.forking import run_forked
 
 BIN = Path(sys.executable).parent
 GIT = {"command": "uvx", "args": ["mcp-server-git"]}
@@ -39,6 +40,10 @@ def is_alive(pid):
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return False
+
+
+def _is_read_at_start(variable):
+    return variable[0].startswith(("PYTHON", "LC_", "LANG", "TZ")) and variable != ("LANG", "C.UTF-8")
 
 
 class Teammate:
@@ -63,19 +68,28 @@ class Teammate:
         (folder,) = Home(self.home).workspaces()
         return folder
 
-    def start(self, *words, **options):
-        """Begin `hive WORDS`."""
+    def _ensure_daemons(self):
         for folder in Home(self.home).workspaces() if self._inside else ():
             self._inside.ensure(folder)
+
+    def start(self, *words, **options):
+        """Begin `hive WORDS`."""
+        self._ensure_daemons()
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         options = {"cwd": self.checkout, "env": self.env, "text": True} | pipes | options
         self._started.append(subprocess.Popen([BIN / "hive", *map(str, words)], **options))
         return self._started[-1]
 
     def run(self, *words, code=0, input="", **options):
-        process = self.start(*words, **options)
-        stdout, stderr = process.communicate(input, timeout=90)
-        assert code in (process.returncode, None), stdout + stderr
+        cwd, env = options.get("cwd", self.checkout), options.get("env", self.env)
+        # The interpreter reads some variables as it starts, so those need a new one.
+        if options.keys() <= {"cwd", "env"} and not any(map(_is_read_at_start, env.items())):
+            self._ensure_daemons()
+            exit_code, stdout, stderr = run_forked(list(map(str, [BIN / "hive", *words])), cwd, env, input, 90)
+        else:
+            stdout, stderr = (process := self.start(*words, **options)).communicate(input, timeout=90)
+            exit_code = process.returncode
+        assert code in (exit_code, None), stdout + stderr
         assert "Traceback" not in stderr
         return subprocess.CompletedProcess(words, code, stdout, stderr)
 

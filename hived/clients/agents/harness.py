@@ -10,7 +10,7 @@ from hived.api.crew import Receipt
 from hived.api.environment import Variables
 from hived.base.rpc import Json
 from hived.base.texts import read_small
-from hived.clients.agents.screens import ScreenState
+from hived.clients.agents.screens import ScreenMarks
 from hived.clients.files import FILE_BYTES, ClientFormat, GatewayLaunch
 from hived.clients.manifests.shapes import parse_document
 from hived.policy.actions import Action, Unclear
@@ -83,14 +83,32 @@ class Reply(NamedTuple):
     failed: bool
 
 
-class Harness(Protocol):
-    client: ClientFormat
-    effort_example: str
-    """How an argument that sets the effort is written."""
+class Hooks(Protocol):
+    """How a program asks hive before its calls."""
+
     hook_file: str
     """Where in a project `hive connect` puts the hook for a person's own agent."""
     guard_files: tuple[str, ...]
     """Globs, in a project or the home, of the settings that could turn that hook off."""
+
+    def guard_group(self, command: str) -> Json:
+        """The entry of `hooks.PreToolUse` that runs a command before every tool call."""
+
+    def read_call(self, tool: str, arguments: Json) -> list[Action]:
+        """What one of its own tools would do, as far as a policy speaks of it."""
+
+    def sparing(self, tools: Sequence[str]) -> dict[tuple[str, str], list[str]]:
+        """What to add to lists in `hook_file`, by table and name, so that some tools of the gateway need no prompt."""
+
+    def unmet(self, project: Path, variables: Variables) -> list[Unmet]:
+        """Blocks. What a person must still do in it before it uses what `hive connect` wrote."""
+
+
+class Launching(Protocol):
+    """How hive starts a program, and learns what it is doing."""
+
+    effort_example: str
+    """How an argument that sets the effort is written."""
     unguarding: str
     """A regular expression for an argument that turns hooks off."""
 
@@ -103,27 +121,22 @@ class Harness(Protocol):
     def read_reply(self, output: str) -> Reply:
         """Read a headless turn's output. Raises ValueError if it is not one."""
 
-    def guard_group(self, command: str) -> Json:
-        """The entry of `hooks.PreToolUse` that runs a command before every tool call."""
-
-    def read_call(self, tool: str, arguments: Json) -> list[Action]:
-        """What one of its own tools would do, as far as a policy speaks of it."""
-
-    def sparing(self, tools: Sequence[str]) -> dict[tuple[str, str], list[str]]:
-        """What to add to lists in `hook_file`, by table and name, so that some tools of the gateway need no prompt."""
-
     def trusts(self, folders: Iterable[Path], variables: Variables, own: Path | None) -> bool:
         """Blocks. Whether the person has trusted one of some folders: in their own harness, or the agent in `own`."""
 
-    def unmet(self, project: Path, variables: Variables) -> list[Unmet]:
-        """Blocks. What a person must still do in it before it uses what `hive connect` wrote."""
-
     def read_hook(self, event: str) -> HookReport: ...
-
-    def read_screen(self, styled: Sequence[str]) -> ScreenState: ...
 
     def complete_receipt(self, receipt: Receipt, folder: Path) -> None:
         """Add what whoever spawned the agent should know."""
+
+
+class Harness(NamedTuple):
+    """An agent's program. hive guards one that has only hooks, and can also run one that has all three parts."""
+
+    client: ClientFormat
+    hooks: Hooks
+    launching: Launching | None = None
+    screen: ScreenMarks | None = None
 
 
 COMMON_HOOKS = {

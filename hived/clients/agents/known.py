@@ -6,18 +6,18 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hived.api.environment import Environment
-from hived.clients.agents.claude import Claude
-from hived.clients.agents.codex import Codex
-from hived.clients.agents.harness import Harness
+from hived.clients.agents import claude, codex
+from hived.clients.agents.screens import ScreenState, read_boxed
 
-_ALL: tuple[Harness, ...] = (Claude(), Codex())
-HARNESSES = {harness.client.name: harness for harness in _ALL}
+HARNESSES = {harness.client.name: harness for harness in (claude.HARNESS, codex.HARNESS)}
+LAUNCHERS = {name: harness.launching for name, harness in HARNESSES.items() if harness.launching}
+"""These are the harnesses that hive can start."""
 
 
 def harness_of(program: str, environment: Environment) -> str | None:
     """The harness that a program is, under its own name or a link's."""
     real = os.path.realpath(environment.which(program) or program)
-    for name in HARNESSES:
+    for name in LAUNCHERS:
         if Path(program).name.lower() == name or ((path := environment.which(name)) and os.path.realpath(path) == real):
             return name
     return None
@@ -25,5 +25,10 @@ def harness_of(program: str, environment: Environment) -> str | None:
 
 def mentioned(words: Sequence[str], environment: Environment) -> set[str]:
     """The harnesses that a command may come to run, through `env`, `npx` or a shell."""
-    pattern = rf"(?:^|[\s/;&|('\"`])({'|'.join(HARNESSES)})(?:-code)?(?:\.\w+|@\S*)?(?=$|[\s;&|)'\"`])"
+    pattern = rf"(?:^|[\s/;&|('\"`])({'|'.join(LAUNCHERS)})(?:-code)?(?:\.\w+|@\S*)?(?=$|[\s;&|)'\"`])"
     return set(re.findall(pattern, " ".join(words).lower())) | set(filter(None, [harness_of(words[0], environment)]))
+
+
+def read_screen(harness: str | None, styled: Sequence[str]) -> ScreenState:
+    marks = HARNESSES[harness].screen if harness in HARNESSES else None
+    return read_boxed(styled, marks) if marks else "unknown"

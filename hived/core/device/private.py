@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 import trio
 
-from hived.api.errors import HiveError
+from hived.api.errors import HiveError, HiveWarning
 from hived.base.paths import Folder
 from hived.core.device import private_file
 from hived.core.device.migration import migrate
@@ -63,12 +63,14 @@ class PrivateStore:
     async def accept_losses(self) -> None:
         await self._flags.put({LOSSES[1]: None})
 
-    def warnings(self) -> list[str]:
+    def warnings(self) -> list[HiveWarning]:
         return [
-            f"some of this device's private state could not be read, and was set aside as {aside}; "
-            f"approvals, secrets and personal settings that were lost must be given again, "
-            f"any session's files are still in {self._folder.clones}, "
-            "and deleting that file clears this warning"
+            HiveWarning(
+                "private-state",
+                f"some of this device's private state could not be read, and was set aside as {aside}",
+                "approvals, secrets and personal settings that were lost must be given again, "
+                f"any session's files are still in {self._folder.clones}, and deleting that file clears this warning",
+            )
             for aside in sorted(self._folder.path.glob("unreadable-*"))
         ]
 

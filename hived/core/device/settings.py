@@ -41,8 +41,6 @@ class Settings(Struct, omit_defaults=True):
     """Addresses from `hive peers add`."""
     invites: list[OpenInvite] = field(default_factory=list)
     dismissal: Dismissal | None = None
-    upgraded: list[bytes] = field(default_factory=list)
-    """Key prefixes of the devices that peers say can read policies."""
 
 
 @contextmanager

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from hive_protocol.commit import Class, Commit
 from hive_protocol.events import Setting
-from hive_protocol.projections import SETTINGS, todos
+from hive_protocol.projections import SETTINGS, todos, trust
 from hived.core.runtime.changes import Topic
 
 _BY_TABLE = {
@@ -15,8 +15,7 @@ _BY_TABLE = {
     "project switches": Topic.SERVERS,
     "secrets": Topic.SECRETS,
     "policies": Topic.POLICY,
-    "trust": Topic.TRUST,
-    "locks": Topic.TRUST,
+    **{kind.table: Topic.TRUST for kind in trust.KINDS},
     "sessions": Topic.SESSIONS,
     "landings": Topic.SESSIONS,
     "session paths": Topic.MEASUREMENTS,
@@ -25,6 +24,7 @@ _BY_TABLE = {
     "runs": Topic.RUNS,
 }
 _BY_KIND = {kind.__struct_config__.tag: _BY_TABLE[kind.table] for kind in SETTINGS.kinds if issubclass(kind, Setting)}
+_ABOUT_MANY = {kind.__struct_config__.tag for kind in trust.PATTERNS}
 _EVERYTHING: set[tuple[Topic, str | None]] = {(topic, None) for topic in (Topic.MEMBERS, *_BY_TABLE.values())}
 
 
@@ -40,4 +40,6 @@ def fired_by(commits: Iterable[Commit]) -> set[tuple[Topic, str | None]]:
         elif b"agent.changed" in (commit.packed.body or b""):
             fired.add((Topic.AGENT_STATES, None))
     # A kind that this version cannot read may be one that stops tool calls.
-    return fired | {(_BY_KIND.get(str(kind), Topic.TRUST), server) for kind, server in written}
+    return fired | {
+        (_BY_KIND.get(str(kind), Topic.TRUST), None if kind in _ABOUT_MANY else server) for kind, server in written
+    }

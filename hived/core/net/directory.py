@@ -1,8 +1,6 @@
 """The peers and their addresses: from the log, or from this device's settings while it has no log."""
 
 import functools
-from collections.abc import Iterable
-from contextlib import suppress
 
 import trio
 
@@ -10,10 +8,9 @@ from hive_protocol.commit import Class, unpack
 from hive_protocol.errors import MalformedError
 from hive_protocol.graph import Span
 from hive_protocol.membership import MEMBERSHIP, Member, MemberRemoved
-from hive_protocol.messages import LINKED_PREFIX_BYTES, Bye
+from hive_protocol.messages import Bye
 from hive_protocol.projections.addresses import addresses_of
 from hive_protocol.replica import Replica
-from hived.api.errors import HiveError
 from hived.core.device.device import Device
 from hived.core.device.settings import Dismissal
 from hived.core.runtime.tasks import Tasks
@@ -54,19 +51,6 @@ class PeerDirectory:
         async with self._settings.edit() as settings:
             settings.contacts = {transport: self.addresses(transport) for transport in self.peers()}
             settings.name = self._replica.membership.name or settings.name
-
-    def upgraded(self) -> tuple[bytes, ...]:
-        return (self._identity.key[:LINKED_PREFIX_BYTES], *self._settings.value.upgraded)
-
-    def hear_upgraded(self, prefixes: Iterable[bytes]) -> None:
-        async def save() -> None:
-            with suppress(HiveError):  # it is heard again with the next heartbeat
-                async with self._settings.edit() as settings:
-                    settings.upgraded = sorted({*settings.upgraded, *news})
-
-        news, membership = set(prefixes).difference(self.upgraded()), self._replica.membership
-        if news and (news := news & {key[:LINKED_PREFIX_BYTES] for key in membership.members}):
-            self._tasks.start_job("remember who has upgraded", save)
 
     def ban(self, transport: bytes) -> None:
         self._banned_until[transport] = trio.current_time() + BAN_S

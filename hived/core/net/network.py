@@ -109,15 +109,9 @@ class Network:
         members = self._replica.membership.by_transport
         linked = {members[link.transport].key for link in self.links if link.is_up and link.transport in members}
         prefixes = tuple(key[:LINKED_PREFIX_BYTES] for key in linked)
-        return Tips(
-            sync.tips_of(self._replica),
-            linked=prefixes,
-            tickets=self._issuer.tickets(),
-            upgraded=self.directory.upgraded(),
-        )
+        return Tips(sync.tips_of(self._replica), linked=prefixes, tickets=self._issuer.tickets())
 
     def on_tips(self, link: PeerLink, tips: Tips) -> None:
-        self.directory.hear_upgraded(tips.upgraded)
         self.directory.hear_welcome(link.transport)
         self.reasons.pop(link.transport, None)
         self._note_reach()

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from hived.api.caller import Caller
+from hived.api.errors import HiveWarning
 from hived.api.status import FindingReport
 from hived.core.approvals.request import ApprovalSource
 from hived.core.runtime.changes import Topic
@@ -47,7 +48,6 @@ class Feature:
     limits: Sequence[Limit] = ()
     advice: Sequence[Advice] = ()
     files: Sequence[GeneratedFile] = ()
-    warnings: Sequence[Callable[[Caller], Awaitable[list[str]]]] = ()
-    """For `hive status`. Each is a cause and, after the last semicolon, what to do."""
+    warnings: Sequence[Callable[[Caller], Awaitable[list[HiveWarning]]]] = ()
     checks: Mapping[str, Check] = dataclasses.field(default_factory=dict)
     """For `hive doctor`, by name."""

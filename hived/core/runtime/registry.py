@@ -23,7 +23,7 @@ class Origin(msgspec.Struct, kw_only=True):
     session: str | None = None
     credential: str | None = None
     env: dict[str, str] | None = None
-    """Its variables. Release 1's clients send none."""
+    """These are the client's environment variables. An agent that hive started sends none."""
     is_terminal: bool = False
     is_gateway: bool = False
 

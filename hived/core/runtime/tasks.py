@@ -12,7 +12,7 @@ from pathlib import Path
 
 import trio
 
-from hived.api.errors import HiveError, from_os, sole_error
+from hived.api.errors import HiveError, HiveWarning, from_os, sole_error
 from hived.core.runtime.changes import Changes, Topic
 from hived.core.runtime.failures import Failures
 from hived.core.runtime.pacing import Backoff
@@ -128,10 +128,10 @@ class Tasks:
     def _report(self, name: str, group: Exception) -> None:
         match error := sole_error(group):
             case HiveError():
-                cause = error.sentence()
+                cause = error
             case OSError():
-                cause = from_os(error).sentence()
+                cause = from_os(error)
             case _:
-                cause = f"{error!r:.300}; please report this bug, with {self._log_file}"
-        if self._failures.report(name, f"the task `{name}` failed: {cause}"):
+                cause = HiveError(f"{error!r:.300}", f"please report this bug, with {self._log_file}")
+        if self._failures.report(name, HiveWarning("task", f"the task `{name}` failed: {cause.message}", cause.hint)):
             logger.error("the task %s failed", name, exc_info=group)

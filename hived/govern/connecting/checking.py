@@ -73,7 +73,7 @@ class ClientChecks:
 
     async def _unmet(self, harness: Harness, caller: Caller) -> list[Unmet]:
         variables = self._terminals.of_caller(caller).variables()
-        return await trio.to_thread.run_sync(harness.unmet, caller.require_project(), variables)
+        return await trio.to_thread.run_sync(harness.hooks.unmet, caller.require_project(), variables)
 
     async def _direct(self, file: ClientFile, project: Path | None) -> list[FindingReport]:
         client, servers, harness = file.client, self._registration.definitions(), HARNESSES.get(file.client.name)

@@ -9,6 +9,7 @@ from typing import Any
 import trio
 
 from hive_protocol.events import Key
+from hive_protocol.globs import name_matches
 from hive_protocol.projections.catalog import Definition
 from hived.api.caller import Caller
 from hived.api.clients import ConnectClient, ConnectionReport, DisconnectClient
@@ -31,7 +32,6 @@ from hived.govern.connecting.hooking import HOOKS, guard_group, with_guard
 from hived.govern.connecting.limits import ClientLimits, previewed, require_readable
 from hived.govern.connecting.tracking import committed, could_be_committed, exclude, is_tracked
 from hived.govern.servers.feature import ServersFeature
-from hived.policy.globs import name_matches
 
 
 class ClientRegistration:
@@ -125,10 +125,10 @@ class ClientRegistration:
     async def _hook_changes(
         self, harness: Harness, project: Path, rules: Sequence[FoundRule]
     ) -> tuple[SettingsFile, dict[Key, Any]]:
-        file = await open_settings(project / harness.hook_file)
+        file = await open_settings(project / harness.hooks.hook_file)
         lists = {
             key: file.items(key) + [one for one in items if one not in file.items(key)]
-            for key, items in harness.sparing(renamed(rules, "allow")).items()
+            for key, items in harness.hooks.sparing(renamed(rules, "allow")).items()
         }
         lists[HOOKS] = with_guard(file, await guard_group(harness, self._folder, project))
         return file, {key: items for key, items in lists.items() if items != file.items(key)}
@@ -170,7 +170,7 @@ class ClientRegistration:
         )
         if harness is None:
             return [*needs, *filter(None, [client.needs])]
-        unmet = await trio.to_thread.run_sync(harness.unmet, caller.require_project(), environment.variables())
+        unmet = await trio.to_thread.run_sync(harness.hooks.unmet, caller.require_project(), environment.variables())
         return needs + [f"{one.what}; {one.fix}" for one in unmet]
 
     @DisconnectClient.handler
@@ -193,7 +193,7 @@ class ClientRegistration:
         path, table, harness = entry_file(client, project).resolve(), client.table or "", HARNESSES.get(client.name)
         edits = self._by_file.get(str(path))
         report = ConnectionReport(path=str(path), moved=[], backup=None, hook=None, notes=[], warnings=[])
-        if harness and (hooked := self._by_file.get(str(hook_file := (project / harness.hook_file).resolve()))):
+        if harness and (hooked := self._by_file.get(str(hook_file := (project / harness.hooks.hook_file).resolve()))):
             file, report["hook"] = await open_settings(hook_file), str(hook_file)
             keys = {(table, name) for table, name, _ in hooked.added}
             await self._undo(

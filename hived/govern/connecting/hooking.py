@@ -22,8 +22,8 @@ HOOKS = ("hooks", "PreToolUse")
 async def guard_group(harness: Harness, folder: Folder, checkout: Path) -> Json:
     """`checkout` is the project, or a clone of it."""
     name = harness.client.name
-    is_shared = await is_tracked(checkout, checkout / harness.hook_file)
-    return harness.guard_group(portable_guard(name) if is_shared else hook_commands(folder, name, checkout).guard)
+    is_shared = await is_tracked(checkout, checkout / harness.hooks.hook_file)
+    return harness.hooks.guard_group(portable_guard(name) if is_shared else hook_commands(folder, name, checkout).guard)
 
 
 def with_guard(file: SettingsFile, group: Json) -> list[Any]:
@@ -34,7 +34,7 @@ def with_guard(file: SettingsFile, group: Json) -> list[Any]:
 
 async def has_guard(harness: Harness, checkout: Path) -> bool:
     with suppress(HiveError):
-        return any(map(is_hives, (await open_settings(checkout / harness.hook_file)).items(HOOKS)))
+        return any(map(is_hives, (await open_settings(checkout / harness.hooks.hook_file)).items(HOOKS)))
     return False
 
 
@@ -50,14 +50,14 @@ class CloneHooks:
         for clone in self._scopes.clones():
             for name, harness in HARNESSES.items():
                 key = (clone.session, name)
-                is_due = key not in self._done and clone.folder / harness.hook_file not in clone.copied
+                is_due = key not in self._done and clone.folder / harness.hooks.hook_file not in clone.copied
                 if is_due and await has_guard(harness, clone.project):
                     with self._scopes.occupying(clone.session), suppress(HiveError, OSError):
                         await self._add(harness, clone)
                         self._done.add(key)
 
     async def _add(self, harness: Harness, clone: SessionClone) -> None:
-        file = await open_settings(clone.folder / harness.hook_file)
+        file = await open_settings(clone.folder / harness.hooks.hook_file)
         is_active = clone.session in self._scopes.active_ids()
         if is_active and file.path.is_relative_to(clone.folder) and not await is_tracked(clone.folder, file.path):
             await exclude(clone.folder, file.path)

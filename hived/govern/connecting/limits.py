@@ -90,7 +90,11 @@ class ClientLimits:
         return dict.fromkeys(tools, kind)
 
     def _changes_for_team(self, view: View, limit: CarriedLimit) -> Levels:
-        named = [w.event.tool for w in trust.settings(view) if w.event.server == limit.server and not w.event.session]
+        named = [
+            rule.tool
+            for rule in trust.rules(view)
+            if rule.server == limit.server and not (rule.session or rule.is_pattern)
+        ]
         return _narrowing({tool: trust.level(view, limit.server, tool) for tool in {EVERY_TOOL, *named}}, limit.levels)
 
     def _changes_here(self, limit: CarriedLimit) -> Levels:

@@ -9,7 +9,7 @@ import trio
 
 from hived.api.errors import HiveError
 from hived.base.atomic import write_atomically
-from hived.base.git.command import attempt
+from hived.base.git.repository import Repository
 
 
 async def is_tracked(project: Path, path: Path) -> bool:
@@ -42,5 +42,5 @@ async def exclude(project: Path, path: Path, *, is_wanted: bool = True) -> None:
 
 async def _ask(project: Path, *words: str) -> str | None:
     with suppress(HiveError):  # hive's gateway works without git
-        return await attempt(project, *words)
+        return await Repository(project).attempt(*words)
     return None

@@ -18,8 +18,8 @@ class EnforcingFeature(Feature):
 
 def build(core: Core) -> EnforcingFeature:
     policies = Policies(core.writer, core.device, core.repositories)
-    enforcer = Enforcer(core.writer, core.changes, policies)
     recorder = Recorder(core.writer, core.device.private, core.configs, policies)
+    enforcer = Enforcer(core.writer, core.changes, policies, recorder)
     return EnforcingFeature(
         policies=policies, enforcer=enforcer, recorder=recorder, approvals=[enforcer.pending.waiting]
     )

@@ -1,16 +1,17 @@
 """The policies in force, and each caller's situation under them."""
 
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from hive_protocol.projections import policy
 from hive_protocol.projections.calls import AUDIT_LEVELS, AuditLevel
 from hive_protocol.projections.policy import Policy, PolicyRule
-from hive_protocol.projections.trust import Level
+from hive_protocol.projections.trust import TrustRule
 from hived.api.caller import Caller
-from hived.base.git.names import Branches, top_folder
+from hived.base.git.branches import Branches
+from hived.base.git.names import top_folder
 from hived.core.device.device import Device
 from hived.core.log.log import now_ms
 from hived.core.log.writer import Writer
@@ -56,7 +57,7 @@ class Policies:
     def required_audit(self) -> AuditLevel:
         return max((one.policy.audit for one in self.in_force()), key=AUDIT_LEVELS.index, default="none")
 
-    def rulebook(self, personal: Mapping[str, Level] = {}) -> Rulebook:
+    def rulebook(self, personal: Sequence[TrustRule] = ()) -> Rulebook:
         return Rulebook(self.in_force(), self._replica.state, personal)
 
     def repository_of(self, caller: Caller) -> str:

@@ -2,18 +2,19 @@
 
 import shlex
 
+from hive_protocol.projections.trust import EVERY_TOOL
 from hived.api.errors import HiveError
 from hived.policy.actions import ToolUse
 from hived.policy.deciding import Ruling
 
 
-def denial(subject: str, ruling: Ruling, cause: str) -> HiveError:
+def denial(ruling: Ruling, cause: str) -> HiveError:
     if ruling.policy:
         return HiveError(
-            f"{subject} is denied, because {cause}",
+            f"{ruling.part} is denied, because {cause}",
             "do not try another way to the same end: go on without it, or ask the user, who can do it or ask an admin",
         )
-    return HiveError(f"{subject} is denied", f"{cause}, and {remedy(ruling)}")
+    return HiveError(f"{ruling.part} is denied", f"{cause}, and {remedy(ruling)}")
 
 
 def remedy(ruling: Ruling) -> str:
@@ -24,7 +25,11 @@ def remedy(ruling: Ruling) -> str:
     if event is None:
         return "the user can lift it with `hive trust`; `hive trust list` shows it"
     is_lock, session = event.admin_only, event.session
-    words = ["unset", use.server, event.tool, "--lock"] if is_lock else ["allow", use.server, use.tool]
+    is_default = event.tool == EVERY_TOOL and event.server == use.server
+    if not is_lock and (is_default or (event.server, event.tool) == (use.server, use.tool)):
+        words = ["allow", use.server, use.tool]
+    else:
+        words = ["unset", event.server, event.tool, *(["--lock"] if is_lock else [])]
     line = shlex.join(["hive", "trust", *words, *(["--session", session] if session else [])])
     reach = ", which changes it for the whole team" if not session else ""
     return f"{'an admin' if is_lock else 'the user'} can run `{line}`{reach}"

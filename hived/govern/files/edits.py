@@ -8,7 +8,7 @@ from msgspec import Struct
 from hive_protocol.draft import Draft
 from hive_protocol.projections import catalog, trust
 from hive_protocol.projections.catalog import Definition, McpEnabled, McpRemoved
-from hive_protocol.projections.trust import Level, TrustChanged
+from hive_protocol.projections.trust import Level, TrustSetting
 from hive_protocol.registers import View
 from hived.api.caller import Caller
 from hived.api.errors import HiveError
@@ -59,11 +59,10 @@ class Widen(Struct, tag=True):
     level: Level | None
 
     def is_due(self, view: View) -> bool:
-        write = trust.setting(view, TrustChanged.table, self.server, self.tool, self.session)
-        return (write.event.level if write else None) == self.was
+        return trust.level_set(view, self.server, self.tool, self.session) == self.was
 
-    def event(self, view: View) -> TrustChanged:
-        return TrustChanged(self.server, self.tool, self.session, self.level)
+    def event(self, view: View) -> TrustSetting:
+        return trust.changing(view, self.server, self.tool, self.session, self.level)
 
     def __str__(self) -> str:
         where = f"{self.server} {self.tool}{catalog.in_session(self.session)}"

@@ -6,6 +6,7 @@ from pathlib import Path
 import trio
 
 from hived.api.caller import Caller
+from hived.api.errors import HiveWarning
 from hived.base.atomic import write_atomically
 from hived.base.texts import stamp_of
 from hived.core.core import Core
@@ -38,7 +39,7 @@ class _Generator:
                 try:
                     await trio.to_thread.run_sync(update_file, path, content)
                 except OSError as error:
-                    self._failures.report(str(path), f"{path} is out of date: {error.strerror}")
+                    self._failures.report(str(path), HiveWarning("file", f"{path} is out of date: {error.strerror}"))
                 else:
                     self._failures.clear(str(path))
                     self._written[project] = version, stamp_of(path)

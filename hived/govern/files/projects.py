@@ -6,7 +6,7 @@ from pathlib import Path
 import trio
 
 from hived.api.caller import Caller
-from hived.api.errors import HiveError, from_os
+from hived.api.errors import HiveError, HiveWarning, from_os
 from hived.api.status import FileError, FindingReport, passed
 from hived.base.atomic import remove_scratch
 from hived.base.texts import ParseError
@@ -58,13 +58,13 @@ class ProjectFiles:
             found += [FileError(file=str(path), line=e.line, cause=e.cause) for path, e in faults.items() if e]
         return found
 
-    async def warnings(self, caller: Caller) -> list[str]:
+    async def warnings(self, caller: Caller) -> list[HiveWarning]:
         found = [ParseError(e["file"], e["line"], e["cause"]).message for e in await self.errors(caller)]
         for project in self._projects_of(caller):
             found += (await self._configs.reading(project)).warnings + await self._proposals.problems(project)
             found += [f"{file.path}: {note}" for file in self._live.get(project, ()) for note in file.notes]
             found += [self._trouble[project]] if project in self._trouble else []
-        return found
+        return [HiveWarning("file", text) for text in found]
 
     async def check(self, caller: Caller) -> list[FindingReport]:
         others = filter(self._keeping.is_others, self._projects_of(caller))

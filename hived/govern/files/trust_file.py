@@ -8,8 +8,9 @@ from typing import Any
 import tomli_w
 
 from hive_protocol.draft import Draft
+from hive_protocol.globs import is_glob
 from hive_protocol.projections import catalog, trust
-from hive_protocol.projections.trust import EVERY_TOOL, STRICTNESS, Level, TrustChanged
+from hive_protocol.projections.trust import EVERY_TOOL, STRICTNESS
 from hive_protocol.registers import View
 from hived.api.errors import HiveError, nearest
 from hived.api.policy import OWN_SERVER
@@ -78,11 +79,11 @@ class TrustFile:
             try:
                 if not was:
                     require_tool_name(tool)
-                    if (id := ids.get(server) or ids.get(server.lower())) is None:
+                    if (id := ids.get(server) or ids.get(server.lower())) is None and not is_glob(server):
                         raise HiveError(
                             f"the team has no server {server}", nearest(server, ids.values(), "install it first")
                         )
-                    server, session = id, scope(session)
+                    server, session = id or server, scope(session)
             except HiveError as error:
                 raise fault(error.sentence(), session or "", server, tool) from error
             wanted[server, tool, session] = level
@@ -90,7 +91,9 @@ class TrustFile:
         def narrow(draft: Draft) -> list[Widen]:
             """Returns what would widen."""
             changes = [
-                Widen(*key, now, level) for key, level in wanted.items() if (now := _level(draft, *key)) != level
+                Widen(*key, now, level)
+                for key, level in wanted.items()
+                if (now := trust.level_set(draft, *key)) != level
             ]
             wider = [change for change in changes if _widens(draft, change)]
             for default in (change for change in changes if change.tool == EVERY_TOOL):
@@ -113,7 +116,7 @@ class TrustFile:
         """The locks as comments, and the settings."""
         document: dict[str, Any] = {"revision": revision}
         locks = ""
-        for event in (write.event for write in trust.settings(self._replica.state)):
+        for event in (rule.write.event for rule in trust.rules(self._replica.state) if rule.write):
             if event.admin_only:
                 locks += f"# An admin has {plain(event.describe())}.\n"
                 continue
@@ -129,14 +132,9 @@ class TrustFile:
         return _HEADER + document[0] + tomli_w.dumps(document[1])
 
 
-def _level(view: View, server: str, tool: str, session: str | None) -> Level | None:
-    write = trust.setting(view, TrustChanged.table, server, tool, session)
-    return write.event.level if write else None
-
-
 def _widens(view: View, change: Widen) -> bool:
     """Even where another scope hides it today, since that scope may change."""
-    default = _level(view, change.server, EVERY_TOOL, change.session) if change.tool != EVERY_TOOL else None
+    default = trust.level_set(view, change.server, EVERY_TOOL, change.session) if change.tool != EVERY_TOOL else None
     pairs = ((change.level, change.was), (change.level or default or "allow", change.was or default or "allow"))
     return any(STRICTNESS.index(new) < STRICTNESS.index(old) for new, old in pairs)
 

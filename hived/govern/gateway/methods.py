@@ -10,8 +10,9 @@ from hived.base import rpc
 from hived.base.rpc import Json, RpcError, as_object
 from hived.core.runtime.broadcast import Broadcast
 from hived.core.runtime.changes import Changes
+from hived.govern.enforcing.enforcer import UnknownToolError
 from hived.govern.gateway.builtin import BuiltinTools
-from hived.govern.gateway.calls import ToolCalls, UnknownToolError
+from hived.govern.gateway.calls import ToolCalls
 from hived.govern.gateway.context import ClientContext
 from hived.govern.gateway.paused import PausedCalls
 from hived.govern.gateway.resources import ResourceRouter
@@ -114,8 +115,8 @@ class McpMethods:
     async def _call(self, name: str, params: Json, requester: Requester) -> Json:
         if self._builtin.has_tool(self._context, name):
             arguments = as_object(params.get("arguments"))
-            await self._calls.admit_own(self._context, self._builtin.described[name], arguments)
-            return await self._builtin.call(self._context, name, arguments)
+            async with self._calls.admitted_own(self._context, self._builtin.described[name], arguments):
+                return await self._builtin.call(self._context, name, arguments)
         if found := await self._router.find_tool(self._context, name):
             return await self._calls.call(self._context, *found, params, requester)
         raise UnknownToolError(f"there is no tool {name}", "list the tools again")

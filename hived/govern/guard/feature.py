@@ -14,11 +14,14 @@ from hived.core.runtime.tasks import Reactor
 from hived.core.work import AgentSignals
 from hived.govern.enforcing.feature import EnforcingFeature
 from hived.govern.guard.advising import Adviser
+from hived.govern.guard.direct_entries import DirectEntries
 from hived.govern.guard.guard import Guard
 from hived.govern.guard.listener import HookListener
+from hived.govern.guard.own_commands import refuse_persons_commands
 from hived.govern.guard.own_settings import OwnSettings
 from hived.govern.rules.known_tools import KnownTools
 from hived.govern.servers.feature import ServersFeature
+from hived.policy.actions import Limit
 
 
 def build(
@@ -34,9 +37,11 @@ def build(
         core.device.folder,
         KnownTools(core.writer, enforcing.policies, servers.servers, servers.approved_tools),
     )
-    limits = [OwnSettings(core.device, enforcing.policies).limit, *(limit for one in limiting for limit in one.limits)]
+    limits: list[Limit] = [refuse_persons_commands, OwnSettings(core.device, enforcing.policies).limit]
+    limits += [limit for one in limiting for limit in one.limits]
     adviser = Adviser(core.device.private, [advice for one in limiting for advice in one.advice])
-    guard = Guard(core, enforcing, servers.servers, tools, limits, adviser)
+    entries = DirectEntries(core.device.terminals, enforcing.policies, servers.servers, tools)
+    guard = Guard(enforcing, servers.servers, entries, limits, adviser)
     listener = HookListener(guard, agents, enforcing.policies, identify)
 
     def write_files(is_guarding: bool) -> None:

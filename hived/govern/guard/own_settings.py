@@ -10,22 +10,8 @@ from hived.api.errors import HiveError
 from hived.clients.agents.known import HARNESSES
 from hived.core.device.device import Device
 from hived.govern.enforcing.policies import Policies
-from hived.policy.actions import Attempt, FileUse, Part, ShellCommand
+from hived.policy.actions import Attempt, FileUse, Part
 from hived.policy.globs import path_matches
-from hived.policy.utilities import program_of, subcommand
-
-_LIFTING = (
-    ("approve",),
-    ("disconnect",),
-    ("unlink",),
-    ("leave",),
-    ("undo",),
-    ("setup",),
-    ("session", "land"),
-    ("policy", "apply"),
-    ("policy", "remove"),
-)
-"""An agent that hive did not start has no credential, so the daemon would take it for its user."""
 
 
 class OwnSettings:
@@ -43,7 +29,7 @@ class OwnSettings:
     def _globs(self, variables: Variables) -> list[str]:
         globs = [str(self._folder.path), str(self._folder.socket("hook")), hook.__file__]
         for harness in HARNESSES.values():
-            for name in harness.guard_files:
+            for name in harness.hooks.guard_files:
                 globs += [name, f"**/{name}", str(harness.client.home_file(name, variables))]
         return globs
 
@@ -56,8 +42,4 @@ def _lifting(attempt: Attempt, globs: Sequence[str]) -> Part | None:
             and path_matches(globs, part, attempt.situation) is not False
         ):
             return part
-        if isinstance(part, ShellCommand) and program_of(part.words) == "hive" and "--help" not in part.words:
-            words = subcommand(part.words, valued=("-C",))
-            if any(words[: len(lifting)] == lifting for lifting in _LIFTING):
-                return part
     return None

@@ -25,7 +25,6 @@ from hived.base.texts import parsed_in_thread
 from hived.base.wording import bulleted
 from hived.core.core import Core
 from hived.core.log.feed import iso_time
-from hived.core.log.older_peers import must_upgrade, upgrade_notes
 from hived.core.runtime.pacing import paced
 from hived.govern.enforcing.policies import Policies
 from hived.govern.rules.known_tools import KnownTools
@@ -42,7 +41,6 @@ class PolicyCommands:
         self._replica = core.writer.replica
         self._policies = policies
         self._secrets = core.device.secrets
-        self._settings = core.device.settings
         self._tools = tools
 
     @ListPolicies.handler
@@ -117,13 +115,11 @@ class PolicyCommands:
         olds = [as_toml(name, write.event.policy, membership).splitlines() for write in versions] or [[]]
         text = "\n\n".join(_near_changes(diff(old, new)) for old in olds if old != new)
         tools = await self._moved(caller, name, wanted)
-        behind = must_upgrade(self._writer, self._settings.value) if wanted else []
         warnings = [
             *warnings,
             *self._turned_off(wanted),
-            *self._tools.unknown_in(name, wanted or Policy()),
+            *(unknown.sentence() for unknown in self._tools.unknown_in(name, wanted or Policy())),
             *self._tools.unmarked_for(wanted or Policy()),
-            *upgrade_notes(behind),
         ]
         moved = [f"{tool['server']} {tool['tool']}: {tool['before']} -> {tool['after']}" for tool in tools]
         changed = [write.event.policy for write in versions] != [wanted]
@@ -136,7 +132,6 @@ class PolicyCommands:
             changed=changed,
             diff=text,
             tools=tools,
-            must_upgrade=behind,
             warnings=warnings,
             preview="\n".join(shown),
         )

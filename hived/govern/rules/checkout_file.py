@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from hived.api.caller import Caller
+from hived.api.errors import HiveWarning
 from hived.base.texts import ParseError, parsed_in_thread, read_small, stamp_of
 from hived.core.core import Core
 from hived.govern.enforcing.policies import Policies
@@ -15,19 +16,21 @@ class CheckoutPolicies:
         self._policies = policies
         self._read: dict[Path, tuple[object, PolicyFile | ParseError | None]] = {}
 
-    async def warnings(self, caller: Caller) -> list[str]:
+    async def warnings(self, caller: Caller) -> list[HiveWarning]:
         if caller.project is None or (file := await self._file(path := caller.project / POLICY_FILE)) is None:
             return []
         try:
             if isinstance(file, ParseError):
-                return [f"{file.message}; the policy in force is not affected"]
+                return [HiveWarning("policy-file", file.message, "the policy in force is not affected")]
             wanted = file.with_keys(self._replica.membership)
         except ParseError as error:
-            return [error.sentence()]
+            return [error.warning("policy-file")]
         versions = [one.policy for one in self._policies.in_force() if one.name == file.name]
         if not versions:
-            return [f"{path} is not in force; an admin can run `hive policy apply`"]
-        return [] if wanted in versions else [f"{path} differs from the policy in force; see `hive policy diff`"]
+            return [HiveWarning("policy-file", f"{path} is not in force", "an admin can run `hive policy apply`")]
+        if wanted not in versions:
+            return [HiveWarning("policy-file", f"{path} differs from the policy in force", "see `hive policy diff`")]
+        return []
 
     async def _file(self, path: Path) -> PolicyFile | ParseError | None:
         def read() -> PolicyFile | None:

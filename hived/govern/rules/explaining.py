@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import trio
 
+from hive_protocol.projections.catalog import in_session
 from hived.api.caller import Caller
 from hived.api.policy import ExplainAction, GetTrust, Level, RulingReport
 from hived.core.core import Core
@@ -13,7 +14,7 @@ from hived.govern.rules.known_tools import KnownTools
 from hived.govern.servers.servers import Servers
 from hived.policy.actions import Action
 from hived.policy.checking import own_action
-from hived.policy.deciding import decide
+from hived.policy.deciding import Ruling, decide
 from hived.team.members import find_member
 
 
@@ -34,6 +35,18 @@ class Explaining:
 
     @ExplainAction.handler
     async def explain(self, caller: Caller, request: ExplainAction) -> RulingReport:
+        ruling, answer = await self.answer(caller, request)
+        return RulingReport(
+            level=ruling.level,
+            policy=ruling.policy,
+            rule=ruling.rule,
+            reason=self._policies.reason(ruling),
+            varies=ruling.varies,
+            answer=answer,
+        )
+
+    async def answer(self, caller: Caller, request: ExplainAction) -> tuple[Ruling, str]:
+        """The ruling, and the same in words. `hive why` gives this answer too."""
         caller = dataclasses.replace(caller, session=self._scope(request.session) or caller.session)
         device = find_member(self._replica.membership, request.member).key if request.member else None
         situation, notes = await self._policies.situation_now(caller, device), []
@@ -51,17 +64,10 @@ class Explaining:
             if request.run
             else decide(rulebook, action, situation)
         )
-        subject = f"{request.server} {request.tool}" if request.server else str(ruling.part or "it")
-        notes += ["Its arguments could change that."] * ruling.varies
-        answer = " ".join([f"{ruling.level}: {subject}, because {self._policies.cause(ruling)}.", *notes])
-        return RulingReport(
-            level=ruling.level,
-            policy=ruling.policy,
-            rule=ruling.rule,
-            reason=self._policies.reason(ruling),
-            varies=ruling.varies,
-            answer=answer,
-        )
+        if ruling.varies:
+            notes.append("Its arguments could change that.")
+        subject = f"{action}{in_session(request.session)}" if request.server else str(ruling.part or "it")
+        return ruling, " ".join([f"{ruling.level}: {subject}, because {self._policies.cause(ruling)}.", *notes])
 
     @GetTrust.handler
     async def level(self, caller: Caller, request: GetTrust) -> Level:

@@ -21,6 +21,7 @@ CLOCK_S = 30.0
 
 def build(core: Core, policies: Policies, servers: ServersFeature, scopes: Scopes) -> Feature:
     tools, scope = KnownTools(core.writer, policies, servers.servers, servers.approved_tools), scopes.scope
+    explaining = Explaining(core, policies, servers.servers, tools, scope)
     next_end_ms: int | None = None
 
     async def notice_endings() -> float | None:
@@ -36,8 +37,8 @@ def build(core: Core, policies: Policies, servers: ServersFeature, scopes: Scope
         handlers=[
             TrustCommands(core.writer, servers.servers, tools, scope),
             PolicyCommands(core, policies, tools),
-            Explaining(core, policies, servers.servers, tools, scope),
-            Why(core, policies, tools),
+            explaining,
+            Why(core, policies, tools, explaining),
         ],
         reactors=[Reactor("notice rules running out", notice_endings, [Topic.POLICY])],
         warnings=[CheckoutPolicies(core, policies).warnings],

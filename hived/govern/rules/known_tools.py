@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from hive_protocol.globs import is_glob, name_matches
 from hive_protocol.projections import trust
 from hive_protocol.projections.catalog import Definition
 from hive_protocol.projections.policy import Policy
 from hive_protocol.projections.trust import STRICTNESS
 from hived.api.caller import Caller
 from hived.api.command import DECLARED
-from hived.api.errors import nearest
+from hived.api.errors import HiveWarning, nearest
 from hived.api.policy import OWN_SERVER
 from hived.api.status import FindingReport, flagged, passed
 from hived.base.rpc import Json, as_object
@@ -18,7 +19,6 @@ from hived.core.log.writer import Writer
 from hived.govern.enforcing.policies import Policies
 from hived.govern.servers.approved_tools import ApprovedTools
 from hived.govern.servers.servers import Servers
-from hived.policy import globs
 from hived.policy.actions import ToolUse
 from hived.policy.deciding import Ruling, decide
 
@@ -54,14 +54,14 @@ class KnownTools:
         for id in self.ids():
             yield from (self.use(id, name) for name in self.of(id) or ())
 
-    def unknown_in(self, name: str, policy: Policy) -> list[str]:
+    def unknown_in(self, name: str, policy: Policy) -> list[HiveWarning]:
         """A glob may be meant for tools that are yet to come, so only a plain name counts."""
         found = []
         for number, rule in enumerate(policy.rules, 1):
-            faults = [self._unknown_server(id) for id in rule.server if not {"*", "?"} & set(id)]
-            ids = [id for id in self.ids() if globs.name_matches(rule.server or "*", id)]
-            faults += [self._unknown_tool(ids, tool) for tool in rule.tool if rule.server or not {"*", "?"} & set(tool)]
-            found += [f"rule {number} of the policy {name} names {fault}" for fault in faults if fault]
+            faults = [self._unknown_server(id) for id in rule.server if not is_glob(id)]
+            ids = [id for id in self.ids() if name_matches(rule.server or "*", id)]
+            faults += [self._unknown_tool(ids, tool) for tool in rule.tool if rule.server or not is_glob(tool)]
+            found += [_naming(f"rule {number} of the policy {name}", fault) for fault in faults if fault]
         return found
 
     def unmarked_for(self, policy: Policy) -> list[str]:
@@ -70,27 +70,32 @@ class KnownTools:
         return [
             f"{id} does not mark its tools, so no `destructive` rule matches them; name them in a rule"
             for id in self.ids()
-            if any(globs.name_matches(scope, id) for scope in scopes)
+            if any(name_matches(scope, id) for scope in scopes)
             and (tools := self.of(id))
             and not any(tool.get("annotations") for tool in tools.values())
         ]
 
     async def check(self, caller: Caller) -> list[FindingReport]:
-        locks = [write.event for write in trust.settings(self._replica.state) if write.event.admin_only]
+        locks = [rule for rule in trust.rules(self._replica.state) if rule.source == "lock"]
         faults = [text for one in self._policies.in_force() for text in self.unknown_in(one.name, one.policy)]
         faults += [
-            f"a lock names {fault}"
+            _naming("a lock", fault)
             for lock in locks
-            if (fault := self._unknown_server(lock.server) or self._unknown_tool([lock.server], lock.tool))
+            if not is_glob(lock.server)
+            and (fault := self._unknown_server(lock.server) or self._unknown_tool([lock.server], lock.tool))
         ]
-        guarded = {lock.server for lock in locks if lock.level != "allow"}
+        guarded = {
+            id for id in self.ids() for lock in locks if lock.level != "allow" and name_matches([lock.server], id)
+        }
         guarded |= {
             id
             for id in self.ids()
             for rule in self._policies.rules()
-            if rule.level != "allow" and globs.name_matches(rule.server, id)
+            if rule.level != "allow" and name_matches(rule.server, id)
         }
-        findings = [flagged("policy", fault) for fault in faults] + await self._twins(caller, guarded)
+        findings = [flagged("policy", fault.message, fault.hint) for fault in faults] + await self._twins(
+            caller, guarded
+        )
         return findings or [passed("policy", "every rule and lock names a known tool")]
 
     async def _twins(self, caller: Caller, guarded: set[str]) -> list[FindingReport]:
@@ -98,7 +103,7 @@ class KnownTools:
             rulebook, situation = self._policies.rulebook(), self._policies.situation(caller)
             names = {
                 *(self.of(id) or ()),
-                *(w.event.tool for w in trust.settings(self._replica.state) if w.event.server == id),
+                *(rule.tool for rule in trust.rules(self._replica.state) if name_matches([rule.server], id)),
                 "*",
             }
             pairs = (
@@ -123,19 +128,27 @@ class KnownTools:
             and is_looser(twin.id, server.id)
         ]
 
-    def _unknown_server(self, id: str) -> str | None:
-        if globs.name_matches(self.ids(), id):
+    def _unknown_server(self, id: str) -> HiveWarning | None:
+        if name_matches(self.ids(), id):
             return None
-        return f"the server {id}, which is not installed; {nearest(id, self.ids(), 'see `hive mcp list`')}"
+        return HiveWarning(
+            "unknown-server", f"the server {id}, which is not installed", nearest(id, self.ids(), "see `hive mcp list`")
+        )
 
-    def _unknown_tool(self, ids: Sequence[str], tool: str) -> str | None:
+    def _unknown_tool(self, ids: Sequence[str], tool: str) -> HiveWarning | None:
         known = [self.of(id) for id in ids]
         names = [name for tools in known for name in tools or ()]
-        if not ids or None in known or any(globs.name_matches([tool], name) for name in names):
+        if not ids or None in known or any(name_matches([tool], name) for name in names):
             return None
-        return (
-            f"the tool {tool}, which no server that it is about offers; {nearest(tool, names, 'see `hive mcp tools`')}"
+        return HiveWarning(
+            "unknown-tool",
+            f"the tool {tool}, which no server that it is about offers",
+            nearest(tool, names, "see `hive mcp tools`"),
         )
+
+
+def _naming(subject: str, unknown: HiveWarning) -> HiveWarning:
+    return unknown._replace(message=f"{subject} names {unknown.message}")
 
 
 def _program(definition: Definition) -> str:

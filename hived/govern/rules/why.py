@@ -1,11 +1,11 @@
 """`hive why`: who set something, and what that overrode."""
 
-import dataclasses
 from collections.abc import Callable, Iterator
 from typing import Any, Literal
 
 from hive_protocol.commit import Class
 from hive_protocol.events import Setting, event_id, spell
+from hive_protocol.globs import name_matches
 from hive_protocol.projections import SETTINGS, catalog, trust
 from hive_protocol.projections.policy import PolicyApplied
 from hive_protocol.registers import Write
@@ -13,34 +13,35 @@ from hive_protocol.replica import counts
 from hived.api.caller import Caller
 from hived.api.errors import HiveError, nearest
 from hived.api.history import Explain, Explanation, Step
-from hived.api.policy import OWN_SERVER
+from hived.api.policy import ExplainAction
 from hived.core.core import Core
 from hived.core.runtime.pacing import paced
 from hived.govern.enforcing.policies import Policies
+from hived.govern.rules.explaining import Explaining
 from hived.govern.rules.known_tools import KnownTools
 from hived.team.history.conflicts import change
 
 
 class Why:
-    def __init__(self, core: Core, policies: Policies, tools: KnownTools) -> None:
+    def __init__(self, core: Core, policies: Policies, tools: KnownTools, explaining: Explaining) -> None:
         self._replica = core.writer.replica
         self._policies = policies
         self._tools = tools
+        self._explaining = explaining
 
     @Explain.handler
     async def why(self, caller: Caller, request: Explain) -> Explanation:
         server, tool, session = request.server, request.tool, request.session
-        known = [key[0] for key in self._replica.state.registers(catalog.McpInstalled.table)] + [OWN_SERVER] * bool(
-            tool
-        )
+        known = [key[0] for key in self._replica.state.registers(catalog.McpInstalled.table)]
+        known += self._tools.ids() if tool else []
         if server not in known:
             raise HiveError(f"there is no server {server}", nearest(server, known, "see `hive mcp list`"))
         project, ruling = self._policies.repository_of(caller), None
         if tool:
-            ruling = self._tools.ruling(dataclasses.replace(caller, session=session), server, tool)
-            answer = f"{server} {tool}{catalog.in_session(session)} is {ruling.level}"
-            answer += f", because {self._policies.cause(ruling)}"
-            answer, deciding = answer + "; its arguments could change that" * ruling.varies, ruling.write
+            ruling, answer = await self._explaining.answer(
+                caller, ExplainAction(server=server, tool=tool, session=session)
+            )
+            deciding = ruling.write
         elif ruling := self._policies.closing(server, project):
             answer, deciding = f"{server} is forbidden, because {self._policies.cause(ruling)}", ruling.write
         else:
@@ -49,10 +50,11 @@ class Why:
         def bears(event: Any) -> bool:
             if event.table == PolicyApplied.table:
                 return bool(ruling and ruling.policy == event.name)
-            if getattr(event, "server", None) != server or getattr(event, "session", None) not in (None, session):
+            if getattr(event, "session", None) not in (None, session):
                 return False
-            is_trust = isinstance(event, trust.TrustSetting)
-            return is_trust and event.tool in (tool, trust.EVERY_TOOL) if tool else not is_trust
+            if isinstance(event, trust.TrustSetting):
+                return bool(tool and name_matches([event.server], server) and name_matches([event.tool], tool))
+            return not tool and getattr(event, "server", None) == server
 
         history = sorted(await paced(self._history(bears)), key=lambda pair: (pair[0].depth, pair[0].id))
         return Explanation(

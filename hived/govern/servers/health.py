@@ -112,7 +112,7 @@ class ServerHealth:
             return flagged("servers", f"{id} waits for your approval", reason)
         if error := self._servers.values(server, caller).missing():
             return flagged("secrets", f"{id}: {error.message}", error.hint, "problem")
-        return flagged("servers", f"{id}: {reason}", level="problem")
+        return flagged("servers", f"{id}: {reason}", f"see `hive mcp logs {id}`", "problem")
 
 
 def describe(id: str, definition: Definition, enabled: bool, installed_by: str) -> ServerReport:

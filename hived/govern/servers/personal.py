@@ -4,7 +4,7 @@ import msgspec
 from msgspec import Struct
 
 from hive_protocol.projections.catalog import Definition
-from hive_protocol.projections.trust import Level
+from hive_protocol.projections.trust import Level, TrustRule
 
 
 class Override(Struct, omit_defaults=True):
@@ -24,6 +24,8 @@ class PersonalSettings(Struct, omit_defaults=True):
     """From `--local`."""
     trust: dict[str, dict[str, Level]] = {}
     """In the tools of those servers, and the limits on a team's that came from the person's own clients."""
+    patterns: dict[str, dict[str, Level]] = {}
+    """The globs that were given to `hive trust` for those servers. A glob in `trust` is a limit, and only narrows."""
     off: set[str] = set()
     on: dict[str, list[bytes]] = {}
     """Each with the team's writes that it overrules. It ends with the team's next word on that server."""
@@ -32,3 +34,10 @@ class PersonalSettings(Struct, omit_defaults=True):
     """The definition that may run here, for each server."""
     typed: dict[str, Definition] = {}
     """The definition that a person here last installed, and so need not be shown again."""
+
+    def rules(self, server: str) -> list[TrustRule]:
+        return [
+            TrustRule("device", server, tool, level, is_pattern=table is self.patterns)
+            for table in (self.trust, self.patterns)
+            for tool, level in table.get(server, {}).items()
+        ]

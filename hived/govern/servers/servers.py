@@ -138,7 +138,7 @@ class Servers:
 
     def rulebook(self, id: str) -> Rulebook:
         """The team's word binds a personal server too, or its id would be a way around a lock."""
-        return self._policies.rulebook(self.own.trust.get(id, {}))
+        return self._policies.rulebook(self.own.rules(id))
 
     def team_writes(self, id: str) -> list[bytes]:
         state = self._replica.state

@@ -14,7 +14,6 @@ from hived.api.servers import DisableServer, EnableServer, OverrideServer
 from hived.clients.manifests.entry import require_launchable
 from hived.core.approvals.request import ApprovalRequest
 from hived.core.core import Core
-from hived.core.log.older_peers import must_upgrade, upgrade_notes
 from hived.govern.enforcing.policies import Policies
 from hived.govern.servers.approvals import ServerApprovals, decision_on
 from hived.govern.servers.catalog import installed
@@ -38,7 +37,6 @@ class ServerSwitches:
         self._writer = core.writer
         self._replica = core.writer.replica
         self._policies = policies
-        self._settings = core.device.settings
         self._terminals = core.device.terminals
         self._servers = servers
         self._personal = servers.personal
@@ -133,9 +131,7 @@ class ServerSwitches:
         else:
             await self._writer.append(disable)
         state = self._replica.state
-        if repository:
-            notes = upgrade_notes(must_upgrade(self._writer, self._settings.value))
-        elif not (session or is_here_only):
+        if not (repository or session or is_here_only):
             projects = sorted(project for own, project in state.registers(McpSwitched.table) if own == id)
             notes = [
                 f"it stays on in {name}, until `hive mcp disable {id} --project` there"

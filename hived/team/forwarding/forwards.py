@@ -7,7 +7,7 @@ import trio
 
 from hived.api.caller import Caller
 from hived.api.command import Outcome
-from hived.api.errors import HiveError, nearest
+from hived.api.errors import HiveError, HiveWarning, nearest
 from hived.api.forwarding import AddedForward, AddForward, FlushForwards, ForwardReport, ListForwards, RemoveForward
 from hived.base.wording import counted
 from hived.clients.manifests.references import REFERENCE
@@ -120,9 +120,9 @@ class Forwards:
             problem=delivery.problem.message if delivery.problem else None,
         )
 
-    async def warnings(self, caller: Caller) -> list[str]:
+    async def warnings(self, caller: Caller) -> list[HiveWarning]:
         return [
-            f"the forward {name} is stuck: {one.problem.sentence()}"
+            HiveWarning("forward", f"the forward {name} is stuck: {one.problem.message}", one.problem.hint)
             for name, one in self._deliveries.items()
             if one.problem
         ]

@@ -11,6 +11,7 @@ import trio
 from hive_protocol import codec
 from hive_protocol.events import Event
 from hived.api.caller import Caller
+from hived.api.errors import HiveWarning
 from hived.api.history import Entry, EntryPage, ReadEvents
 from hived.core.core import Core
 from hived.core.log.feed import Feed, Filter, iso_time
@@ -90,7 +91,10 @@ class CallFile:
                 self._lines, self._size = self._lines + 1, file.tell()
         except OSError as error:
             self._failures.report(
-                "calls", f"a call could not be recorded in {self._path}: {error.strerror}; free some space"
+                "calls",
+                HiveWarning(
+                    "audit", f"a call could not be recorded in {self._path}: {error.strerror}", "free some space"
+                ),
             )
         self._grown.set()
         self._grown = trio.Event()

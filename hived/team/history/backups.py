@@ -9,7 +9,7 @@ import trio
 from hive_protocol.commit import Commit
 from hive_protocol.errors import MalformedError
 from hived.api.caller import Caller
-from hived.api.errors import ConfirmationError, HiveError
+from hived.api.errors import ConfirmationError, HiveError, HiveWarning
 from hived.api.history import Backup, RestoreBackup, Restored, WriteBackup
 from hived.base.atomic import remove_scratch
 from hived.base.paths import Folder
@@ -58,14 +58,18 @@ class Backups:
         warnings = [f"{request.path} is damaged: {problem}" for problem in problems]
         return Restored(commits=commits, added=added, warnings=warnings)
 
-    async def warnings(self, caller: Caller) -> list[str]:
+    async def warnings(self, caller: Caller) -> list[HiveWarning]:
         warnings = [
-            "the log's database was damaged; what verified was salvaged, and peers supply the rest. "
-            f"The damaged file is {aside}: delete it to clear this warning"
+            HiveWarning(
+                "log-damaged",
+                "the log's database was damaged; what verified was salvaged, and peers supply the rest",
+                f"delete the damaged file, {aside}, to clear this warning",
+            )
             for aside in sorted(self._folder.path.glob("damaged-*.db"))
         ]
         if self._waiting:
-            warnings.append(f"{counted(self._waiting, 'salvaged commit')} still lack parents that a peer may have")
+            lack = f"{counted(self._waiting, 'salvaged commit')} still lack parents that a peer may have"
+            warnings.append(HiveWarning("log-damaged", lack, "run `hive sync`"))
         return warnings
 
     async def _merge(self, path: Path) -> tuple[int, int, int, list[str]]:

@@ -10,8 +10,9 @@ from hive_protocol.projections.mailbox import Mailbox, mailbox_setting
 from hived.api.caller import Caller
 from hived.api.errors import HiveError
 from hived.base.git import settings as git_settings
-from hived.base.git.command import remotes_of, without_credentials
+from hived.base.git.command import without_credentials
 from hived.base.git.names import repository_name
+from hived.base.git.repository import GitSettings, Repository
 from hived.base.wording import plain
 from hived.core.approvals.request import ApprovalRequest
 from hived.core.core import Core
@@ -32,7 +33,7 @@ class _Stored(Struct):
 class _Route(Struct):
     url: str
     project: Path | None = None
-    settings: git_settings.GitSettings = []
+    settings: GitSettings = []
 
 
 class MailboxChoice:
@@ -84,7 +85,9 @@ class MailboxChoice:
         if not (route := self._routes[key]):
             return None
         variables = self._terminals.latest(*filter(None, [route.project])).variables()
-        return Access(route.url, git_settings.as_variables(route.settings, variables))
+        return Access(
+            route.url, Repository(Path(), variables).with_settings(git_settings.for_access(route.settings)).variables
+        )
 
     def look_again(self) -> None:
         """A checkout's remotes or its git settings may have changed."""
@@ -92,9 +95,11 @@ class MailboxChoice:
 
     async def _in_checkout(self, url: str) -> _Route | None:
         for project in self._projects():
-            for remote in [located(one, project) for one in await remotes_of(project)]:
+            for remote in [located(one, project) for one in await Repository(project).remotes()]:
                 if remote == url or (":" in remote and repository_name(remote) == repository_name(url)):
-                    return _Route(remote, project, await git_settings.of_checkout(project, is_same_repository=True))
+                    return _Route(
+                        remote, project, await git_settings.of_checkout(Repository(project), is_same_repository=True)
+                    )
         return None
 
     async def waiting(self) -> Iterable[ApprovalRequest]:

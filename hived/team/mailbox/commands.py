@@ -11,10 +11,10 @@ from hive_protocol.projections.mailbox import Mailbox, MailboxSet, mailbox_setti
 from hive_protocol.registers import View
 from hived.api.caller import Caller
 from hived.api.command import Outcome
-from hived.api.errors import HiveError
+from hived.api.errors import HiveError, HiveWarning
 from hived.api.status import FindingReport, passed
 from hived.api.team import GetJoinProgress, JoinProgress, MailboxReport, SetMailbox, UseInvitesMailbox
-from hived.base.git.command import attempt, remote_of
+from hived.base.git.repository import Repository
 from hived.base.wording import counted
 from hived.core.log.feed import iso_time
 from hived.core.log.writer import Writer
@@ -98,9 +98,9 @@ class MailboxCommands:
     async def _named(self, caller: Caller, request: SetMailbox) -> Mailbox:
         using, project, url = self._choice.using, caller.project, request.url
         if url is None:
-            url = using.url if using else await remote_of(project) if project else None
+            url = using.url if using else await Repository(project).remote() if project else None
         elif project:
-            url = await attempt(project, "config", "--", f"remote.{url}.url") or url
+            url = await Repository(project).attempt("config", "--", f"remote.{url}.url") or url
         if not url or not url.strip():
             raise HiveError("there is no remote to use as the mailbox", "give its URL: `hive peers mailbox URL`")
         return Mailbox(shareable(located(url.strip(), project or Path("/"))), request.branches)
@@ -160,13 +160,11 @@ class MailboxCommands:
             )
         return None
 
-    async def warnings(self, caller: Caller) -> list[str]:
-        found = [problem.sentence()] if (problem := self._problem()) else []
+    async def warnings(self, caller: Caller) -> list[HiveWarning]:
+        found = [problem.warning("mailbox")] if (problem := self._problem()) else []
         if unread := self._rounds.unread:
-            found.append(
-                f"{counted(unread, 'bundle')} in the mailbox cannot be taken in, as earlier commits are gone from it; "
-                "ask a teammate to run `hive sync`, which puts them back"
-            )
+            gap = f"{counted(unread, 'bundle')} in the mailbox cannot be taken in, as earlier commits are gone from it"
+            found.append(HiveWarning("mailbox", gap, "ask a teammate to run `hive sync`, which puts them back"))
         return found
 
     async def check(self, caller: Caller) -> list[FindingReport]:

@@ -1,5 +1,6 @@
 """The private bare repository. It is only a cache of the mailbox, so whatever is wrong with it, it is made anew."""
 
+import os
 import shutil
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -9,26 +10,24 @@ from typing import Any
 import trio
 
 from hive_protocol.mailbox.sealing import FILE_BYTES
-from hived.base.git.command import GitError, attempt, follow, git, piped
+from hived.api.environment import Variables
+from hived.base.git.command import GitError, follow
+from hived.base.git.repository import Repository
 
 # Over the person's own. Nothing here compresses or resembles anything else.
-_SETTINGS = """
-[core]
-    hooksPath = /dev/null
-    compression = 0
-    bigFileThreshold = 1
-    logAllRefUpdates = false
-[push]
-    gpgSign = false
-    followTags = false
-    negotiate = false
-    pushOption =
-[fetch]
-    unpackLimit = 1
-    writeCommitGraph = false
-[fastimport]
-    unpackLimit = 0
-"""
+_SETTINGS = {
+    "core.hooksPath": "/dev/null",
+    "core.compression": "0",
+    "core.bigFileThreshold": "1",
+    "core.logAllRefUpdates": "false",
+    "push.gpgSign": "false",
+    "push.followTags": "false",
+    "push.negotiate": "false",
+    "push.pushOption": "",
+    "fetch.unpackLimit": "1",
+    "fetch.writeCommitGraph": "false",
+    "fastimport.unpackLimit": "0",
+}
 _COMMIT = b"commit refs/outgoing\nmark :1\ncommitter hive <> 0 +0000\ndata 10\n[skip ci]\n"
 
 
@@ -36,6 +35,9 @@ class Objects:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._is_ready = False
+
+    def repository(self, variables: Variables = os.environ) -> Repository:
+        return Repository(self.path, variables).with_settings(list(_SETTINGS.items()))
 
     async def prepare(self) -> None:
         if self._is_ready and self.path.is_dir():
@@ -56,11 +58,9 @@ class Objects:
         is_sha256 = (marker.exists() and marker.read_text("ascii") == "sha256") != other_hash
         hash_name = "sha256" if is_sha256 else "sha1"
         await trio.to_thread.run_sync(lambda: shutil.rmtree(self.path, ignore_errors=True))
-        await git(
-            self.path.parent, "init", "-q", "--bare", "--template=", f"--object-format={hash_name}", self.path.name
+        await Repository(self.path.parent).run(
+            "init", "-q", "--bare", "--template=", f"--object-format={hash_name}", self.path.name
         )
-        with (self.path / "config").open("a", encoding="utf-8") as config:
-            config.write(_SETTINGS)
         marker.write_text(hash_name, "ascii")
 
     async def write(self, parent: str | None, files: Mapping[str, bytes]) -> str:
@@ -68,7 +68,7 @@ class Objects:
         parts = [b"reset refs/outgoing\n", _COMMIT, f"from {parent}\ndeleteall\n".encode() if parent else b""]
         for name, content in files.items():
             parts += [f"M 100644 inline {name}\ndata {len(content)}\n".encode(), content]
-        async with piped(self.path, ["fast-import", "--quiet", "--force"]) as run:
+        async with self.repository().piped(["fast-import", "--quiet", "--force"]) as run:
             with suppress(trio.BrokenResourceError):
                 await run.stdin.send_all(b"".join([*parts, b"\nget-mark :1\n"]))
             await run.stdin.aclose()
@@ -78,7 +78,7 @@ class Objects:
     @asynccontextmanager
     async def reading(self) -> AsyncIterator["ObjectReader"]:
         async with AsyncExitStack() as stack:
-            yield ObjectReader(self.path, stack)
+            yield ObjectReader(self.repository(), stack)
 
     def arriving_bytes(self) -> int:
         with suppress(OSError):
@@ -87,22 +87,22 @@ class Objects:
 
     async def tidy(self) -> None:
         """Drop what compaction has left behind."""
-        if await attempt(self.path, "gc", "--quiet", "--prune=now") is None:
+        if await self.repository().attempt("gc", "--quiet", "--prune=now") is None:
             await self.renew()
 
 
 class ObjectReader:
     """One `git cat-file` for a whole round, started if there is anything to read."""
 
-    def __init__(self, path: Path, stack: AsyncExitStack) -> None:
-        self._path = path
+    def __init__(self, repository: Repository, stack: AsyncExitStack) -> None:
+        self._repository = repository
         self._stack = stack
         self._run: Any = None
         self._buffer = bytearray()
 
     async def read(self, name: str, kind: str) -> bytes:
         """Empty if there is no such object, or it is of another kind or too large."""
-        self._run = self._run or await self._stack.enter_async_context(piped(self._path, ["cat-file", "--batch"]))
+        self._run = self._run or await self._stack.enter_async_context(self._repository.piped(["cat-file", "--batch"]))
         await self._run.stdin.send_all(f"{name}\n".encode())
         while b"\n" not in self._buffer:
             await self._receive()

@@ -8,7 +8,7 @@ import trio
 
 from hive_protocol import limits
 from hived.api.environment import Variables
-from hived.base.git.command import GitError, follow, piped
+from hived.base.git.command import GitError, follow
 from hived.team.mailbox.objects import Objects
 
 SILENCE_S = 60
@@ -102,7 +102,7 @@ class GitRemote:
             failure = TooLargeError(f"a ref holds over {most_bytes // limits.MIB} MiB")
             nursery.cancel_scope.cancel()
 
-        async with piped(self._objects.path, words, access.variables) as run, trio.open_nursery() as nursery:
+        async with self._objects.repository(access.variables).piped(words) as run, trio.open_nursery() as nursery:
             nursery.start_soon(watch if most_bytes else collect)
             try:
                 await follow(run, words[0], silence_s=SILENCE_S)

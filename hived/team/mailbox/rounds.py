@@ -9,12 +9,10 @@ import trio
 from hive_protocol import limits
 from hive_protocol.commit import Class, Commit
 from hive_protocol.mailbox.writing import Outgoing
-from hive_protocol.messages import LINKED_PREFIX_BYTES
 from hive_protocol.projections.mailbox import Mailbox
 from hived.api.errors import HiveError, from_os
 from hived.core.core import Core
 from hived.core.log.log import now_ms
-from hived.core.net.directory import PeerDirectory
 from hived.core.runtime.changes import Topic
 from hived.team.mailbox.carrier import Carrier, ReadBundle
 from hived.team.mailbox.choice import MailboxChoice
@@ -27,7 +25,7 @@ TIDY_BUNDLES = 200
 
 
 class Rounds:
-    def __init__(self, core: Core, choice: MailboxChoice, letters: Letters, directory: PeerDirectory) -> None:
+    def __init__(self, core: Core, choice: MailboxChoice, letters: Letters) -> None:
         self.schedule = Schedule()
         self.problem: HiveError | None = None
         self.fetched_ms: int | None = None
@@ -43,7 +41,6 @@ class Rounds:
         self._tasks = core.tasks
         self._choice = choice
         self._letters = letters
-        self._directory = directory
         self._objects = Objects(core.device.folder.path / "mailbox.git")
         self._read = core.device.private.table("mailbox bundles", ReadBundle)
         self._carrier: Carrier | None = None
@@ -174,7 +171,6 @@ class Rounds:
         self.fetched_ms = now_ms()
         self._seen.update(bundle.name for chain in carrier.survey.refs.values() for bundle in chain)
         self.schedule.fetched(carrier.survey.of_members(), self._writer.key)
-        self._directory.hear_upgraded(device[:LINKED_PREFIX_BYTES] for device in self._published(carrier))
 
     async def _push(self, carrier: Carrier, access: Access, *, at_once: bool) -> None:
         if request := self._letters.unsent_request(carrier.survey):

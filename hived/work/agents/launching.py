@@ -15,9 +15,9 @@ from hived.base.git.names import repository_name, top_folder
 from hived.base.paths import hive_words
 from hived.base.tmux import PaneCommand
 from hived.base.wording import as_message
-from hived.clients.agents.harness import Harness, Invocation, Setup
+from hived.clients.agents.harness import Invocation, Launching, Setup
 from hived.clients.agents.hooks import hook_commands
-from hived.clients.agents.known import HARNESSES
+from hived.clients.agents.known import HARNESSES, LAUNCHERS
 from hived.clients.files import GatewayLaunch, direct_entries, read_client_files
 from hived.clients.rules import names_for, renamed, rules_in
 from hived.core.core import Core
@@ -72,14 +72,12 @@ class Launcher:
             (folder / "brief.md").write_text(record.brief, "utf-8")
         if record.program.harness is None:
             return Invocation([*record.program.words, *filter(None, [prompt])], env)
-        (program, *words), harness, cwd = hive_words(), HARNESSES[record.program.harness], Path(record.cwd)
-        top = top_folder(cwd)
-        files = [
-            file for one in {top, cwd} for file in read_client_files([harness.client], one, environment.variables())
-        ]
+        (program, *words), harness, cwd = hive_words(), LAUNCHERS[record.program.harness], Path(record.cwd)
+        top, client = top_folder(cwd), HARNESSES[record.program.harness].client
+        files = [file for one in {top, cwd} for file in read_client_files([client], one, environment.variables())]
         direct = direct_entries(files, servers)
         # Only the person's own checkout spares prompts: a branch in a clone could say anything.
-        own = read_client_files([harness.client], Path(record.project), environment.variables())
+        own = read_client_files([client], Path(record.project), environment.variables())
         rules = rules_in(own, names_for(own, servers))
         allowed = renamed(rules, "allow")
         setup = Setup(
@@ -96,7 +94,7 @@ class Launcher:
             spared=allowed,
             barred=renamed(rules, "deny"),
             own_tools=[command.TOOL for command in DECLARED.values() if command.TOOL],
-            hook=hook_commands(self._folder, harness.client.name, Path(record.project)),
+            hook=hook_commands(self._folder, client.name, Path(record.project)),
             is_guarded=is_guarded,
             brief=record.brief,
             is_worker=shared.role in ("worker", "conversation"),
@@ -109,7 +107,7 @@ class Launcher:
         return Invocation(invocation.words, env | invocation.env)
 
     def _is_trusted(
-        self, record: LocalAgent, harness: Harness, environment: Environment, earlier: Sequence[LocalAgent]
+        self, record: LocalAgent, harness: Launching, environment: Environment, earlier: Sequence[LocalAgent]
     ) -> bool:
         """Blocks. A person is asked once for a repository: in their checkout, or in any clone."""
         project, variables = Path(record.project), environment.variables()

@@ -15,7 +15,7 @@ from hived.api.errors import HiveError
 from hived.base.tmux import Pane, Tmux
 from hived.clients.agents import screens
 from hived.clients.agents.harness import HookReport
-from hived.clients.agents.known import HARNESSES
+from hived.clients.agents.known import LAUNCHERS, read_screen
 from hived.core.log.writer import Writer
 from hived.core.runtime.changes import Changes, Topic
 from hived.work.agents.store import AgentStore, LocalAgent
@@ -140,9 +140,8 @@ class AgentMonitor:
             return
         if seen.screen not in (None, screen):
             seen.moved_s = now
-        harness = HARNESSES.get(record.program.harness or "")
         seen.screen, seen.captured_s = screen, now
-        seen.screen_state = harness.read_screen(screen) if harness else "unknown"
+        seen.screen_state = read_screen(record.program.harness, screen)
 
     def note_listed(self, caller: Caller) -> None:
         """The gateway has given a client its tools."""
@@ -156,7 +155,7 @@ class AgentMonitor:
     async def take_hook(self, caller: Caller, event: str, thread: str | None, reply: str | None = None) -> None:
         if not caller.agent or not (record := self._agent_store.get(caller.agent.id)) or not record.has_pane:
             return
-        harness = HARNESSES.get(record.program.harness or "")
+        harness = LAUNCHERS.get(record.program.harness or "")
         report = harness.read_hook(event) if harness else HookReport()
         if report.awaits_tools and not self.of(record).prompts:
             with trio.move_on_after(TOOLS_WAIT_S):

@@ -10,7 +10,7 @@ from msgspec import Struct
 from hived.api.environment import Environment
 from hived.api.errors import HiveError
 from hived.api.status import FindingReport, flagged, passed
-from hived.clients.agents.known import HARNESSES, harness_of, mentioned
+from hived.clients.agents.known import LAUNCHERS, harness_of, mentioned
 from hived.core.config.schema import Agents, Profile
 
 
@@ -36,13 +36,13 @@ class Program(Struct, frozen=True, omit_defaults=True):
 
 def named(agents: Agents, name: str) -> Profile:
     """A profile, a harness, or else a command."""
-    return agents.profiles.get(name) or (Profile(name.lower()) if name.lower() in HARNESSES else Profile(command=name))
+    return agents.profiles.get(name) or (Profile(name.lower()) if name.lower() in LAUNCHERS else Profile(command=name))
 
 
 def resolve(agents: Agents, profile: Profile, name: str | None, cwd: Path, environment: Environment) -> Program:
     """`name` is kept if it is a profile's."""
-    if profile.harness and profile.harness.lower() not in HARNESSES and not profile.command:
-        hint = f"use {' or '.join(HARNESSES)}, or give a command"
+    if profile.harness and profile.harness.lower() not in LAUNCHERS and not profile.command:
+        hint = f"use {' or '.join(LAUNCHERS)}, or give a command"
         raise RefusedError("unknown harness", f"{profile.harness} is not a harness that hive knows", hint)
     default = named(agents, agents.default)
     command = (
@@ -60,7 +60,7 @@ def resolve(agents: Agents, profile: Profile, name: str | None, cwd: Path, envir
     declared = (profile.harness or "").lower()
     return Program(
         words,
-        harness_of(program, environment) or (declared if declared in HARNESSES else None),
+        harness_of(program, environment) or (declared if declared in LAUNCHERS else None),
         profile.read_only,
         name if name in agents.profiles else None,
         profile.brief,
@@ -100,7 +100,7 @@ def require_allowed(agents: Agents, program: Program, environment: Environment) 
 def require_guardable(program: Program, environment: Environment) -> None:
     """For when a policy rules agents' own tools."""
     if program.harness:
-        if word := next(filter(re.compile(HARNESSES[program.harness].unguarding).fullmatch, program.words[1:]), None):
+        if word := next(filter(re.compile(LAUNCHERS[program.harness].unguarding).fullmatch, program.words[1:]), None):
             raise RefusedError("unguarded", f"{word} turns off the hook that holds the team's policy", "leave it out")
     elif wrapped := mentioned(program.words, environment):
         raise RefusedError(
@@ -120,15 +120,15 @@ def _split(command: str) -> list[str]:
 
 
 def _require_confinable(command: str, program: str, arguments: Sequence[str]) -> None:
-    if command.strip() not in HARNESSES:
+    if command.strip() not in LAUNCHERS:
         raise RefusedError(
             "not confinable",
-            f"a read-only agent must be a bare {' or '.join(HARNESSES)}",
+            f"a read-only agent must be a bare {' or '.join(LAUNCHERS)}",
             "name a harness, not a command",
         )
-    if not HARNESSES[program].is_effort(arguments):
+    if not LAUNCHERS[program].is_effort(arguments):
         raise RefusedError(
             "not confinable",
             "a read-only agent takes no arguments but its effort",
-            f"use `{HARNESSES[program].effort_example}`",
+            f"use `{LAUNCHERS[program].effort_example}`",
         )

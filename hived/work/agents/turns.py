@@ -10,7 +10,7 @@ from hived.api.environment import Environment
 from hived.api.errors import HiveError
 from hived.base.wording import as_message
 from hived.clients.agents.harness import Reply
-from hived.clients.agents.known import HARNESSES
+from hived.clients.agents.known import LAUNCHERS
 from hived.core.device.device import Device
 from hived.core.log.writer import Writer
 from hived.work.agents.launching import Launcher
@@ -54,7 +54,7 @@ class HeadlessTurns:
             self._monitor.become(record, "ready")
 
     async def _converse(self, record: LocalAgent, message: str, environment: Environment) -> str:
-        harness, agent_store = HARNESSES.get(record.program.harness or ""), self._agent_store
+        harness, agent_store = LAUNCHERS.get(record.program.harness or ""), self._agent_store
         # Any other program has no memory that hive knows of, so it is given the turns so far.
         transcript = agent_store.folder(record) / "transcript.txt"
         said = (

@@ -26,7 +26,7 @@ from hived.api.council import (
     StartRun,
 )
 from hived.api.errors import HiveError
-from hived.base.git.command import attempt
+from hived.base.git.repository import Repository
 from hived.core.config.projects import Configs
 from hived.core.device.ids import new_id
 from hived.core.log.writer import Writer
@@ -84,10 +84,10 @@ class CouncilCommands:
         )
         if request.with_agents:
             await self._driver.require_programs(caller)
-            if await attempt(project, "status", "--porcelain", "--untracked-files=no"):
+            if await Repository(project).has_tracked_changes():
                 notes.append("it starts from your last commit, without your uncommitted changes")
             made = await self._sessions.create_bare(caller, f"council-{id}")
-            within, notes = await attempt(project, "rev-parse", "--show-prefix") or "", notes + made["notes"]
+            within, notes = await Repository(project).attempt("rev-parse", "--show-prefix") or "", notes + made["notes"]
             folder, session = Path(made["path"] or "", within), made["id"]
             deadline_s = time.time() + (request.timeout_s or RUN_S)
         run = await self._run_store.open(id, contract, caller, folder, session, deadline_s)

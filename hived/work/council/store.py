@@ -25,7 +25,8 @@ from hive_protocol.projections.runs import (
 from hived.api.caller import Caller
 from hived.api.environment import Environment
 from hived.api.errors import HiveError
-from hived.base.git.command import GitError, git
+from hived.base.git.command import GitError
+from hived.base.git.repository import Repository
 from hived.base.wording import printable
 from hived.core.config.projects import Configs
 from hived.core.device.device import Device
@@ -141,7 +142,9 @@ class RunStore:
         async with self._locks[run.id]:
             passed_over = {*(await self._facts(run)).changed, *local.leftovers}
         with suppress(GitError):  # which is also how it says that none is ignored
-            ignored = await git(Path(local.start.top), "check-ignore", "-z", "--stdin", stdin="\0".join(names))
+            ignored = await Repository(Path(local.start.top)).run(
+                "check-ignore", "-z", "--stdin", stdin="\0".join(names)
+            )
             passed_over.update(ignored.split("\0"))
         return [name for name in names if name not in passed_over]
 

@@ -6,7 +6,7 @@ from hive_protocol.projections.agents import Agent
 from hived.api.caller import Caller
 from hived.api.crew import Converse, SpawnPolicy, SpawnTarget, Turn
 from hived.api.errors import HiveError, nearest
-from hived.clients.agents.known import HARNESSES
+from hived.clients.agents.known import LAUNCHERS
 from hived.core.config.grants import default_depth
 from hived.core.config.projects import Configs
 from hived.core.config.schema import SELF, Config
@@ -97,7 +97,7 @@ def _admit(config: Config, caller: Caller, target: str | None) -> str:
         message = f"{target} is not in the configured targets: {', '.join(limits)}"
         raise RefusedError("target not allowed", message, _CONFIGURE)
     rules.require_depth(config, caller, target)
-    if target not in (*config.agents.profiles, *HARNESSES):
+    if target not in (*config.agents.profiles, *LAUNCHERS):
         hint = nearest(target, config.agents.profiles, f"the user can define [agents.profiles.{target}]")
         raise RefusedError("unknown agent", f"{target} is an unknown agent", hint)
     return target

@@ -7,13 +7,12 @@ from hived.api.caller import Caller
 from hived.api.crew import SpawnWorker
 from hived.api.errors import HiveError
 from hived.api.sessions import NewSession
-from hived.base.git.command import attempt, commit_of
+from hived.base.git.repository import Repository
 from hived.core.config.schema import Config
 from hived.core.device.ids import new_id
 from hived.work.agents.programs import RefusedError
 from hived.work.agents.store import LocalAgent
 from hived.work.crew.rules import is_read_only
-from hived.work.sessions.bases import top_of
 from hived.work.sessions.feature import SessionsFeature
 from hived.work.sessions.preparing import Beginning
 from hived.work.sessions.store import LocalSession
@@ -43,14 +42,12 @@ class WorkerSessions:
     async def create(self, there: Caller, name: str) -> tuple[LocalSession, list[str]]:
         """`there` is where the spawner stands. Also returns warnings."""
         folder = there.folder or there.require_project()
-        top, branch = await top_of(folder), await attempt(folder, "symbolic-ref", "-q", "HEAD")
-        if not top or not branch or not await commit_of(folder, "HEAD"):
+        top, branch = await (spawners := Repository(folder)).top(), await spawners.branch()
+        if not top or not branch or not await spawners.commit_of("HEAD"):
             raise HiveError(f"{folder} is not on a branch with a commit", "commit on one, for the worker to start from")
         place = self._session_store.by_id.get(there.session or "")
         outer = (there.session, *self._session_store.outer(there.session)) if there.session else ()
-        beginning = Beginning(
-            branch.removeprefix("refs/heads/"), base_folder=top, outer=outer, source=there.session or ""
-        )
+        beginning = Beginning(branch, base_folder=top, outer=outer, source=there.session or "")
         try:
             self._session_store.require_free(name)
         except HiveError:
@@ -58,7 +55,7 @@ class WorkerSessions:
         is_in_clone = place and place.folder and self._session_store.path(place) == Path(top)
         request = NewSession(name=name, remote=place.url if place and is_in_clone else None)
         made = await self._starter.create(there, request, beginning, has_windows=False)
-        is_dirty = await attempt(folder, "status", "--porcelain", "--untracked-files=no")
+        is_dirty = await spawners.has_tracked_changes()
         left_out = ["it starts from your last commit, without what you have not committed"] * bool(is_dirty)
         return self._session_store.mine(made["id"], "active"), made["notes"] + left_out
 

@@ -15,8 +15,8 @@ from hived.api.caller import Caller
 from hived.api.crew import CloseAgent, Layout, OpenLead, Placement, Receipt, ReceiptDetails, ResumeAgent, SpawnWorker
 from hived.api.environment import Environment
 from hived.api.errors import HiveError
-from hived.base.git.command import attempt
-from hived.clients.agents.known import HARNESSES
+from hived.base.git.repository import Repository
+from hived.clients.agents.known import LAUNCHERS
 from hived.core.config.projects import Configs
 from hived.core.config.schema import Agents, Profile
 from hived.core.device.device import Device
@@ -269,7 +269,7 @@ class Workers:
         elif seen.state == "needs-approval":
             receipt["note"] = "it shows a dialog, which a person must answer"
         if harness:
-            HARNESSES[harness].complete_receipt(receipt, self._agent_store.folder(record))
+            LAUNCHERS[harness].complete_receipt(receipt, self._agent_store.folder(record))
         return receipt
 
     def _destination(self, caller: Caller, project_id: str | None, session: str | None) -> Caller:
@@ -327,6 +327,8 @@ async def _folder(there: Caller, cwd: str | None) -> Path:
         raise HiveError(f"{folder} is not a folder", "create it first")
     if there.agent and there.agent.is_locked and not folder.is_relative_to(home):
         shared = ("rev-parse", "--path-format=absolute", "--git-common-dir")
-        if not (repository := await attempt(folder, *shared)) or repository != await attempt(home, *shared):
+        if not (repository := await Repository(folder).attempt(*shared)) or repository != await Repository(
+            home
+        ).attempt(*shared):
             raise RefusedError("locked to its project", f"{folder} is outside your project", "stay in it")
     return folder

@@ -7,12 +7,13 @@ from pathlib import Path, PurePath
 import trio
 
 from hived.api.errors import HiveError
-from hived.base.git.command import GitCaller, GitError, attempt, commit_of, git, is_ancestor, transfer
+from hived.base.git.command import GitError
 from hived.base.git.names import git_folder
+from hived.base.git.repository import Repository
 from hived.base.processes import Processes
 from hived.work.sessions import submodules
-from hived.work.sessions.bases import Base, top_of
-from hived.work.sessions.changes import Uncommitted, stage, status
+from hived.work.sessions.bases import Base
+from hived.work.sessions.changes import Uncommitted, stage
 from hived.work.sessions.store import SessionRecord
 from hived.work.sessions.unsaved import changed_files
 
@@ -26,30 +27,30 @@ class WorkError(HiveError):
 
 
 class SessionBranch:
-    def __init__(self, processes: Processes, place: SessionRecord, path: Path, caller: GitCaller) -> None:
+    def __init__(self, processes: Processes, place: SessionRecord, clone: Repository) -> None:
         self._processes = processes
         self._place = place
-        self._path = path
-        self._caller = caller
+        self._clone = clone
+        self._path = clone.folder
 
     async def name(self) -> str:
         """Raises unless the clone is at rest on a branch."""
         own = git_folder(self._path)
         marks = ("rebase-merge", "rebase-apply", "MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD")
-        if any((own / mark).exists() for mark in marks) or await git(self._path, "ls-files", "--unmerged"):
+        if any((own / mark).exists() for mark in marks) or await self._clone.run("ls-files", "--unmerged"):
             raise WorkError("a merge or a rebase is unfinished", f"finish or abort it in {self._path}", "Finish it.")
-        if (ref := await attempt(self._path, "symbolic-ref", "-q", "HEAD")) is None:
+        if (ref := await self._clone.attempt("symbolic-ref", "-q", "HEAD")) is None:
             raise HiveError("the session is on no branch", f"run `git switch -c NAME` in {self._path}")
         return ref.removeprefix("refs/heads/")
 
     async def head(self) -> str:
-        return await commit_of(self._path, "HEAD") or ""
+        return await self._clone.commit_of("HEAD") or ""
 
     async def subjects(self, base: str | None) -> list[str]:
         """Of its commits since a base, oldest first."""
         since = [f"^{base}"] if base else []
         return (
-            await attempt(self._path, "log", "--no-show-signature", "--reverse", "--format=%s", "HEAD", *since, "--")
+            await self._clone.attempt("log", "--no-show-signature", "--reverse", "--format=%s", "HEAD", *since, "--")
             or ""
         ).splitlines()
 
@@ -58,18 +59,18 @@ class SessionBranch:
         if nested := [name for name in files.untracked if name.endswith("/")]:
             raise HiveError(f"{nested[0]} is a repository of its own", "make it a submodule, or move it out")
         if files.tracked:
-            await git(
-                self._path, "add", "--update", "--", ".", *(f":(exclude,literal){name}" for name in files.set_aside)
+            await self._clone.run(
+                "add", "--update", "--", ".", *(f":(exclude,literal){name}" for name in files.set_aside)
             )
-        await stage(self._path, files.untracked)
-        if await attempt(self._path, "diff", "--cached", "--quiet") is None:
+        await stage(self._clone, files.untracked)
+        if await self._clone.attempt("diff", "--cached", "--quiet") is None:
             try:
                 await self._as_person("commit", "--quiet", "--message", message)
             except GitError as error:
                 raise WorkError(
                     error.message, f"commit by hand in {self._path}", "Put that right, and commit."
                 ) from error
-        if stray := [name for name in await changed_files(self._path) if name not in files.set_aside]:
+        if stray := [name for name in await changed_files(self._clone) if name not in files.set_aside]:
             raise WorkError(
                 f"{', '.join(stray[:10])} cannot be committed here",
                 "commit and push inside a submodule, or undo the change",
@@ -83,7 +84,7 @@ class SessionBranch:
             name: (self._path / name).read_bytes() for name, is_tracked in files.set_aside.items() if is_tracked
         }
         for name in contents:
-            await git(self._path, "checkout", "--", f":(literal){name}")
+            await self._clone.run("checkout", "--", f":(literal){name}")
         try:
             yield
         finally:
@@ -91,20 +92,20 @@ class SessionBranch:
                 (self._path / name).write_bytes(content)
 
     async def rebase(self, base: Base, tip: str) -> None:
-        if await is_ancestor(self._path, tip, "HEAD"):
+        if await self._clone.is_ancestor(tip, "HEAD"):
             return
         with trio.CancelScope(shield=True):
             try:
                 await self._as_person("rebase", "--quiet", "--no-autosquash", "--no-autostash", tip)
             except GitError as error:
-                names = ", ".join((await git(self._path, "diff", "--name-only", "--diff-filter=U")).splitlines()[:10])
-                await attempt(self._path, "rebase", "--abort")
+                names = ", ".join((await self._clone.run("diff", "--name-only", "--diff-filter=U")).splitlines()[:10])
+                await self._clone.attempt("rebase", "--abort")
                 line = f"git rebase {base.ref.removeprefix('refs/remotes/')}"
                 cause = f"it conflicts with {base.name} in {names}" if names else error.message
                 raise WorkError(
                     cause, f"run `{line}` in {self._path}, and resolve it", f"Run `{line}`, and resolve it."
                 ) from error
-        for name in await submodules.paths_in(self._path):  # the base may have moved them
+        for name in await submodules.paths_in(self._clone):  # the base may have moved them
             if (self._path / name / ".git").exists():
                 await self._as_person("submodule", "update", "--recursive", "--", f":(literal){name}")
 
@@ -122,8 +123,8 @@ class SessionBranch:
             try:
                 await self._as_person("merge", "--quiet", "--ff", "--no-autostash", "--message", message, commit)
             except GitError as error:
-                names = (await git(self._path, "diff", "--name-only", "--diff-filter=U")).splitlines()
-                await attempt(self._path, "merge", "--abort")
+                names = (await self._clone.run("diff", "--name-only", "--diff-filter=U")).splitlines()
+                await self._clone.attempt("merge", "--abort")
                 if not names:
                     raise HiveError(error.message, "commit your own changes, and merge again") from error
                 return names
@@ -131,10 +132,10 @@ class SessionBranch:
 
     async def _in_the_way(self, commit: str) -> list[str]:
         """The uncommitted files that a merge would write over. git refuses that too, except for ignored ones."""
-        incoming = (await git(self._path, "diff", "--name-only", "-z", "--no-renames", f"HEAD...{commit}")).split("\0")
+        incoming = (await self._clone.run("diff", "--name-only", "-z", "--no-renames", f"HEAD...{commit}")).split("\0")
         loose = [
-            *await status(self._path),
-            *(await git(self._path, "ls-files", "-z", "-oi", "--exclude-standard")).split("\0"),
+            *await self._clone.status(),
+            *(await self._clone.run("ls-files", "-z", "-oi", "--exclude-standard")).split("\0"),
         ]
         written = set(map(PurePath, filter(None, incoming)))
         touched = written.union(*(path.parents for path in written))
@@ -146,16 +147,16 @@ class SessionBranch:
 
     async def squashed(self, tip: str | None, message: str) -> str:
         """One commit with the branch's files. The branch keeps its own."""
-        signing = ["-S"] * (await attempt(self._path, "config", "--type=bool", "commit.gpgsign") == "true")
+        signing = ["-S"] * (await self._clone.attempt("config", "--type=bool", "commit.gpgsign") == "true")
         words = ["commit-tree", *signing, *(["-p", tip] if tip else []), "HEAD^{tree}"]
-        return await git(self._path, *words, env=self._caller.variables, stdin=f"{message}\n")
+        return await self._clone.run(*words, stdin=f"{message}\n")
 
     async def push(self, source: str, commit: str, branch: str) -> None:
         """Never by force. The branch that the person's checkout is on moves with its files, if those are unchanged."""
-        is_checkout = source != "origin" or self._place.url == await top_of(Path(self._place.project))
+        is_checkout = source != "origin" or self._place.url == await self._clone.at(self._place.project).top()
         flags = ["--receive-pack=git -c receive.denyCurrentBranch=updateInstead receive-pack"] * is_checkout
         flags += ["--recurse-submodules=check"] * (not is_checkout)
         await self._as_person("push", "--no-follow-tags", *flags, "--", source, f"{commit}:refs/heads/{branch}")
 
     async def _as_person(self, *words: str) -> None:
-        await transfer(self._processes, self._path, list(words), self._caller)
+        await self._clone.transfer(self._processes, *words)

@@ -1,7 +1,5 @@
 """`hive session handoff`: the work goes to the remote, and a todo that names it to a teammate."""
 
-from pathlib import Path
-
 import trio
 from msgspec.structs import replace
 
@@ -11,12 +9,11 @@ from hived.api.caller import Caller
 from hived.api.errors import ConfirmationError, HiveError, nearest
 from hived.api.sessions import HandOffSession
 from hived.api.todos import ShowTodo, Todo
-from hived.base.git.command import commit_of
 from hived.base.wording import bulleted, counted, plain
 from hived.core.core import Core
 from hived.core.device.ids import new_id
 from hived.work.landing.branch import SessionBranch
-from hived.work.sessions.bases import base_of, top_of
+from hived.work.sessions.bases import base_of
 from hived.work.sessions.changes import uncommitted
 from hived.work.sessions.feature import SessionsFeature
 from hived.work.sessions.store import LocalSession
@@ -38,10 +35,11 @@ class SessionHandoffs:
         await self._sessions.reports.inspect()
         own, member = self._session_store.with_clone(request.session), self._member(request.to)
         session, place, path = own.session, own.place, self._session_store.path(own.place)
-        if place.url == await top_of(Path(place.project)):
+        clone = self._session_store.clone(place, caller)
+        if place.url == await clone.at(place.project).top():
             raise HiveError("this repository has no remote that a teammate could fetch from", "add one, and push to it")
         await self._sessions.remover.require_at_rest(session.id)
-        branch = SessionBranch(self._processes, place, path, self._sessions.remover.git_caller(caller, own))
+        branch = SessionBranch(self._processes, place, clone)
         held, project = self._todos.todos.held_by(session.id), await self._repositories.shared_name(path)
         id, caveats = held[0].id if held else new_id(), self._caveats(own)
         base, note = "" if place.is_base_local else place.base, self._todos.todos.masked(request.note)
@@ -49,9 +47,9 @@ class SessionHandoffs:
         self._writer.rehearse(lambda draft: self._record(draft, own, handed, member, project))
         async with self._session_store.holding(session.id, session.name):
             await branch.name()
-            files = await uncommitted(place, path)
-            since = "origin/HEAD" if place.is_base_local else (await base_of(place, path)).ref
-            subjects, names = await branch.subjects(await commit_of(path, since)), files.described(path)
+            files = await uncommitted(place, clone)
+            since = "origin/HEAD" if place.is_base_local else (await base_of(place, clone)).ref
+            subjects, names = await branch.subjects(await clone.commit_of(since)), files.described(path)
             if not subjects and not names:
                 raise HiveError(f"there is no work in {session.name} yet", "assign a todo instead")
             if not request.yes:

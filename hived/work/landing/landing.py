@@ -14,14 +14,15 @@ from hived.api.caller import Caller
 from hived.api.crew import SendToAgent
 from hived.api.errors import ConfirmationError, HiveError
 from hived.api.sessions import AttachSession, GetLandingProgress, Landing, LandSession, PassedCheck, SessionReport
-from hived.base.git.command import GitCaller, GitError, attempt, commit_of, git, is_ancestor
+from hived.base.git.command import GitError
+from hived.base.git.repository import Repository
 from hived.base.wording import bulleted, counted, plain, printable
 from hived.core.core import Core
 from hived.work.checks import run_check
 from hived.work.crew.messaging import AgentMessaging
 from hived.work.landing.branch import SessionBranch, WorkError
 from hived.work.sessions.bases import Base, is_merged
-from hived.work.sessions.changes import Uncommitted, status, uncommitted
+from hived.work.sessions.changes import Uncommitted, uncommitted
 from hived.work.sessions.feature import SessionsFeature
 from hived.work.sessions.store import LocalSession
 from hived.work.todos.todos import Todos
@@ -35,9 +36,8 @@ GH_S = 120
 class _Job(NamedTuple):
     own: LocalSession
     request: LandSession
-    path: Path
     branch: SessionBranch
-    person: GitCaller
+    clone: Repository
     checks: list[str]
     limit_s: int
 
@@ -96,20 +96,19 @@ class Landings:
         if len(checks) > CHECKS or "\0" in "".join([*checks, request.message]):
             raise HiveError(f"a landing takes up to {CHECKS} checks, and no NUL", "put them in a script")
         await self._sessions.remover.require_at_rest(own.session.id)
-        path, person = self._session_store.path(own.place), self._sessions.remover.git_caller(caller, own)
+        clone = self._session_store.clone(own.place, caller)
         return _Job(
             own,
             request,
-            path,
-            SessionBranch(self._processes, own.place, path, person),
-            person,
+            SessionBranch(self._processes, own.place, clone),
+            clone,
             checks,
             reading.active.council.check_timeout_s,
         )
 
     async def _land(self, job: _Job) -> tuple[SessionLanded, str | None, list[str]]:
         session, place, request = job.own.session, job.own.place, job.request
-        name, files = await job.branch.name(), await uncommitted(place, job.path)
+        name, files = await job.branch.name(), await uncommitted(place, job.clone)
         base, tip = await self._fresh_base(job)
         target = name if request.pr else base.name
         if request.pr and (base.source != "origin" or name == base.name):
@@ -119,7 +118,7 @@ class Landings:
         if (
             not files.tracked
             and not files.untracked
-            and (not await job.branch.subjects(tip) or (tip and await is_merged(job.path, "HEAD", tip)))
+            and (not await job.branch.subjects(tip) or (tip and await is_merged(job.clone, "HEAD", tip)))
         ):
             raise _nothing_new(job, base)
         held = self._todos.held_by(session.id)
@@ -143,15 +142,15 @@ class Landings:
 
     async def _fresh_base(self, job: _Job) -> tuple[Base, str | None]:
         self._progress[job.request.session] = "Fetching the base"
-        base = await self._sessions.fetcher.everything(job.own.place, job.path, job.person)
-        if (tip := await commit_of(job.path, base.ref)) or job.request.pr:
+        base = await self._sessions.fetcher.everything(job.own.place, job.clone)
+        if (tip := await job.clone.commit_of(base.ref)) or job.request.pr:
             return base, tip
         if base.name or job.own.place.start:
             raise HiveError(
                 f"its base {base.name or 'branch'} is gone", "bring that back, or add --pr to push the session's branch"
             )
         return base._replace(
-            name=await attempt(job.path, "config", "init.defaultBranch") or "main"
+            name=await job.clone.attempt("config", "init.defaultBranch") or "main"
         ), None  # an empty remote
 
     async def _push(self, job: _Job, target: str) -> tuple[str, list[CheckResult]]:
@@ -159,7 +158,7 @@ class Landings:
         for _ in range(ROUNDS):
             base, tip = await self._fresh_base(job)
             # A branch that is under review is not rewritten, since pushing it would take force.
-            is_shared = request.pr and await commit_of(job.path, f"refs/remotes/origin/{target}") is not None
+            is_shared = request.pr and await job.clone.commit_of(f"refs/remotes/origin/{target}") is not None
             if is_shared and request.squash:
                 raise HiveError(f"{target} is pushed already, and a squash would take force", "leave out --squash")
             if tip and not is_shared:
@@ -185,21 +184,21 @@ class Landings:
                     raise HiveError(
                         f"nothing has landed, as {error.message}", f"the work is committed in the session; {hint}"
                     ) from error
-                if not await is_ancestor(job.path, commit, now):
+                if not await job.clone.is_ancestor(commit, now):
                     continue
             if request.pr:
-                await git(job.path, "reset", "--quiet", "--soft", commit)
+                await job.clone.run("reset", "--quiet", "--soft", commit)
             return commit, results
         raise HiveError(f"nothing has landed, as {target} moved {ROUNDS} times while the checks ran", "land again")
 
     async def _check(self, job: _Job) -> list[CheckResult]:
         id, place, results = job.own.session.id, job.own.place, []
-        head, before = await job.branch.head(), await status(job.path)
-        variables = {**job.person.variables, **self._session_store.variables(id)}
+        head, before = await job.branch.head(), await job.clone.status()
+        variables = {**job.clone.variables, **self._session_store.variables(id)}
         for command in job.checks:
             self._progress[job.request.session] = f"Running {command}"
             ran = await run_check(self._processes, command, self._session_store.folder(place), variables, job.limit_s)
-            after = await status(job.path)
+            after = await job.clone.status()
             await self._session_store.note_leftovers(
                 id, [name for name in after.keys() - before.keys() if not after[name]]
             )
@@ -221,7 +220,7 @@ class Landings:
         return results
 
     async def _open_pull_request(self, job: _Job, branch: str, base: Base, notes: list[str]) -> str | None:
-        if (gh := shutil.which("gh", path=job.person.variables["PATH"])) is None:
+        if (gh := shutil.which("gh", path=job.clone.variables["PATH"])) is None:
             notes.append("gh was not found, so open the pull request yourself")
             return None
         title, _, body = job.request.message.partition("\n")
@@ -232,7 +231,9 @@ class Landings:
             "it took too long",
         )
         with trio.move_on_after(GH_S):
-            code, said = await self._processes.run(words, job.path, {**job.person.variables, "GH_PROMPT_DISABLED": "1"})
+            code, said = await self._processes.run(
+                words, job.clone.folder, {**job.clone.variables, "GH_PROMPT_DISABLED": "1"}
+            )
         if (found := re.findall(r"https?://\S+", said)) and (code == 0 or "already exists" in said):
             return str(found[-1])
         notes += [f"gh opened no pull request: {' '.join(said.split())[:300]}"] * bool(code)
@@ -278,7 +279,7 @@ def _nothing_new(job: _Job, base: Base) -> HiveError:
 def _preview(
     job: _Job, target: str, subjects: list[str], files: Uncommitted, message: str, held: list[TodoState]
 ) -> str:
-    own = files.described(job.path)
+    own = files.described(job.clone.folder)
     parts = {
         f"{counted(len(subjects), 'commit')}{', squashed' * job.request.squash}:": subjects,
         f"{counted(len(own), 'file')} to commit, as `{message}`:": own,

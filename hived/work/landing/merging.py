@@ -8,8 +8,6 @@ import trio
 from hived.api.caller import Caller
 from hived.api.crew import Merged, MergeWorker
 from hived.api.errors import HiveError
-from hived.base.git import settings as git_settings
-from hived.base.git.command import git
 from hived.base.git.names import top_folder
 from hived.base.wording import printable
 from hived.core.core import Core
@@ -49,24 +47,22 @@ class WorkerMerges:
             return await self._merge(caller, own, record.name)
 
     async def _merge(self, caller: Caller, own: LocalSession, name: str) -> Merged:
-        place, person = own.place, self._remover.git_caller(caller, own)
+        place, clone = own.place, self._session_store.clone(own.place, caller)
         path, folder = self._session_store.path(place), Path(place.base_folder)
         if caller.agent:
-            person = person._replace(variables=git_settings.as_variables(_NO_HOOKS, person.variables))
-        workers, leads = (SessionBranch(self._processes, place, one, person) for one in (path, folder))
+            clone = clone.with_settings(_NO_HOOKS)
+        workers, leads = (SessionBranch(self._processes, place, clone.at(one)) for one in (path, folder))
         if not folder.is_dir() or await leads.name() != place.base:
             raise HiveError(f"{folder} is no longer on {place.base}, where {name} started", "switch back to it")
         await workers.name()
-        await workers.commit(await uncommitted(place, path), own.session.name)
+        await workers.commit(await uncommitted(place, clone), own.session.name)
         before = await leads.head()
         conflicts = await leads.merge(path, await workers.head(), f"Merge the work of {name}")
-        await self._fetcher.from_checkout(
-            path, str(folder), f"refs/heads/{place.base}", private_ref(place.branch), person
-        )
+        await self._fetcher.from_checkout(clone, str(folder), f"refs/heads/{place.base}", private_ref(place.branch))
         if conflicts:
             raise HiveError(
                 f"nothing was merged, as the work of {name} conflicts with {place.base} in {', '.join(conflicts[:10])}",
                 f"have {name} run `git merge {private_ref(place.branch)}` and resolve it, and then merge again",
             )
-        files = await git(folder, "diff", "--name-only", before, "HEAD", "--")
+        files = await clone.at(folder).run("diff", "--name-only", before, "HEAD", "--")
         return Merged(branch=place.base, commit=await leads.head(), files=printable(files).splitlines())

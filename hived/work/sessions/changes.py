@@ -1,8 +1,6 @@
 """What a session has changed since its base, uncommitted and untracked files included."""
 
 import os
-import shutil
-import tempfile
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -13,8 +11,7 @@ import trio
 from hived.api.caller import Caller
 from hived.api.errors import HiveError
 from hived.api.sessions import DiffSession, MeasureSessions
-from hived.base.git.command import attempt, git
-from hived.base.git.names import git_folder
+from hived.base.git.repository import Repository
 from hived.base.wording import plain, printable
 from hived.core.repositories import Repositories
 from hived.core.runtime.changes import Changes, Topic
@@ -32,9 +29,9 @@ class Uncommitted(NamedTuple):
     set_aside: dict[str, bool]
     """Files not to commit, as a rule copied them or a check made them: whether each is tracked."""
 
-    def described(self, path: Path) -> list[str]:
+    def described(self, folder: Path) -> list[str]:
         return [
-            plain(name) + " (deleted)" * (not os.path.lexists(path / name)) for name in self.tracked + self.untracked
+            plain(name) + " (deleted)" * (not os.path.lexists(folder / name)) for name in self.tracked + self.untracked
         ]
 
 
@@ -47,19 +44,13 @@ class Measurement(NamedTuple):
     repository: str
 
 
-async def status(path: Path) -> dict[str, bool]:
-    """Whether each file that git reports is tracked."""
-    flags = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=none")
-    return {entry[3:]: entry[:2] != "??" for entry in (await git(path, "status", *flags)).split("\0") if entry}
-
-
-async def uncommitted(place: SessionRecord, path: Path) -> Uncommitted:
+async def uncommitted(place: SessionRecord, clone: Repository) -> Uncommitted:
     def is_aside(name: str, is_tracked: bool) -> bool:
         if name in place.copied:  # it may hold a secret, changed or not
-            return not is_tracked or digest(path / name) == place.copied[name]
-        return not is_tracked and name in place.leftovers and digest(path / name) == place.leftovers[name]
+            return not is_tracked or digest(clone.folder / name) == place.copied[name]
+        return not is_tracked and name in place.leftovers and digest(clone.folder / name) == place.leftovers[name]
 
-    files = await status(path)
+    files = await clone.status()
     aside = await trio.to_thread.run_sync(
         lambda: {name: is_tracked for name, is_tracked in files.items() if is_aside(name, is_tracked)}
     )
@@ -67,29 +58,25 @@ async def uncommitted(place: SessionRecord, path: Path) -> Uncommitted:
     return Uncommitted([name for name in own if files[name]], [name for name in own if not files[name]], aside)
 
 
-async def stage(path: Path, names: Sequence[str], *flags: str, env: Mapping[str, str] = {}) -> None:
+async def stage(clone: Repository, names: Sequence[str], *flags: str, env: Mapping[str, str] = {}) -> None:
     if names:
         words = ("add", *flags, "--pathspec-from-file=-", "--pathspec-file-nul")
-        await git(path, *words, env={**env, "GIT_LITERAL_PATHSPECS": "1"}, stdin="\0".join(names))
+        await clone.run(*words, env={**env, "GIT_LITERAL_PATHSPECS": "1"}, stdin="\0".join(names))
 
 
-async def fork_of(place: SessionRecord, path: Path) -> str:
+async def fork_of(place: SessionRecord, clone: Repository) -> str:
     """The last commit that it shares with its base, or else the empty tree."""
-    fork = await attempt(path, "merge-base", "HEAD", (await base_of(place, path)).ref)
-    return fork or place.start or await git(path, "hash-object", "-t", "tree", "--stdin")
+    fork = await clone.attempt("merge-base", "HEAD", (await base_of(place, clone)).ref)
+    return fork or place.start or await clone.run("hash-object", "-t", "tree", "--stdin")
 
 
-async def difference(place: SessionRecord, path: Path, *flags: str) -> str:
-    """`git diff`, through a copy of the index in which untracked files are announced."""
-    files, fork = await uncommitted(place, path), await fork_of(place, path)
-    with tempfile.TemporaryDirectory(prefix="hive-") as scratch:
-        env = {"GIT_INDEX_FILE": f"{scratch}/index"}
-        with suppress(FileNotFoundError):
-            await trio.to_thread.run_sync(shutil.copy2, git_folder(path) / "index", env["GIT_INDEX_FILE"])
-        await stage(path, [name for name in files.untracked if not name.endswith("/")], "--intent-to-add", env=env)
-        if copies := [name for name, is_tracked in files.set_aside.items() if is_tracked]:
-            await git(path, "update-index", "--assume-unchanged", "-z", "--stdin", env=env, stdin="\0".join(copies))
-        return await git(path, "diff", *_PLAIN, *flags, fork, "--", env=env)
+async def difference(place: SessionRecord, clone: Repository, *flags: str) -> str:
+    files, fork = await uncommitted(place, clone), await fork_of(place, clone)
+    nested = [name for name in files.untracked if name.endswith("/")]
+    async with clone.scratch() as scratch:
+        return await scratch.run(
+            "diff", *_PLAIN, *flags, fork, await scratch.snapshot([*files.set_aside, *nested]), "--"
+        )
 
 
 class SessionChanges:
@@ -105,7 +92,7 @@ class SessionChanges:
     @DiffSession.handler
     async def diff(self, caller: Caller, request: DiffSession) -> bytes:
         place = self._session_store.with_clone(request.session).place
-        text = await difference(place, self._session_store.path(place), *(["--stat=100"] if request.stat else []))
+        text = await difference(place, self._session_store.clone(place), *(["--stat=100"] if request.stat else []))
         if len(text) > DIFF_BYTES:
             raise HiveError(
                 f"the difference is over {DIFF_BYTES >> 20} MiB", "add --stat, and have git ignore what is generated"
@@ -118,10 +105,12 @@ class SessionChanges:
 
     async def measure(self, only: Collection[str] | None = None) -> None:
         async def one(own: LocalSession) -> None:
-            path = self._session_store.path(own.place)
+            clone = self._session_store.clone(own.place)
             async with self._limit:
                 with suppress(HiveError, OSError):
-                    found[own.session.id] = await _measured(own.place, path, await self._repositories.shared_name(path))
+                    found[own.session.id] = await _measured(
+                        own.place, clone, await self._repositories.shared_name(clone.folder)
+                    )
 
         found: dict[str, Measurement] = {}
         async with trio.open_nursery() as nursery:
@@ -134,11 +123,11 @@ class SessionChanges:
             self._changes.fire(Topic.MEASUREMENTS)
 
 
-async def _measured(place: SessionRecord, path: Path, repository: str) -> Measurement:
-    counts = await attempt(path, "rev-list", "--left-right", "--count", f"HEAD...{(await base_of(place, path)).ref}")
+async def _measured(place: SessionRecord, clone: Repository, repository: str) -> Measurement:
+    counts = await clone.attempt("rev-list", "--left-right", "--count", f"HEAD...{(await base_of(place, clone)).ref}")
     rows = [
         row.split("\t", 2)
-        for row in (await difference(place, path, "--numstat", "-z", "--no-renames")).split("\0")
+        for row in (await difference(place, clone, "--numstat", "-z", "--no-renames")).split("\0")
         if row
     ]
     ahead, behind = map(int, (counts or "0 0").split())

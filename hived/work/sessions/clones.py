@@ -10,9 +10,9 @@ import trio
 from hive_protocol.projections.sessions import Session, Strategy
 from hived.api.errors import HiveError
 from hived.base.git import settings as git_settings
-from hived.base.git.command import GitCaller, GitError, attempt, commit_of, git, transfer
+from hived.base.git.command import GitError
 from hived.base.git.names import git_folder
-from hived.base.git.settings import GitSettings
+from hived.base.git.repository import GitSettings, Repository
 from hived.core.device.device import Device
 from hived.work.sessions import submodules
 from hived.work.sessions.bases import Fetcher, private_ref
@@ -29,62 +29,64 @@ class Clones:
         self._processes = device.processes
         self._bare_locks: dict[Path, trio.Lock] = defaultdict(trio.Lock)
 
-    async def obtain(self, url: str, path: Path, strategy: Strategy, caller: GitCaller) -> tuple[Path, list[str]]:
+    async def obtain(self, url: str, clone: Repository, strategy: Strategy) -> tuple[Repository, list[str]]:
         """A repository that is level with the remote, and notes. It is the clone, or the one that worktrees share."""
-        if strategy == "full" and path.exists():
-            return path, await self._refresh(path, url, caller)
+        if strategy == "full" and clone.folder.exists():
+            return clone, await self._refresh(clone, url)
         if strategy == "full":
-            words = ["clone", "--progress", "--no-checkout", "--origin=origin", "--", url, str(path)]
-            await transfer(self._processes, path.parent, words, caller)
-            shutil.copyfile(path / ".git/config", path / ".git" / _FIRST_CONFIG)
-            return path, []
-        async with self._bare_locks[bare := self._bare(url)]:
-            notes = await self._refresh(bare, url, caller) if bare.exists() else []
-            if not bare.exists():
-                await self._clone_bare(url, bare, caller)
-            if not (bare / "config.worktree").exists():  # so that each worktree can have settings of its own
-                await git(bare, "config", "extensions.worktreeConfig", "true")
-                await attempt(bare, "config", "--unset", "core.bare")
-                await git(bare, "config", "--file", "config.worktree", "core.bare", "true")
+            words = ["clone", "--progress", "--no-checkout", "--origin=origin", "--", url, str(clone.folder)]
+            await clone.at(clone.folder.parent).transfer(self._processes, *words)
+            shutil.copyfile(clone.folder / ".git/config", clone.folder / ".git" / _FIRST_CONFIG)
+            return clone, []
+        bare = clone.at(self._bare(url))
+        async with self._bare_locks[bare.folder]:
+            notes = await self._refresh(bare, url) if bare.folder.exists() else []
+            if not bare.folder.exists():
+                await self._clone_bare(url, bare)
+            if not (bare.folder / "config.worktree").exists():  # so that each worktree can have settings of its own
+                await bare.run("config", "extensions.worktreeConfig", "true")
+                await bare.attempt("config", "--unset", "core.bare")
+                await bare.run("config", "--file", "config.worktree", "core.bare", "true")
         return bare, notes
 
     async def check_out(
-        self, repository: Path, path: Path, branch: str, start: str | None, settings: GitSettings
+        self, repository: Repository, clone: Repository, branch: str, start: str | None, settings: GitSettings
     ) -> None:
         """`start` is None in an empty repository."""
-        if repository == path:
-            await trio.to_thread.run_sync(git_settings.write, path, settings)
-            await git(path, "checkout", "--quiet", "--force", "--no-track", "-B", branch, *filter(None, [start]))
+        if repository.folder == clone.folder:
+            await git_settings.write(clone, settings)
+            await clone.run("checkout", "--quiet", "--force", "--no-track", "-B", branch, *filter(None, [start]))
             return
         if start is None:
             raise HiveError("the remote has no commits, and a worktree needs one", "push one, or use a full clone")
-        async with self._bare_locks[repository]:
-            await git(
-                repository, "worktree", "add", "--quiet", "--no-checkout", "--no-track", "-b", branch, str(path), start
+        async with self._bare_locks[repository.folder]:
+            await repository.run(
+                "worktree", "add", "--quiet", "--no-checkout", "--no-track", "-b", branch, str(clone.folder), start
             )
-        await trio.to_thread.run_sync(git_settings.write, path, settings)
-        await git(path, "reset", "--quiet", "--hard", "--no-recurse-submodules")
+        await git_settings.write(clone, settings)
+        await clone.run("reset", "--quiet", "--hard", "--no-recurse-submodules")
 
-    async def reset(self, path: Path) -> None:
+    async def reset(self, clone: Repository) -> None:
         """Leave what the remote gave, and nothing of the last use: no file, branch, stash, hook or setting."""
-        for name in await submodules.paths_in(path):  # which `git clean` passes over
+        path = clone.folder
+        for name in await submodules.paths_in(clone):  # which `git clean` passes over
             if (path / name).parent.resolve().is_relative_to(path):
                 await self._erase(path / name)
         for entry in (path / ".git").iterdir():
             if entry.name not in _KEPT_IN_GIT:
                 await self._erase(entry)
         shutil.copyfile(path / ".git" / _FIRST_CONFIG, path / ".git/config")
-        if start := await commit_of(path, "origin/HEAD") or await commit_of(path, "HEAD"):
-            await git(path, "checkout", "--quiet", "--force", "--detach", start)
-        refs = (await git(path, "for-each-ref", "--format=%(refname)")).splitlines()
+        if start := await clone.commit_of("origin/HEAD") or await clone.commit_of("HEAD"):
+            await clone.run("checkout", "--quiet", "--force", "--detach", start)
+        refs = (await clone.run("for-each-ref", "--format=%(refname)")).splitlines()
         doomed = "".join(f"delete {ref}\n" for ref in refs if not ref.startswith("refs/remotes/origin/"))
-        await git(path, "update-ref", "--no-deref", "--stdin", stdin=doomed)
-        await git(path, "read-tree", "HEAD")  # forgets which files were to be left unchecked
-        await git(path, "reset", "--quiet", "--hard")
-        await git(path, "clean", "-ffdxq")
+        await clone.run("update-ref", "--no-deref", "--stdin", stdin=doomed)
+        await clone.run("read-tree", "HEAD")  # forgets which files were to be left unchecked
+        await clone.run("reset", "--quiet", "--hard")
+        await clone.run("clean", "-ffdxq")
         await self._erase(path / ".git/logs")
-        await git(path, "reflog", "expire", "--expire=all", "--all")  # a reftable keeps its logs within
-        await git(path, "prune", "--expire=now")
+        await clone.run("reflog", "expire", "--expire=all", "--all")  # a reftable keeps its logs within
+        await clone.run("prune", "--expire=now")
 
     async def move(self, session: Session, url: str, source: Path, target: Path) -> None:
         target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -92,19 +94,19 @@ class Clones:
         await trio.to_thread.run_sync(shutil.move, source, target)
         await submodules.relink(target, links)
         if session.strategy == "worktree":
-            await attempt(self._bare(url), "worktree", "repair", str(target))
+            await Repository(self._bare(url)).attempt("worktree", "repair", str(target))
         elif (target / ".git/worktrees").is_dir():  # someone's own, which point at the old place
-            await attempt(target, "worktree", "repair")
+            await Repository(target).attempt("worktree", "repair")
 
     async def remove(self, path: Path, url: str, branch: str | None) -> None:
         """`branch` is a worktree's own, which holds nothing that is not on the remote."""
         await self._erase(path)
         if (bare := self._bare(url)).exists():
             async with self._bare_locks[bare]:
-                await attempt(bare, "worktree", "prune")
+                await (shared := Repository(bare)).attempt("worktree", "prune")
                 if branch:
-                    await attempt(bare, "branch", "-D", "--", branch)
-                    await attempt(bare, "update-ref", "-d", private_ref(branch))
+                    await shared.attempt("branch", "-D", "--", branch)
+                    await shared.attempt("update-ref", "-d", private_ref(branch))
 
     async def _erase(self, path: Path) -> None:
         """Follows no link."""
@@ -118,29 +120,29 @@ class Clones:
     def _bare(self, url: str) -> Path:
         return self._folder.path / "bare" / f"{hashlib.sha256(url.encode()).hexdigest()[:16]}.git"
 
-    async def _clone_bare(self, url: str, bare: Path, caller: GitCaller) -> None:
+    async def _clone_bare(self, url: str, bare: Repository) -> None:
         """Under another name until it is whole. Cloned, so that it takes the remote's kind of hash."""
-        scratch = bare.with_suffix(".new.git")
-        await self._erase(scratch)
-        bare.parent.mkdir(parents=True, exist_ok=True)
+        scratch, parent = bare.at(bare.folder.with_suffix(".new.git")), bare.at(bare.folder.parent)
+        await self._erase(scratch.folder)
+        parent.folder.mkdir(parents=True, exist_ok=True)
         try:
             tracking = "--config=remote.origin.fetch=+refs/heads/*:refs/remotes/origin/*"
             naming = "--config=clone.defaultRemoteName=origin"
-            words = ["clone", "--progress", "--bare", naming, tracking, "--", url, str(scratch)]
-            await transfer(self._processes, bare.parent, words, caller)
-            if await attempt(scratch, "rev-parse", "--verify", "-q", "HEAD") and (
-                default := await attempt(scratch, "symbolic-ref", "--short", "HEAD")
+            words = ["clone", "--progress", "--bare", naming, tracking, "--", url, str(scratch.folder)]
+            await parent.transfer(self._processes, *words)
+            if await scratch.attempt("rev-parse", "--verify", "-q", "HEAD") and (
+                default := await scratch.attempt("symbolic-ref", "--short", "HEAD")
             ):
-                await git(scratch, "symbolic-ref", "refs/remotes/origin/HEAD", f"refs/remotes/origin/{default}")
-            branches = (await git(scratch, "for-each-ref", "--format=%(refname)", "refs/heads")).splitlines()
-            await git(scratch, "update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in branches))
-            scratch.rename(bare)
+                await scratch.run("symbolic-ref", "refs/remotes/origin/HEAD", f"refs/remotes/origin/{default}")
+            branches = (await scratch.run("for-each-ref", "--format=%(refname)", "refs/heads")).splitlines()
+            await scratch.run("update-ref", "--stdin", stdin="".join(f"delete {ref}\n" for ref in branches))
+            scratch.folder.rename(bare.folder)
         finally:
-            shutil.rmtree(scratch, ignore_errors=True)
+            shutil.rmtree(scratch.folder, ignore_errors=True)
 
-    async def _refresh(self, repository: Path, url: str, caller: GitCaller) -> list[str]:
+    async def _refresh(self, repository: Repository, url: str) -> list[str]:
         try:
-            await self._fetcher.remotes(repository, url, caller)
+            await self._fetcher.remotes(repository, url)
         except GitError:
             return [_OFFLINE]
         return []

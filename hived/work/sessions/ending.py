@@ -25,7 +25,7 @@ from hived.api.sessions import (
     RestoreSession,
     SessionReport,
 )
-from hived.base.git.command import GitCaller, GitError, attempt, commit_of
+from hived.base.git.command import GitError
 from hived.base.wording import bulleted, counted
 from hived.core.config.projects import Configs
 from hived.core.log.writer import Writer
@@ -68,7 +68,6 @@ class SessionRemover:
         self._fetcher = fetcher
         self._agent_store = agents.store
         self._monitor = agents.monitor
-        self._terminals = agents.terminals
 
     @RecycleSession.handler
     async def recycle(self, caller: Caller, request: RecycleSession) -> SessionReport:
@@ -89,21 +88,18 @@ class SessionRemover:
     async def merged(self, caller: Caller, request: ListMergedSessions) -> list[str]:
         found = []
         for own in self._session_store.all("active"):
-            path = self._session_store.path(own.place)
-            head = await commit_of(path, "HEAD") if own.place.folder else None
+            clone = self._session_store.clone(own.place, caller)
+            head = await clone.commit_of("HEAD") if own.place.folder else None
             if head and head != own.place.start and own.place.project == str(caller.project or own.place.project):
                 try:
-                    base = await self._fetcher.everything(own.place, path, self.git_caller(caller, own))
+                    base = await self._fetcher.everything(own.place, clone)
                 except GitError as error:
                     raise HiveError(
                         f"hive could not look at the remote of {own.session.name}: {error.message}", error.hint
                     ) from error
-                if await is_merged(path, head, base.ref):
+                if await is_merged(clone, head, base.ref):
                     found.append(own.session.id)
         return found
-
-    def git_caller(self, caller: Caller, own: LocalSession) -> GitCaller:
-        return GitCaller(self._terminals.for_project(caller, Path(own.place.project)).variables(), lambda line: None)
 
     async def working_agents(self, id: str) -> list[str]:
         with suppress(HiveError):
@@ -164,17 +160,17 @@ class SessionRemover:
             if earlier:
                 return not earlier.is_guess
             with trio.move_on_after(LOOK_S), suppress(GitError):
-                await self._fetcher.everything(own.place, path, self.git_caller(caller, own))
+                await self._fetcher.everything(own.place, clone)
                 return True
             return False
 
-        path = self._session_store.path(own.place)
+        path, clone = self._session_store.path(own.place), self._session_store.clone(own.place, caller)
         if not own.place.folder or not path.exists() or (own.state == "recycled" and not own.place.is_spare):
             return Unsaved([], [], [])
         try:
             if reason := damage(path):
                 raise GitError(reason)
-            return await unsaved(own.session, own.place, path, look)
+            return await unsaved(own.session, own.place, clone, look)
         except GitError:
             if own.state == "active":
                 broken = SessionCorrupted(own.session, "its repository is broken")
@@ -185,10 +181,10 @@ class SessionRemover:
         """Whether it has work of its own, and its base has that too. `work` has just fetched, if there are commits."""
         if not own.place.folder or own.state != "active":
             return False
-        path = self._session_store.path(own.place)
-        moves = (await attempt(path, "reflog", "--format=%gs") or "").splitlines()
+        clone = self._session_store.clone(own.place)
+        moves = (await clone.attempt("reflog", "--format=%gs") or "").splitlines()
         has_work = any(move.startswith(("commit", "cherry-pick", "revert")) for move in moves)
-        return has_work and await is_merged(path, "HEAD", (await base_of(own.place, path)).ref)
+        return has_work and await is_merged(clone, "HEAD", (await base_of(own.place, clone)).ref)
 
     async def _keep(self, own: LocalSession) -> bool:
         """Make a spare of a full clone, if the rule has room for one."""
@@ -208,8 +204,8 @@ class SessionRemover:
         try:
             if not (path := session_store.path(place)).exists():
                 await trio.to_thread.run_sync(shutil.copytree, session_store.rescue(id) / ".git", path / ".git", True)
-            await self._clones.reset(path)
-            head = await commit_of(path, "HEAD")
+            await self._clones.reset(clone := session_store.clone(place))
+            head = await clone.commit_of("HEAD")
         except (HiveError, OSError) as error:
             logger.warning("could not reset %s: %s", place.folder, error)
             return False

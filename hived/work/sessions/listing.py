@@ -14,7 +14,7 @@ from hived.api.agents import AgentReport
 from hived.api.caller import Caller
 from hived.api.errors import HiveError
 from hived.api.sessions import ListSessions, SessionReport, ShowSession
-from hived.base.git.names import Branches
+from hived.base.git.branches import Branches
 from hived.core.log.feed import iso_time
 from hived.core.log.writer import Writer
 from hived.core.runtime.changes import Changes, Topic

@@ -10,12 +10,12 @@ from msgspec.structs import replace
 from hive_protocol.projections.sessions import Session
 from hived.api.errors import HiveError
 from hived.base.git import settings as git_settings
-from hived.base.git.command import GitCaller, commit_of, git, is_ancestor, remote_of
 from hived.base.git.names import repository_name
+from hived.base.git.repository import Repository
 from hived.core.config.schema import Rule
 from hived.core.device.device import Device
 from hived.work.sessions import rules, submodules
-from hived.work.sessions.bases import Fetcher, private_ref, top_of
+from hived.work.sessions.bases import Fetcher, private_ref
 from hived.work.sessions.clones import Clones
 from hived.work.sessions.store import SessionRecord, SessionStore
 from hived.work.sessions.unsaved import given_commits
@@ -43,43 +43,43 @@ class ClonePreparation:
         self._clones = clones
         self._fetcher = fetcher
 
-    async def prepare(self, session: Session, rule: Rule, beginning: Beginning, caller: GitCaller) -> list[str]:
-        """Returns notes."""
+    async def prepare(self, session: Session, rule: Rule, beginning: Beginning, person: Repository) -> list[str]:
+        """Make the clone, for the person whose repository is the project. Returns notes."""
         place = self._session_store.by_id[session.id]
-        path, project, variables = self._session_store.path(place), Path(place.project), caller.variables
-        checkout = await checkout_of(project, place.url)
-        settings = await git_settings.of_checkout(project, is_same_repository=checkout is not None)
-        caller = caller._replace(variables=git_settings.as_variables(settings, variables))
+        path, project, variables = self._session_store.path(place), person.folder, person.variables
+        checkout = await checkout_of(person, place.url)
+        settings = await git_settings.of_checkout(person, is_same_repository=checkout is not None)
+        clone = person.at(path).with_settings(git_settings.for_access(settings))
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        repository, notes = await self._clones.obtain(place.url, path, session.strategy, caller)
-        place = await self._placed(place, repository, checkout, beginning, caller)
-        await self._clones.check_out(repository, path, session.branch, place.start or None, settings)
-        notes += await submodules.fill(self._processes, path, checkout, caller)
+        repository, notes = await self._clones.obtain(place.url, clone, session.strategy)
+        place = await self._placed(place, repository, checkout, beginning)
+        await self._clones.check_out(repository, clone, session.branch, place.start or None, settings)
+        notes += await submodules.fill(self._processes, clone, checkout)
 
-        within = str(project.relative_to(checkout)) if checkout and checkout in project.parents else ""
+        within = str(project.relative_to(checkout.folder)) if checkout and checkout.folder in project.parents else ""
         (path / within).mkdir(parents=True, exist_ok=True)
         copied, missing = await trio.to_thread.run_sync(rules.copy_files, rule, project, path, within)
-        place = replace(place, within=within, copied=copied, tagged=await given_commits(path))
+        place = replace(place, within=within, copied=copied, tagged=await given_commits(clone))
         await self._session_store.put({session.id: place})
         await rules.run_commands(
             rule,
             self._processes,
             path / within,
             {**variables, **self._session_store.variables(session.id)},
-            caller.tell,
+            person.tell,
         )
         return notes + missing
 
     async def _placed(
-        self, place: SessionRecord, repository: Path, checkout: Path | None, beginning: Beginning, caller: GitCaller
+        self, place: SessionRecord, repository: Repository, checkout: Repository | None, beginning: Beginning
     ) -> SessionRecord:
         """With its base, and the commit that it starts on."""
 
         async def from_checkout(name: str) -> str | None:
-            if checkout and (commit := await commit_of(checkout, name)):
-                if not await commit_of(repository, commit):
+            if checkout and (commit := await checkout.commit_of(name)):
+                if not await repository.commit_of(commit):
                     await self._fetcher.from_checkout(
-                        repository, str(checkout), commit, private_ref(place.branch), caller
+                        repository, str(checkout.folder), commit, private_ref(place.branch)
                     )
                 return commit
             return None
@@ -87,43 +87,41 @@ class ClonePreparation:
         own = None
         if place.base_folder and beginning.base:
             ref = private_ref(place.branch)
-            await self._fetcher.from_checkout(
-                repository, place.base_folder, f"refs/heads/{beginning.base}", ref, caller
-            )
-            return replace(place, base=beginning.base, is_base_local=True, start=await commit_of(repository, ref) or "")
+            await self._fetcher.from_checkout(repository, place.base_folder, f"refs/heads/{beginning.base}", ref)
+            return replace(place, base=beginning.base, is_base_local=True, start=await repository.commit_of(ref) or "")
         if beginning.continues:
-            own = await commit_of(repository, f"refs/remotes/origin/{place.branch}")
+            own = await repository.commit_of(f"refs/remotes/origin/{place.branch}")
             local = await from_checkout(f"refs/heads/{place.branch}")
-            own = local if local and (not own or await is_ancestor(repository, own, local)) else own
+            own = local if local and (not own or await repository.is_ancestor(own, local)) else own
             if own is None:
                 raise HiveError(
                     f"there is no branch {place.branch} to continue", "check its name, or leave out --branch"
                 )
         elif beginning.commit:
-            own = await commit_of(repository, beginning.commit) or await from_checkout(beginning.commit)
+            own = await repository.commit_of(beginning.commit) or await from_checkout(beginning.commit)
             if own is None:
                 raise HiveError(
                     f"the commit {beginning.commit[:10]}, which it is to start from, could not be fetched",
                     "check that the remote can be reached, and still has its branch",
                 )
         if (wanted := beginning.base) is None:
-            tip = await commit_of(repository, "origin/HEAD") or await commit_of(repository, "HEAD")
+            tip = await repository.commit_of("origin/HEAD") or await repository.commit_of("HEAD")
             return replace(place, start=own or tip or "")
         for name in dict.fromkeys([wanted, wanted.removeprefix("origin/")]):
-            if tip := await commit_of(repository, f"refs/remotes/origin/{name}"):
+            if tip := await repository.commit_of(f"refs/remotes/origin/{name}"):
                 return replace(place, base="" if name == "HEAD" else name, start=own or tip)
         if tip := await from_checkout(f"refs/heads/{wanted}"):
-            await git(repository, "update-ref", private_ref(place.branch), tip)
+            await repository.run("update-ref", private_ref(place.branch), tip)
             return replace(place, base=wanted, is_base_local=True, start=own or tip)
-        if tip := await from_checkout(wanted) or await commit_of(repository, wanted):
+        if tip := await from_checkout(wanted) or await repository.commit_of(wanted):
             return replace(place, start=own or tip)
         raise HiveError(f"there is no branch {wanted}, on the remote or in the checkout", "name another with --base")
 
 
-async def checkout_of(project: Path, url: str) -> Path | None:
+async def checkout_of(project: Repository, url: str) -> Repository | None:
     """The top of the project's checkout, if that is of the repository at some address."""
-    if (top := await top_of(project)) is None:
+    if (top := await project.top()) is None:
         return None
-    remote = await remote_of(project) or top
+    remote = await project.remote() or top
     remote = remote if re.match("[^/]*:", remote) else str((Path(top) / Path(remote).expanduser()).resolve())
-    return Path(top) if repository_name(url) in map(repository_name, (top, remote)) else None
+    return project.at(top) if repository_name(url) in map(repository_name, (top, remote)) else None

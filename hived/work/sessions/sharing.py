@@ -8,7 +8,6 @@ from msgspec.structs import replace
 
 from hive_protocol.projections.sessions import SessionEdited
 from hive_protocol.registers import Write
-from hived.base.git.command import attempt
 from hived.core.core import Core
 from hived.core.log.log import now_ms
 from hived.core.runtime.changes import Topic
@@ -54,7 +53,7 @@ class PathSharing:
                 and id not in self._session_store.busy
             ):
                 flags = ("--porcelain=v2", "--branch", "--no-renames", "--untracked-files=all")
-                said = hash(await attempt(self._session_store.path(clones[id].place), "status", *flags))
+                said = hash(await self._session_store.clone(clones[id].place).attempt("status", *flags))
                 self._looks[id] = now_s, said
                 if said != seen:
                     await self._measured.measure([id])

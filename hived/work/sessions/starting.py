@@ -18,7 +18,8 @@ from hived.api.caller import Caller
 from hived.api.environment import Environment
 from hived.api.errors import HiveError
 from hived.api.sessions import AttachSession, GetSessionProgress, NewSession, RenameSession, SessionReport
-from hived.base.git.command import GitCaller, attempt, commit_of, remote_of, without_credentials
+from hived.base.git.command import without_credentials
+from hived.base.git.repository import Repository
 from hived.core.config.projects import Configs
 from hived.core.device.device import Device
 from hived.core.device.ids import new_id
@@ -27,7 +28,6 @@ from hived.core.log.writer import Writer
 from hived.work.agents.feature import AgentsFeature
 from hived.work.agents.launching import require_short
 from hived.work.sessions import rules
-from hived.work.sessions.bases import top_of
 from hived.work.sessions.clones import Clones
 from hived.work.sessions.listing import SessionReports
 from hived.work.sessions.preparing import Beginning, ClonePreparation, checkout_of
@@ -87,16 +87,16 @@ class SessionStarter:
 
     async def create_bare(self, caller: Caller, name: str) -> SessionReport:
         """It starts on the checkout's own commit, and has no tmux session until someone attaches."""
-        project = caller.require_project()
-        branch = await attempt(project, "symbolic-ref", "-q", "HEAD")
-        beginning = Beginning(branch and branch.removeprefix("refs/heads/"), commit=await commit_of(project, "HEAD"))
+        checkout = Repository(caller.require_project(), self._terminals.of_caller(caller).variables())
+        beginning = Beginning(await checkout.branch(), commit=await checkout.commit_of("HEAD"))
         return await self.create(caller, NewSession(name=name), beginning, has_windows=False)
 
     async def create(
         self, caller: Caller, request: NewSession, beginning: Beginning, *, has_windows: bool
     ) -> SessionReport:
         project, environment, name = caller.require_project(), self._terminals.of_caller(caller), request.name
-        url = await _source(project, request.remote, is_needed=not request.here)
+        person = Repository(project, environment.variables(), lambda line: self._progress.update({name: line}))
+        url = await _source(person, request.remote, is_needed=not request.here)
         plan = await self._windows.plan(project, url, environment, request.harness) if has_windows else []
         if request.prompt and not any(program for _, program in plan):
             raise HiveError(
@@ -124,15 +124,14 @@ class SessionStarter:
                 "",
                 branch,
                 harness=request.harness,
-                opens_in=await _below_top(project, request),
+                opens_in=await _below_top(person, request),
                 base_folder=beginning.base_folder,
                 outer=beginning.outer,
                 source=beginning.source,
             )
             place, spare = await self._reserve(session, draft, name)
             try:
-                telling = GitCaller(environment.variables(), lambda line: self._progress.update({name: line}))
-                notes = [] if request.here else await self._preparation.prepare(session, rule, beginning, telling)
+                notes = [] if request.here else await self._preparation.prepare(session, rule, beginning, person)
                 self._writer.rehearse(claim)  # cloning takes a while
                 await self._open(session, plan, self._first_prompt(request), spare, environment, claim)
             except BaseException:
@@ -259,20 +258,22 @@ def _continuing(todo: TodoState, request: NewSession) -> Beginning | None:
     return Beginning(request.base or handed.base or None, commit=handed.commit, source=handed.session)
 
 
-async def _source(project: Path, remote: str | None, *, is_needed: bool) -> str:
-    top = await top_of(project)
-    url = remote or await remote_of(project) or top
+async def _source(project: Repository, remote: str | None, *, is_needed: bool) -> str:
+    top = await project.top()
+    url = remote or await project.remote() or top
     if url is None and is_needed:
-        raise HiveError(f"{project} is not a git repository", "run `git init` and commit, or give --remote or --here")
-    url = url or str(project)
+        raise HiveError(
+            f"{project.folder} is not a git repository", "run `git init` and commit, or give --remote or --here"
+        )
+    url = url or str(project.folder)
     if url.startswith(("-", "ext::", "fd::")) or re.search(r"[\0-\x1f]", url):
         raise HiveError("that is not the address of a repository", "give a URL or a path")
-    return url if re.match("[^/]*:", url) else str((Path(top or project) / Path(url).expanduser()).resolve())
+    return url if re.match("[^/]*:", url) else str((Path(top or project.folder) / Path(url).expanduser()).resolve())
 
 
-async def _below_top(project: Path, request: NewSession) -> str:
+async def _below_top(project: Repository, request: NewSession) -> str:
     """The folder of the checkout in which the person stands."""
-    if request.here or not request.folder or not Path(request.folder).is_relative_to(project):
+    if request.here or not request.folder or not Path(request.folder).is_relative_to(project.folder):
         return ""
     is_elsewhere = request.remote and not await checkout_of(project, request.remote)
-    return "" if is_elsewhere else os.path.relpath(request.folder, await top_of(project) or project)
+    return "" if is_elsewhere else os.path.relpath(request.folder, await project.top() or project.folder)

@@ -18,8 +18,10 @@ from msgspec.structs import replace
 from hive_protocol.projections import sessions
 from hive_protocol.projections.sessions import Session, SessionEvent, SessionState
 from hive_protocol.registers import View, Write
+from hived.api.caller import Caller
 from hived.api.errors import HiveError, nearest
 from hived.base.git.names import repository_name
+from hived.base.git.repository import Repository
 from hived.base.wording import plain
 from hived.core.device.device import Device
 from hived.core.device.ids import new_id
@@ -111,6 +113,7 @@ class SessionStore:
         self.reserving = device.private.transaction
         """Whoever picks a free port, slug or spare clone puts its record before anyone else can pick."""
         self._home = device.folder.home.path
+        self._terminals = device.terminals
         self._key = writer.key
         self._replica = writer.replica
         self._rescues = device.folder.path / "rescued"
@@ -120,6 +123,11 @@ class SessionStore:
 
     def path(self, place: SessionRecord) -> Path:
         return self._usual_clones / place.folder if place.folder else Path(place.project)
+
+    def clone(self, place: SessionRecord, caller: Caller | None = None) -> Repository:
+        """A session's repository, with the caller's variables or else those of its project's latest terminal."""
+        environment = self._terminals.for_project(caller or Caller(), Path(place.project))
+        return Repository(self.path(place), environment.variables())
 
     def folder(self, place: SessionRecord) -> Path:
         """What stands for the project in a session."""

@@ -8,12 +8,11 @@ from typing import NamedTuple
 import trio
 
 from hive_protocol.projections.sessions import Session
-from hived.base.git.command import attempt, git
 from hived.base.git.names import git_folder
+from hived.base.git.repository import Repository
 from hived.base.wording import counted
 from hived.work.sessions import submodules
 from hived.work.sessions.bases import base_of, is_merged
-from hived.work.sessions.changes import status
 from hived.work.sessions.store import SessionRecord, digest
 
 _NAMED = 10
@@ -45,51 +44,59 @@ class Unsaved(NamedTuple):
         ]
 
 
-async def unsaved(session: Session, place: SessionRecord, path: Path, look: Callable[[], Awaitable[bool]]) -> Unsaved:
+async def unsaved(
+    session: Session, place: SessionRecord, clone: Repository, look: Callable[[], Awaitable[bool]]
+) -> Unsaved:
     """`look` refreshes the picture of the remote, if it can. Raises GitError if the repository cannot say."""
-    files = [name for name in await changed_files(path) if name not in place.copied]
-    files += await trio.to_thread.run_sync(_changed_copies, place, path)
-    stashes = (await git(path, "stash", "list", "--format=%gs")).splitlines()
+    files = [name for name in await changed_files(clone) if name not in place.copied]
+    files += await trio.to_thread.run_sync(_changed_copies, place, clone)
+    stashes = (await clone.run("stash", "list", "--format=%gs")).splitlines()
     tips = ["--exclude=refs/stash", "--exclude=refs/remotes/*", "--exclude=refs/hive/*", "--all"]
     if session.strategy == "worktree":
         # Branches and stashes are shared with the other worktrees, so count those that this one has been on.
-        moves = await attempt(path, "reflog", "--format=%gs") or ""
+        moves = await clone.attempt("reflog", "--format=%gs") or ""
         visited = {place.branch, session.branch, *re.findall(r"^checkout: moving from \S+ to (\S+)$", moves, re.M)}
-        branches = (await git(path, "for-each-ref", "--format=%(refname:short)", "refs/heads")).splitlines()
+        branches = (await clone.run("for-each-ref", "--format=%(refname:short)", "refs/heads")).splitlines()
         tips = ["HEAD", *(f"refs/heads/{name}" for name in branches if name in visited)]
         stashes = [s for s in stashes if re.sub(r"^(WIP on|On) (.*?):.*", r"\2", s) in {*visited, "(no branch)"}]
     else:
-        for other in re.findall("^worktree (.*)$", await git(path, "worktree", "list", "--porcelain"), re.M)[1:]:
+        for other in re.findall("^worktree (.*)$", await clone.run("worktree", "list", "--porcelain"), re.M)[1:]:
             if Path(other).is_dir():
-                files += [f"{other}/{name}" for name in await changed_files(Path(other))]
+                files += [f"{other}/{name}" for name in await changed_files(clone.at(other))]
     commits, known, is_guess = [], [*place.tagged, *filter(None, [place.start])], False
-    if await _log(path, ["-1", *tips], known):
+    if await _log(clone, ["-1", *tips], known):
         is_guess = not await look()
-        bases = [(await base_of(place, path)).ref, "refs/remotes/origin/HEAD"]
-        commits = await _unmerged(path, [*tips, *([] if is_guess else ["--not", "--remotes"])], known + bases, bases)
-    return Unsaved(files, stashes, commits + await _in_submodules(path, place.tagged), is_guess)
+        bases = [(await base_of(place, clone)).ref, "refs/remotes/origin/HEAD"]
+        commits = await _unmerged(clone, [*tips, *([] if is_guess else ["--not", "--remotes"])], known + bases, bases)
+    return Unsaved(files, stashes, commits + await _in_submodules(clone, place.tagged), is_guess)
 
 
-async def given_commits(path: Path) -> tuple[str, ...]:
+async def given_commits(clone: Repository) -> tuple[str, ...]:
     """Of a new session: the tips of all that it starts with, which are not its work whatever becomes of the remote."""
-    refs = await git(path, "for-each-ref", "--format=%(objectname)", "refs/heads") if (path / ".git").is_dir() else ""
-    tagged = await git(path, "rev-list", "--max-count=1000", "--tags", "--not", "--remotes")
-    inner = await submodules.filled(path) if (path / ".gitmodules").exists() else []
-    tips = [await git(one, "rev-list", "--max-count=1000", "--all", "--not", "--remotes") for one in inner]
+    refs = (
+        await clone.run("for-each-ref", "--format=%(objectname)", "refs/heads")
+        if (clone.folder / ".git").is_dir()
+        else ""
+    )
+    tagged = await clone.run("rev-list", "--max-count=1000", "--tags", "--not", "--remotes")
+    inner = await submodules.filled(clone) if (clone.folder / ".gitmodules").exists() else []
+    tips = [await one.run("rev-list", "--max-count=1000", "--all", "--not", "--remotes") for one in inner]
     return tuple(set(" ".join([refs, tagged, *tips]).split()))
 
 
-async def changed_files(path: Path) -> list[str]:
+async def changed_files(clone: Repository) -> list[str]:
     """Also those that `git status` passes over."""
-    files, listing = list(await status(path)), await git(path, "ls-files", "-z", "-v", "--stage")
+    files, listing = list(await clone.status()), await clone.run("ls-files", "-z", "-v", "--stage")
     # These are marked assume-unchanged or skip-worktree.
     for stored, name in re.findall(r"(?:^|\0)[Ssh] 100\d+ (\w+) \d\t([^\0]+)", listing):
-        if (path / name).is_file() and await git(path, "hash-object", "--", name) != stored:
+        if (clone.folder / name).is_file() and await clone.run("hash-object", "--", name) != stored:
             files.append(name)
     for name in re.findall(r"(?:^|\0)\w 160000 \w+ \d\t([^\0]+)", listing):
-        inner = path / name
+        inner = clone.folder / name
         below = (
-            await changed_files(inner) if (inner / ".git").exists() else await trio.to_thread.run_sync(_all_in, inner)
+            await changed_files(clone.at(inner))
+            if (inner / ".git").exists()
+            else await trio.to_thread.run_sync(_all_in, inner)
         )
         files += [f"{name}/{one}" for one in below]
     return files
@@ -99,34 +106,36 @@ def _all_in(folder: Path) -> list[str]:
     return [str(file.relative_to(folder)) for file in folder.rglob("*") if file.is_symlink() or not file.is_dir()]
 
 
-def _changed_copies(place: SessionRecord, path: Path) -> list[str]:
-    return [name for name, copied in place.copied.items() if digest(path / name) not in (copied, "")]
+def _changed_copies(place: SessionRecord, clone: Repository) -> list[str]:
+    return [name for name, copied in place.copied.items() if digest(clone.folder / name) not in (copied, "")]
 
 
-async def _unmerged(path: Path, tips: list[str], known: list[str], bases: list[str]) -> list[str]:
-    graph = [line.split() for line in await _log(path, tips, known, "--format=%H %P")]
+async def _unmerged(clone: Repository, tips: list[str], known: list[str], bases: list[str]) -> list[str]:
+    graph = [line.split() for line in await _log(clone, tips, known, "--format=%H %P")]
     for head in {line[0] for line in graph} - {parent for line in graph for parent in line[1:]}:
         for base in bases:
-            if await is_merged(path, head, base):
+            if await is_merged(clone, head, base):
                 known = [*known, head]
                 break
-    return await _log(path, tips, known) if graph else []
+    return await _log(clone, tips, known) if graph else []
 
 
-async def _in_submodules(path: Path, known: Sequence[str]) -> list[str]:
+async def _in_submodules(clone: Repository, known: Sequence[str]) -> list[str]:
     """Their commits and stashes."""
-    folders = {git_folder(inner).resolve() for inner in await submodules.filled(path)}
-    folders |= await trio.to_thread.run_sync(lambda: set(submodules.stored_in(git_folder(path).resolve())))
+    folders = {git_folder(inner.folder).resolve() for inner in await submodules.filled(clone)}
+    folders |= await trio.to_thread.run_sync(lambda: set(submodules.stored_in(git_folder(clone.folder).resolve())))
     found = []
     for own in sorted(folders):
         env = {"GIT_DIR": str(own), "GIT_WORK_TREE": str(own)}
-        found += [f"{line} in {own.name}" for line in await _log(path, ["--all", "--not", "--remotes"], known, env=env)]
+        found += [
+            f"{line} in {own.name}" for line in await _log(clone, ["--all", "--not", "--remotes"], known, env=env)
+        ]
     return found
 
 
 async def _log(
-    path: Path, tips: list[str], known: Sequence[str], shape: str = _FORMAT, env: Mapping[str, str] = {}
+    clone: Repository, tips: list[str], known: Sequence[str], shape: str = _FORMAT, env: Mapping[str, str] = {}
 ) -> list[str]:
     words = ("log", "--ignore-missing", "--no-show-signature", "--source", shape, "--stdin", *tips, "--")
-    log = await git(path, *words, env=env, stdin="".join(f"^{commit}\n" for commit in known))
+    log = await clone.run(*words, env=env, stdin="".join(f"^{commit}\n" for commit in known))
     return [line.replace(" on refs/heads/", " on branch ") for line in log.splitlines()]

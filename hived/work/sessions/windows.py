@@ -11,7 +11,7 @@ from hive_protocol.projections.sessions import Session
 from hived.api.environment import Environment
 from hived.api.errors import HiveError, nearest
 from hived.base.tmux import Pane, PaneCommand
-from hived.clients.agents.known import HARNESSES
+from hived.clients.agents.known import LAUNCHERS
 from hived.core.config.projects import Configs
 from hived.core.config.schema import Window
 from hived.core.device.ids import new_id
@@ -41,8 +41,8 @@ class SessionWindows:
         config, plan = await self._configs.of(project), Plan()
         windows = list((await rule_for(config, url)).windows or (Window("shell"),))
         if harness:
-            if harness not in config.agents.profiles and harness.lower() not in HARNESSES:
-                known = [*HARNESSES, *config.agents.profiles]
+            if harness not in config.agents.profiles and harness.lower() not in LAUNCHERS:
+                known = [*LAUNCHERS, *config.agents.profiles]
                 raise HiveError(
                     f"{harness} is not a harness or a profile",
                     nearest(harness, known, f"use one of {', '.join(known)}"),

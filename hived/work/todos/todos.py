@@ -14,7 +14,7 @@ from hive_protocol.projections.todos import (
     TodoUpdated,
 )
 from hived.api.caller import Caller
-from hived.api.errors import HiveError
+from hived.api.errors import HiveError, HiveWarning
 from hived.api.todos import AddTodo, ClaimNextTodo, ListTodos, ShowTodo, Todo, UpdateTodo
 from hived.base.wording import printable
 from hived.core.core import Core
@@ -141,28 +141,34 @@ class Todos:
             raise HiveError(f"the todo {id} is archived, or another project's", "see `hive todo list`")
         return todo
 
-    async def warnings(self, caller: Caller) -> list[str]:
+    async def warnings(self, caller: Caller) -> list[HiveWarning]:
         return self._cycles() + self._left_behind()
 
-    def _left_behind(self) -> list[str]:
+    def _left_behind(self) -> list[HiveWarning]:
         board, found = self._board(), []
         present = {member.name.casefold() for member in board.membership.present()}
         for name in sorted({member.name.casefold() for member in board.membership.members.values()} - present):
             todos = (board.todos[id] for id in sorted(board.concerning(b"", [name])))
             if ids := [todo.id for todo in todos if not todo.is_finished and todo.text("assignee").casefold() == name]:
                 found.append(
-                    f"{name} was removed, and is still assigned {', '.join(ids[:10])}; "
-                    f"free each with `hive todo update {ids[0]} --assignee nobody`"
+                    HiveWarning(
+                        "todo-assignee",
+                        f"{name} was removed, and is still assigned {', '.join(ids[:10])}",
+                        f"free each with `hive todo update {ids[0]} --assignee nobody`",
+                    )
                 )
         return found
 
-    def _cycles(self) -> list[str]:
+    def _cycles(self) -> list[HiveWarning]:
         board = self._board()
         groups = {tuple(sorted(group)) for group in set(board.cycles.values())}
         return [
-            f"the todos {', '.join(group[:10])} wait for each other since a merge, so none blocks another; "
-            f"break that with `hive todo update {group[0]} --not-blocked-by "
-            f"{next(id for id in board.todos[group[0]].blockers if id in group)}`"
+            HiveWarning(
+                "todo-cycle",
+                f"the todos {', '.join(group[:10])} wait for each other since a merge, so none blocks another",
+                f"break that with `hive todo update {group[0]} --not-blocked-by "
+                f"{next(id for id in board.todos[group[0]].blockers if id in group)}`",
+            )
             for group in sorted(groups)
             if sum(not board.todos[id].is_finished for id in group) > 1
         ]

@@ -10,13 +10,11 @@ from hived.api.errors import HiveError
 from hived.api.servers import SandboxServer, ServerChange
 from hived.clients.manifests.entry import require_launchable, sandbox_of
 from hived.core.core import Core
-from hived.core.log.older_peers import must_upgrade
 from hived.govern.servers.changing import ChangePlan, ServerChanges
 
 
 class SandboxCommand:
     def __init__(self, core: Core, changes: ServerChanges) -> None:
-        self._writer = core.writer
         self._device = core.device
         self._changes = changes
 
@@ -28,13 +26,9 @@ class SandboxCommand:
         require_launchable(server.id, definition)
         if self._device.secrets.mask(text := repr(definition.sandbox)) != text:
             raise HiveError("this sandbox holds a secret, which would stay in the log", "write ${NAME} for it")
-        older = must_upgrade(self._writer, self._device.settings.value) if server.author and definition.sandbox else []
-        notes = [f"not known to run a hive with sandboxes: {', '.join(older)}. An older one cannot start it"] * bool(
-            older
-        )
         is_narrower = server.definition.narrowed_to(definition) == definition and not self._changes.adopts(server)
         return await self._changes.carry_out(
-            caller, ChangePlan(server, definition, None, notes), yes=request.yes or is_narrower
+            caller, ChangePlan(server, definition, None, []), yes=request.yes or is_narrower
         )
 
 

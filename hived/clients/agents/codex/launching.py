@@ -1,11 +1,9 @@
-"""Codex. Each agent gets a CODEX_HOME of its own, with the user's settings copied and their login linked."""
+"""Starting Codex. Each agent gets a CODEX_HOME of its own, with the user's settings copied and their login linked."""
 
-import functools
-import hashlib
 import json
 import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,74 +13,31 @@ from hived.api.crew import Receipt
 from hived.api.environment import Variables
 from hived.api.errors import HiveError
 from hived.base.rpc import Json, as_object
+from hived.clients.agents.codex.hooks import CodexHooks, guard_trust, has_other_hooks, trust_record
+from hived.clients.agents.codex.settings import CLIENT, CONFIG, HOOKS, gateway_entry, trusts
 from hived.clients.agents.harness import (
     COMMON_HOOKS,
-    GUARD_TIMEOUT_S,
     HookReport,
     Invocation,
     Reply,
     Setup,
-    Unmet,
     command_hooks,
     read_settings,
-    required,
 )
-from hived.clients.agents.hooks import guard_groups, is_hives
-from hived.clients.agents.screens import ScreenMarks, ScreenState, read_boxed
-from hived.clients.files import GATEWAY, ClientFormat, ClientRule, GatewayLaunch, texts
-from hived.policy.actions import Action, FileUse, ShellLine, Unclear
-from hived.policy.utilities import patched
+from hived.clients.files import GATEWAY
 
 _SHARED = ("auth.json", ".credentials.json", "AGENTS.md", "AGENTS.override.md", "skills", "prompts")
 _PERSONAL = ("rules", "plugins", "agents", "memories", "sessions", "history.jsonl")
-_CALL_S = 3600
-
-
-_SCREEN = ScreenMarks(prompt="\u203a", busy="esc to interrupt", spinner=r"[•◦]? ?\w.* \(\d+[hms][\dhms ]* • e")
-
-
-_CONFIG, _HOOKS = ".codex/config.toml", ".codex/hooks.json"
-_PASSED_ON = ["HIVE_HOME", "XDG_DATA_HOME", "HIVE_SESSION"]
-"""It strips these from a server's environment, unless they are named."""
 _PATH_KEY = re.compile(r"\w+_(file|dir|path|home)|model_catalog_json|path")
 _FREE_TABLES = ("mcp_servers", "projects", "hooks", "model_providers", "shell_environment_policy")
 
 
-def _entry(launch: GatewayLaunch) -> Json:
-    spared = {name: {"approval_mode": "approve"} for name in launch.spared}
-    passed_on = [name for name in _PASSED_ON if name not in launch.env]
-    return (
-        launch.as_entry() | {"env_vars": passed_on, "tool_timeout_sec": _CALL_S} | ({"tools": spared} if spared else {})
-    )
-
-
-def _rules(document: Json, server: str) -> Iterator[ClientRule]:
-    entry = as_object(as_object(document.get("mcp_servers")).get(server))
-    modes = {name: as_object(tool).get("approval_mode") for name, tool in as_object(entry.get("tools")).items()}
-    for tool, mode in ({"*": entry.get("default_tools_approval_mode")} | modes).items():
-        if mode in ("prompt", "approve"):
-            yield ClientRule("ask" if mode == "prompt" else "allow", [tool])
-
-
-class Codex:
-    client = ClientFormat(
-        "codex",
-        (_CONFIG,),
-        (_CONFIG,),
-        "mcp_servers",
-        "openai",
-        "codex",
-        moved_by=("CODEX_HOME", ".codex/"),
-        entry=_entry,
-        rules=_rules,
-    )
-    hook_file = _HOOKS
-    guard_files: tuple[str, ...] = (_CONFIG, _HOOKS)
+class CodexLaunching:
     unguarding = r"(--disable=)?(codex_)?hooks|.*features\.(codex_)?hooks *= *false|--ignore-user-config"
     effort_example = "-c model_reasoning_effort=LEVEL"
 
     def runner_line(self, setup: Setup) -> Invocation:
-        home, users = setup.folder / "codex", self.client.home_file(_CONFIG, setup.variables).parent
+        home, users = setup.folder / "codex", CLIENT.home_file(CONFIG, setup.variables).parent
         if users.parent.parent == setup.folder.parent:  # a command that another agent ran
             users = Path.home() / ".codex"
         self._furnish(home, users, setup)
@@ -93,7 +48,7 @@ class Codex:
         ]
         extra += ["-c", "features.hooks=true"] * setup.is_guarded
         # The flag covers every hook, so with a checkout's own, Codex is left to ask about those.
-        if not any(map(_has_other_hooks, {setup.cwd, *setup.cwd.parents} - {users.parent})):
+        if not any(map(has_other_hooks, {setup.cwd, *setup.cwd.parents} - {users.parent})):
             extra.append("--dangerously-bypass-hook-trust")
         if setup.is_headless:
             thread = ["resume", setup.thread] if setup.thread else []
@@ -120,60 +75,16 @@ class Codex:
         if setup.trusted:
             trusted |= {key.replace(f"{setup.trusted}/", f"{setup.top}/", 1): value for key, value in trusted.items()}
             config["projects"] = {str(setup.top): {"trust_level": "trusted"}} | as_object(config.get("projects"))
-        for event, groups in command_hooks(setup, self.guard_group(setup.hook.guard)).items():
-            trusted |= _trust(home / "hooks.json", event, len(hooks.get(event, [])), groups[0])
+        for event, groups in command_hooks(setup, CodexHooks().guard_group(setup.hook.guard)).items():
+            trusted |= trust_record(home / "hooks.json", event, len(hooks.get(event, [])), groups[0])
             hooks[event] = hooks.get(event, []) + groups
         # The hook that `hive connect` wrote would decide each call a second time.
-        for file in (folder / _HOOKS for folder in {setup.cwd, *setup.cwd.parents} - {users.parent}):
-            trusted |= {key: {"enabled": False} for key in _guard_trust(file)}
+        for file in (folder / HOOKS for folder in {setup.cwd, *setup.cwd.parents} - {users.parent}):
+            trusted |= {key: {"enabled": False} for key in guard_trust(file)}
         config = _config(setup, config)
         config["hooks"] = config.get("hooks", {}) | {"state": trusted}
         (home / "config.toml").write_text(tomli_w.dumps(config), "utf-8")
         (home / "hooks.json").write_text(json.dumps({"hooks": hooks}), "utf-8")
-
-    def guard_group(self, command: str) -> Json:
-        return {"hooks": [{"type": "command", "command": command, "timeout": GUARD_TIMEOUT_S}]}
-
-    def read_call(self, tool: str, arguments: Json) -> list[Action]:
-        match tool:
-            case "Bash":
-                return required(arguments, "command", ShellLine)
-            case "apply_patch":
-                return [*patched("\n".join(texts(list(arguments.values()))))] or [Unclear("its patch names no file")]
-            case "view_image":
-                return required(arguments, "path", functools.partial(FileUse, "read"))
-        return []
-
-    def sparing(self, tools: Sequence[str]) -> dict[tuple[str, str], list[str]]:
-        """That goes into the gateway's entry."""
-        return {}
-
-    def trusts(self, folders: Iterable[Path], variables: Variables, own: Path | None) -> bool:
-        config = read_settings(own / "codex/config.toml" if own else self.client.home_file(_CONFIG, variables))
-        levels = (as_object(as_object(config.get("projects")).get(str(one))).get("trust_level") for one in folders)
-        return next(filter(None, levels), None) == "trusted"
-
-    def unmet(self, project: Path, variables: Variables) -> list[Unmet]:
-        config, found = read_settings(self.client.home_file(_CONFIG, variables)), []
-        if not self.trusts([project, *project.parents], variables, None):
-            found.append(
-                Unmet(
-                    "Codex ignores this project's settings until it trusts the folder",
-                    "start `codex` here, and trust it",
-                    True,
-                )
-            )
-        if any(
-            as_object(one.get("features")).get("hooks") is False for one in (config, read_settings(project / _CONFIG))
-        ):
-            found.append(Unmet("Codex's settings turn all hooks off", "take `hooks = false` out of [features]", True))
-        known = as_object(as_object(config.get("hooks")).get("state"))
-        for key, state in _guard_trust(project / _HOOKS).items():
-            given = as_object(known.get(key))
-            if given.get("trusted_hash") != state["trusted_hash"] or given.get("enabled") is False:
-                what = "Codex skips hive's hook until you trust it, and `codex exec` does so without a word"
-                found.append(Unmet(what, "start `codex` here, and trust the hook when it asks, or under /hooks", True))
-        return found
 
     def is_effort(self, arguments: Sequence[str]) -> bool:
         return bool(re.fullmatch("(-c\0model_reasoning_effort=(low|medium|high|xhigh))?", "\0".join(arguments)))
@@ -191,11 +102,11 @@ class Codex:
     def read_hook(self, event: str) -> HookReport:
         return COMMON_HOOKS.get(event, HookReport())
 
-    def read_screen(self, styled: Sequence[str]) -> ScreenState:
-        return read_boxed(styled, _SCREEN)
-
     def complete_receipt(self, receipt: Receipt, folder: Path) -> None:
         receipt["codex_home"] = str(folder / "codex")
+
+    def trusts(self, folders: Iterable[Path], variables: Variables, own: Path | None) -> bool:
+        return trusts(folders, variables, own)
 
 
 def _sandbox(setup: Setup) -> list[str]:
@@ -205,7 +116,7 @@ def _sandbox(setup: Setup) -> list[str]:
 
 
 def _config(setup: Setup, config: dict[str, Any]) -> dict[str, Any]:
-    gateway = _entry(setup.gateway) | {"disabled_tools": list(setup.barred)}
+    gateway = gateway_entry(setup.gateway) | {"disabled_tools": list(setup.barred)}
     if setup.is_worker:
         config = {key: value for key, value in config.items() if key not in ("mcp_servers", "hooks", "plugins")}
         config["agents"] = {"enabled": False}  # built-in delegation would dodge the spawn policy
@@ -227,29 +138,6 @@ def _config(setup: Setup, config: dict[str, Any]) -> dict[str, Any]:
 
 def _is_configured(cwd: Path) -> bool:
     return any((folder / ".codex").is_dir() for folder in {cwd, *cwd.parents} - {Path.home()})
-
-
-def _trust(file: Path, event: str, number: int, group: Json) -> dict[str, Json]:
-    """How Codex records that a person has trusted a group of one hook."""
-    name = re.sub("(?<=.)(?=[A-Z])", "_", event).lower()
-    identity = {"event_name": name, "hooks": [hook | {"async": False} for hook in group["hooks"]]}
-    text = json.dumps(identity, sort_keys=True, separators=(",", ":"), ensure_ascii=False)
-    return {f"{file}:{name}:{number}:0": {"trusted_hash": f"sha256:{hashlib.sha256(text.encode()).hexdigest()}"}}
-
-
-def _guard_trust(file: Path) -> dict[str, Json]:
-    groups = enumerate(guard_groups(read_settings(file)))
-    return {
-        key: state for at, one in groups if is_hives(one) for key, state in _trust(file, "PreToolUse", at, one).items()
-    }
-
-
-def _has_other_hooks(folder: Path) -> bool:
-    """Any but the one that `hive connect` writes."""
-    events = as_object(read_settings(folder / _HOOKS).get("hooks")).values()
-    return "hooks" in read_settings(folder / _CONFIG) or not all(
-        isinstance(groups, list) and all(map(is_hives, groups)) for groups in events
-    )
 
 
 def _with_whole_paths(value: Any, base: Path, key: str = "") -> Any:

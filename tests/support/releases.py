@@ -1,21 +1,23 @@
-"""Release 1's real code, from this repository's history."""
+"""An earlier release's real code, from this repository's history."""
 
 import json
 import subprocess
+import sys
 from pathlib import Path
 
-COMMIT = "871e604"
+COMMITS = {1: "871e604", 2: "9cf7aaf"}
 ROOT = Path(__file__).parents[2]
 
 
-class Release1:
-    def __init__(self, folder):
-        archive = subprocess.check_output(["git", "-C", ROOT, "archive", COMMIT, "hived", "protocol"])
+class Release:
+    def __init__(self, number, folder):
+        archive = subprocess.check_output(["git", "-C", ROOT, "archive", COMMITS[number], "hived", "protocol"])
         subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
+        subprocess.run([sys.executable, "-m", "compileall", "-q", folder], check=True)
         self._path = f"{folder}:{folder}/protocol"
 
     def env(self, teammate):
-        """In which `hive`, and the daemon that it starts, are release 1's."""
+        """In this environment `hive`, and the daemon that it starts, are that release's."""
         return teammate.env | {"PYTHONPATH": self._path}
 
     def run(self, teammate, *words, **options):

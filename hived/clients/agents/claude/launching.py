@@ -1,0 +1,99 @@
+"""Starting Claude Code. Everything goes by flags, which a resumed conversation forgets and so is given again."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from hived.api.crew import Receipt
+from hived.api.environment import Variables
+from hived.base.rpc import Json
+from hived.clients.agents.claude.hooks import ClaudeHooks
+from hived.clients.agents.claude.settings import CLIENT, GATEWAY_TOOL, SETTINGS, record_trust, trusts
+from hived.clients.agents.harness import (
+    COMMON_HOOKS,
+    HookReport,
+    Invocation,
+    Reply,
+    Setup,
+    command_hooks,
+    read_settings,
+)
+from hived.clients.files import GATEWAY, callable_name, texts
+
+_DELEGATION = "Agent,Workflow,SendMessage,ListAgents"
+_WAIT_FOR_SERVERS = {"MCP_CONNECTION_NONBLOCKING": "0"}
+"""Or a headless turn could start without the gateway's tools."""
+
+
+class ClaudeLaunching:
+    unguarding = "--(bare|safe-mode)"
+    effort_example = "--effort LEVEL"
+
+    def runner_line(self, setup: Setup) -> Invocation:
+        files = {
+            "--settings": ("hooks.json", json.dumps(self._settings(setup))),
+            "--mcp-config": ("mcp.json", json.dumps({"mcpServers": {GATEWAY: setup.gateway.as_entry()}})),
+        } | ({"--append-system-prompt-file": ("brief.md", setup.brief)} if setup.brief else {})
+        words = list(setup.program)
+        if setup.trusted and not setup.read_only:
+            with suppress(OSError, ValueError):
+                record_trust(CLIENT.home_file(".claude.json", setup.variables), setup.top)
+        for flag, (name, text) in files.items():
+            (setup.folder / name).write_text(text, "utf-8")
+            words += [flag, str(setup.folder / name)]
+        if setup.thread:
+            words += ["--resume", setup.thread]
+        if setup.is_worker:
+            # Built-in delegation would dodge the spawn policy.
+            words += ["--strict-mcp-config", f"--disallowedTools={_DELEGATION}"]
+        if setup.read_only:
+            # Only a list of tools holds against the user's allow rules. The gateway hides all that writes.
+            words += ["--permission-mode", "dontAsk", "--tools=Read,Grep,Glob,Bash", "--restricted"]
+            words += ["--allowedTools=mcp__hive"]
+        elif setup.is_worker:
+            words += [f"--allowedTools={','.join(f'mcp__hive__{tool}' for tool in setup.own_tools)}"]
+            if not any(word.startswith(("--permission-mode", "--dangerously")) for word in setup.program):
+                words += ["--permission-mode", "acceptEdits" if setup.is_headless else "manual"]
+        if setup.is_headless:
+            words += ["-p", "--output-format", "json"]
+        return Invocation(words + (["--", setup.prompt] if setup.prompt else []), _WAIT_FOR_SERVERS)
+
+    def _settings(self, setup: Setup) -> Json:
+        """These outrank the user's and the project's."""
+        permissions = {
+            "deny": [f"mcp__{callable_name(name)}" for name in setup.direct if name != GATEWAY]
+            + [GATEWAY_TOOL + tool for tool in setup.barred],
+            "allow": [GATEWAY_TOOL + tool for tool in setup.spared if not setup.read_only],
+        }
+        # What the person has said of the project's servers is in a file that a clone does not have.
+        own = read_settings(setup.trusted / SETTINGS[1]) if setup.trusted else {}
+        return (
+            {key: own[key] for key in ("enabledMcpjsonServers", "enableAllProjectMcpServers") if key in own}
+            | {
+                "hooks": command_hooks(setup, ClaudeHooks().guard_group(setup.hook.guard)),
+                "permissions": permissions,
+                "disabledMcpjsonServers": [GATEWAY, *setup.direct, *texts(own.get("disabledMcpjsonServers"))],
+            }
+            | ({"disableAllHooks": False} if setup.is_guarded else {})
+        )
+
+    def is_effort(self, arguments: Sequence[str]) -> bool:
+        return bool(re.fullmatch("(--effort[=\0](low|medium|high|xhigh|max))?", "\0".join(arguments)))
+
+    def read_reply(self, output: str) -> Reply:
+        result = json.loads(output)
+        if isinstance(result, list):  # with the user's `verbose` setting
+            result = result[-1]
+        # Its `subtype` says success regardless.
+        return Reply(str(result.get("result", "")), result.get("session_id"), bool(result.get("is_error")))
+
+    def read_hook(self, event: str) -> HookReport:
+        return HookReport(awaits_tools=True) if event == "SessionStart" else COMMON_HOOKS.get(event, HookReport())
+
+    def complete_receipt(self, receipt: Receipt, folder: Path) -> None:
+        """There is nothing to add."""
+
+    def trusts(self, folders: Iterable[Path], variables: Variables, own: Path | None) -> bool:
+        return trusts(folders, variables)

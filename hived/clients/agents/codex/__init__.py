@@ -1,0 +1,9 @@
+"""Codex."""
+
+from hived.clients.agents.codex.hooks import CodexHooks
+from hived.clients.agents.codex.launching import CodexLaunching
+from hived.clients.agents.codex.screen import SCREEN
+from hived.clients.agents.codex.settings import CLIENT
+from hived.clients.agents.harness import Harness
+
+HARNESS = Harness(CLIENT, CodexHooks(), CodexLaunching(), SCREEN)
