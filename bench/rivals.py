@@ -31,7 +31,7 @@ class Workspace(Aggregate):
 
 
 class EventSourcing:
-    """On SQLite in WAL mode, with an fsync for each save. It signs nothing."""
+    """The eventsourcing library runs on SQLite in WAL mode, with an fsync for each save. It signs nothing."""
 
     def __init__(self, path: Path, records: Sequence[dict] = RECORDS) -> None:
         self._env = {"PERSISTENCE_MODULE": "eventsourcing.sqlite", "SQLITE_DBNAME": str(path)}
@@ -51,7 +51,7 @@ class EventSourcing:
 
 
 class NodeRival:
-    """In a process that times itself. Neither Hypercore nor Autobase makes an fsync."""
+    """A rival runs in a process that times itself. Neither Hypercore nor Autobase makes an fsync."""
 
     def __init__(self, process: subprocess.Popen | None) -> None:
         self._process = process
@@ -83,7 +83,7 @@ def in_node(name: str, folder: Path, records: Sequence[dict] = RECORDS) -> Itera
 
 @contextmanager
 def redis_appends(folder: Path, times: int) -> Iterator[Contender | None]:
-    """To a stream, from redis-py over a Unix socket, with an fsync before each reply. It signs nothing."""
+    """Append to a stream, from redis-py over a Unix socket, with an fsync before each reply. Redis signs nothing."""
     if REDIS is None:
         yield None
         return

@@ -30,7 +30,7 @@ def run(scratch: Path, quick: bool) -> Iterator[Figure]:
 
 
 def cpu_percent(device: Teammate, seconds: float) -> float:
-    """Of one core, with the processes that the daemon ran meanwhile."""
+    """The share of one core that the daemon takes, with the processes that it ran meanwhile."""
     daemon = psutil.Process(device.status()["pid"])
     before = sum(daemon.cpu_times()[:4])
     time.sleep(seconds)

@@ -21,7 +21,7 @@ from tests.support.sandbox import own_team
 from tests.support.team import Teammate
 
 AUTOBASE_EVENTS = 2000
-"""Its 20 writers share one process here, and each applies every event."""
+"""Autobase's 20 writers share one process here, and each applies every event."""
 
 
 def run(scratch: Path, quick: bool) -> Iterator[Figure]:

@@ -20,10 +20,11 @@ def own_environment(tmp_path):
 
 @pytest.fixture
 def team(request, tmp_path, own_environment, monkeypatch, caplog):
-    """Its daemons run in this process, unless the test is marked `processes`."""
+    """The team's daemons run in this process, unless the test is marked `processes`."""
     inside = None if request.node.get_closest_marker("processes") else InsideDaemons()
     if inside:
         monkeypatch.setattr("hived.client.channel.ensure_daemon", inside.ensure)
+        monkeypatch.setattr("hived.core.log.log.time", inside.clock)
     with own_team(tmp_path, inside) as team:
         yield team
     assert [record.getMessage() for record in caplog.get_records("call") if record.exc_info] == []

@@ -59,7 +59,7 @@ class Node(Device):
         self.follow()
 
     def follow(self):
-        """As the daemon does: its board is told of each batch, and is not built anew."""
+        """Tell the board of each batch, as the daemon does, without building it anew."""
         self.board, self.followed = CurrentBoard(self.replica), 0
 
     def todos(self):

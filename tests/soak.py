@@ -167,7 +167,7 @@ def survivors(root):
     found = []
     for process in psutil.process_iter():
         with suppress(psutil.Error):
-            found += [process] * (process.environ().get("HOME") == str(root / "user") and is_alive(process.pid))
+            found += [process] if process.environ().get("HOME") == str(root / "user") and is_alive(process.pid) else []
     return found
 
 

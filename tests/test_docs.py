@@ -53,7 +53,9 @@ def test_the_console_examples_run(page, team, tmp_path):
     cast()
     blocks = re.findall(r"```(console|toml)\n(.*?)```", text, re.DOTALL)
     is_recipes = page.name == "recipes.md"
-    for kind, block in [("console", PRELUDE + TEAM * is_recipes)] * ("$ hive init" not in text) + blocks:
+    for kind, block in (
+        [("console", PRELUDE + (TEAM if is_recipes else ""))] if "$ hive init" not in text else []
+    ) + blocks:
         if kind == "toml" and is_recipes:
             (devices["laptop"].checkout / ".hive/policy.toml").write_text(block)
             devices["laptop"].apply(block), team.converged(*devices.values())

@@ -65,3 +65,12 @@ def test_only_its_own_folder_names_a_harness():
 def test_the_architecture_names_files_that_exist():
     named = re.findall(r"`([\w/]+\.py)`", (ROOT / "docs/architecture.md").read_text())
     assert named and [name for name in named if not any(str(path).endswith(name) for path in TREES)] == []
+
+
+def test_nothing_is_multiplied_by_a_condition():
+    def is_condition(node):
+        name = chain(node.func if isinstance(node, ast.Call) else node)[-1]
+        return isinstance(node, ast.Compare | ast.BoolOp) or name == "bool" or name.startswith(("is_", "has_"))
+
+    products = [(path, node) for path, node in nodes(ast.BinOp) if isinstance(node.op, ast.Mult)]
+    assert [(path, node.lineno) for path, node in products if is_condition(node.right)] == []

@@ -72,7 +72,7 @@ class UnusedReport(TypedDict):
 
 
 class DeviceStatus(MemberReport):
-    """From `version` on, the device's own word. None where it has given none."""
+    """The fields from `version` on are the device's own word, and None where it has given none."""
 
     ci: bool
     heard: str | None

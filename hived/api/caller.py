@@ -18,7 +18,7 @@ class CallingAgent:
     profile: str | None = None
     harness: str | None = None
     is_locked: bool = False
-    """To its project, as a spawned worker is."""
+    """Whether this agent may act only inside its own project, as a spawned worker may."""
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Caller:
     repository: str = ""
     """Set if its session is of another repository than its project."""
     outer_sessions: tuple[str, ...] = ()
-    """In a worker's own session: those of the agents above it, whose limits bind it too."""
+    """These are the sessions of the agents above a worker that has its own. Their limits bind it too."""
 
     @property
     def folder(self) -> Path | None:

@@ -16,7 +16,7 @@ class Discovered(TypedDict):
     local_paths: list[str]
     installed: bool
     in_project: bool
-    """It is in a file of the project's, and not only in the person's own."""
+    """Whether the server is in a file of the project's, and not only in the person's own."""
     disabled: bool
 
 

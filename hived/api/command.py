@@ -40,7 +40,7 @@ class Who(Enum):
 
 
 class Constraint:
-    """In `Annotated`: the arguments of a `msgspec.Meta`, which only the daemon can afford to import."""
+    """A constraint goes in `Annotated`, and holds the arguments of a `msgspec.Meta`, which only the daemon imports."""
 
     def __init__(self, **limits: Any) -> None:
         self.limits = limits
@@ -54,9 +54,9 @@ class Command(Generic[R]):
     WHO: ClassVar[Who]
     TOOL: ClassVar[str | None]
     ONLY_READS: ClassVar[bool]
-    """Its tool is marked `readOnlyHint`."""
+    """Whether the command's tool is marked `readOnlyHint`."""
     QUOTES: ClassVar[bool]
-    """Its result holds other people's words, and its tool labels them as data."""
+    """Whether the result holds other people's words, which the tool labels as data."""
     TYPED: ClassVar[tuple[str, ...]]
     """The words after `hive` that give it, by default those of its name. The guard judges an agent's line by these."""
     RESERVED: ClassVar[tuple[str, ...]]

@@ -53,7 +53,7 @@ class CheckReport(TypedDict):
     exit: int
     duration_ms: int
     output: str
-    """Its end."""
+    """This is the end of what the check printed."""
 
 
 class Waited(TypedDict):

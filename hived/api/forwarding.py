@@ -12,7 +12,7 @@ class ForwardReport(TypedDict):
     name: str
     format: ForwardFormat
     to: str
-    """Only the host, since the rest of a URL may be a secret."""
+    """This names only the host, since the rest of a URL may be a secret."""
     kinds: list[str]
     lag: int
     """How many events it has yet to look at."""

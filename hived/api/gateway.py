@@ -14,7 +14,7 @@ class ToolReport(TypedDict):
     level: Level
     held: bool
     withheld: bool
-    """Its definition would upset a client, and has no plain repair."""
+    """Whether the tool is hidden because its definition would upset a client, and has no plain repair."""
     note: str | None
     annotations: dict[str, Any]
     policy: str | None

@@ -41,7 +41,7 @@ class Conflict(TypedDict):
     winner: Change
     losers: list[Change]
     all_hold: bool
-    """As with a policy: the losers have their effect too."""
+    """Whether the losers have their effect too, as the versions of a policy do."""
 
 
 class Verification(TypedDict):
@@ -107,7 +107,7 @@ class VerifyLog(Command[Verification], name="verify"):
 
 
 class GetVerifyProgress(Command[int | None], name="verify.progress", who=Who.ANYONE):
-    """In percent, of the furthest `hive verify` that is running."""
+    """Ask how many percent the furthest running `hive verify` has done."""
 
 
 class WriteBackup(Command[Backup], name="backup"):

@@ -68,7 +68,7 @@ class PolicyReport(TypedDict):
     reason: str
     rules: int
     text: str
-    """As a file."""
+    """This is the policy, written as a file."""
 
 
 class MovedTool(TypedDict):
@@ -83,7 +83,7 @@ class PolicyDifference(TypedDict):
     changed: bool
     diff: str
     tools: list[MovedTool]
-    """For this device, in this project."""
+    """These are the tools whose level would change on this device, in this project."""
     warnings: list[str]
     preview: str
     """All of that, for a person."""
@@ -121,7 +121,7 @@ class RemovePolicy(Command[Outcome], name="policy.remove"):
 
 
 class ExplainAction(Command[RulingReport], name="policy.explain", who=Who.ANYONE):
-    """Of a server's tool, or else of one of `run`, `read`, `write` and `fetch`."""
+    """Explain a call to a server's tool, or else one of `run`, `read`, `write` and `fetch`."""
 
     server: str | None = None
     tool: str | None = None

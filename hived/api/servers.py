@@ -142,7 +142,7 @@ class DisableServer(Command[Outcome], name="mcp.disable", who=Who.WRITERS):
 
 
 class OverrideServer(Command[Outcome], name="mcp.override"):
-    """With nothing but an id, the override ends."""
+    """Change how a server runs on this device. With nothing but an id, the override ends."""
 
     id: str
     words: tuple[str, ...] = ()

@@ -8,7 +8,7 @@ from hived.api.todos import Todo
 
 
 class Overlap(TypedDict):
-    """With another session."""
+    """The files that a session and another one have both changed."""
 
     session: str
     name: str

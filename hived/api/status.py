@@ -49,7 +49,7 @@ class Status(TypedDict):
     inbox: int
     """How many items are unread."""
     overlaps: dict[str, list[Overlap]]
-    """Of this device's sessions, by name."""
+    """These are the overlaps of this device's sessions, by the session's name."""
     errors: list[FileError]
     conflicts: list[Conflict]
     unknown_kinds: dict[str, int]

@@ -86,9 +86,9 @@ class Joined(TypedDict):
     role: Role
     events: int
     pending: bool
-    """Its request waits in the mailbox. Until that is answered, it has no events and can do no more than a viewer."""
+    """Whether the request waits in the mailbox. Until that is answered, the device can do no more than a viewer."""
     calls_file: str | None
-    """With a credential for CI, where calls are recorded."""
+    """A device that holds a credential for CI records its calls in this file."""
 
 
 class CreateInvite(Command[Invite], name="invite"):
@@ -133,7 +133,7 @@ class SetMailbox(Command[Outcome], name="peers.mailbox"):
 class UseInvitesMailbox(Command[None], name="join.mailbox"):
     token: str
     name: str | None = None
-    """With one, it also asks there to be admitted."""
+    """If there is a name, the device also asks in the mailbox to be admitted under it."""
 
 
 class GetJoinProgress(Command[JoinProgress], name="join.progress"):

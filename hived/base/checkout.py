@@ -63,7 +63,7 @@ def locate(start: Path, home: Home) -> Location:
     if len(hubs) == 1:
         return Location(hubs[0], None)
     own = ", ".join(names_of(home).values())
-    hint = f"`hive link` adds it to yours ({own}); otherwise " * bool(own)
+    hint = f"`hive link` adds it to yours ({own}); otherwise " if own else ""
     raise HiveError(f"{start} is not in a hive workspace", f"{hint}run `hive init` to start one, or `hive join TOKEN`")
 
 

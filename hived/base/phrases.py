@@ -16,13 +16,13 @@ def todo_state(todo: "Todo") -> str:
     if claimant := todo["claimed_by"]:
         return f"claimed by {claimant}"
     if blockers := todo["waiting_for"]:
-        return f"blocked by {', '.join(blockers[:3])}{', ...' * (len(blockers) > 3)}"
+        return f"blocked by {', '.join(blockers[:3])}{(', ...' if len(blockers) > 3 else '')}"
     ready = "handed off" if todo["handoff"] else "ready"
-    return (ready if todo["ready"] else todo["status"]) + ", in a cycle" * bool(todo["cycle"])
+    return (ready if todo["ready"] else todo["status"]) + (", in a cycle" if todo["cycle"] else "")
 
 
 def overlap_paths(overlap: "Overlap") -> str:
-    return ", ".join(overlap["paths"][:3]) + f" and {overlap['count'] - 3:,} more" * (overlap["count"] > 3)
+    return ", ".join(overlap["paths"][:3]) + (f" and {overlap['count'] - 3:,} more" if overlap["count"] > 3 else "")
 
 
 def overlap_phrase(overlap: "Overlap") -> str:

@@ -108,7 +108,7 @@ def end_sessions(leaders: Collection[int]) -> None:
     victims = []
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError):
-            victims += [process] * (os.getsid(process.pid) in leaders)
+            victims += [process] if os.getsid(process.pid) in leaders else []
     _signal(lambda: [victim for victim in victims if _is_alive(victim)])
 
 
@@ -139,7 +139,7 @@ def _find(marks: Collection[str], groups: set[int]) -> list[psutil.Process]:
 
 
 def _wait(victims: list[psutil.Process]) -> None:
-    """Not `psutil.wait_procs`, which would reap our own child before trio does."""
+    """Wait without `psutil.wait_procs`, which would reap our own child before trio does."""
     deadline = time.monotonic() + GRACE_S
     while any(map(_is_alive, victims)) and time.monotonic() < deadline:
         time.sleep(0.005)

@@ -94,7 +94,7 @@ async def lines(stream: trio.abc.ReceiveStream) -> AsyncIterator[bytes]:
 
 
 async def blocks(stream: trio.abc.ReceiveStream) -> AsyncIterator[bytes]:
-    """As many whole lines as have arrived, without the last line feed."""
+    """Yield as many whole lines at a time as have arrived, without the last line feed."""
     pending = bytearray()
     while chunk := await stream.receive_some(1 << 16):
         whole, feed, rest = bytes(chunk).rpartition(b"\n")

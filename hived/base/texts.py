@@ -144,7 +144,7 @@ def stamp_of(path: Path) -> object:
 
 
 async def parsed_in_thread(source: object, parse: Callable[[], T]) -> T:
-    """Off the event loop. Whatever a file makes a parser raise is a fault of that file, and of nothing else."""
+    """Parse off the event loop. Whatever a file makes a parser raise is a fault of that file, and of nothing else."""
     try:
         return await trio.to_thread.run_sync(parse, abandon_on_cancel=True)
     except HiveError:

@@ -32,7 +32,7 @@ class Pane(NamedTuple):
     pid: int
     is_dead: bool
     is_scrolled: bool
-    """In copy mode, where keys go to tmux."""
+    """Whether the pane is in copy mode, where keys go to tmux."""
     window: str
     tmux_session: str
     active_at_s: int
@@ -126,7 +126,7 @@ class Tmux:
         ]
 
     async def screen(self, pane: str) -> list[str]:
-        """With its escape codes."""
+        """The lines that a pane shows, with their escape codes."""
         return await self.run(["capture-pane", "-p", "-e", "-t", pane])
 
     async def tail(self, pane: str, count: int) -> str:
@@ -151,7 +151,7 @@ class Tmux:
                 await self.run(["display-message", "-d", "6000", "-t", f"{session}:", message])
 
     async def run_privately(self, *commands: Sequence[str], path: str | None = None) -> str:
-        """As `run`, but by way of stdin: `ps` would show arguments, and tmux takes only 16 KiB of them.
+        """Run commands by way of stdin: `ps` would show arguments, and tmux takes only 16 KiB of them.
 
         A new pane gets the PATH of the client that asks for it, whatever else it is told.
         """

@@ -12,17 +12,17 @@ _CONTROL = re.compile(
 
 
 def plain(text: object) -> str:
-    """On one line, with every control character spelled out."""
+    """Put text on one line, with every control character spelled out."""
     return _CONTROL.sub(lambda match: match[0].encode("unicode_escape").decode(), str(text))
 
 
 def abridged(text: str, most: int = 100) -> str:
-    """For a row of a table. A command line has its program at one end and its package at the other."""
+    """Shorten text in the middle, since a command line has its program at one end and its package at the other."""
     return text if len(text) <= most else f"{text[: most // 2 - 2]} ... {text[3 - most // 2 :]}"
 
 
 def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
+    return f"{number:,} {noun}{('s' if number != 1 else '')}"
 
 
 def bulleted(lines: Sequence[str], most: int = 20) -> str:
@@ -31,7 +31,7 @@ def bulleted(lines: Sequence[str], most: int = 20) -> str:
 
 
 def printable(text: str) -> str:
-    """For the log, which holds only valid Unicode."""
+    """Make text fit for the log, which holds only valid Unicode."""
     return text.encode(errors="replace").decode()
 
 
@@ -65,7 +65,7 @@ def age(iso: str | None) -> str:
 
 
 def colour_in_diff(line: str) -> str | None:
-    """Of a line that git wrote."""
+    """The colour of a line in a diff that git wrote."""
     if line.startswith(("diff ", "+++ ", "--- ")):
         return "yellow"
     return {"+": "green", "-": "red", "@": "cyan"}.get(line[:1])

@@ -102,7 +102,7 @@ def _calls(hive: CommandClient, where: CallFilter) -> Iterator[CallReport]:
 
 def _shown(name: str, value: Any) -> object:
     if isinstance(value, bool):
-        return "failed" * value
+        return "failed" if value else ""
     return local_time(value) if name == "time" else "(the whole server)" if name == "tool" and value is None else value
 
 

@@ -99,7 +99,7 @@ def _watch(hive: CommandClient, now: RunReport, detach: bool, as_json: bool) -> 
     if now["status"] not in ("running", "complete"):
         raise HiveError(
             f"the run ended {now['status']}",
-            where + f"; `hive council resume {now['run_id']}` goes on" * (now["status"] == "blocked"),
+            where + (f"; `hive council resume {now['run_id']}` goes on" if now["status"] == "blocked" else ""),
         )
     say(f"note: {where}", err=True)
 
@@ -125,7 +125,7 @@ def _progress(run: RunReport) -> list[str]:
             f"{n}. {' '.join(filter(None, [step['role'], step['verdict']]))}: {step['objection'] or step['summary']}"
             for n, step in enumerate(run["steps"], 1)
         ),
-        *[f"{len(run['steps']) + 1}. {run['role']} has the turn"] * bool(run["role"]),
+        *([f"{len(run['steps']) + 1}. {run['role']} has the turn"] if run["role"] else []),
     ]
 
 

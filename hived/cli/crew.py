@@ -91,7 +91,7 @@ def _receipt(receipt: Receipt) -> None:
 
 
 def _state(one: AgentReport) -> None:
-    say(f"{one.get('address', one['name'])} ({one['agent_id']}{', read-only' * one['read_only']}) is {one['state']}.")
+    say(f"{one['address']} ({one['agent_id']}{', read-only' if one['read_only'] else ''}) is {one['state']}.")
 
 
 class _WorkerOptions(TypedDict):
@@ -135,9 +135,9 @@ def _show_agents(agents: list[AgentReport]) -> None:
     rows = (
         (
             a["address"],
-            state_of(a) + " (stale)" * a["stale"],
+            state_of(a) + (" (stale)" if a["stale"] else ""),
             a["role"],
-            a["program"] + " (read-only)" * a["read_only"],
+            a["program"] + (" (read-only)" if a["read_only"] else ""),
             a["owner"],
         )
         for a in agents

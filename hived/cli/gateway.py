@@ -62,7 +62,11 @@ def _show_tools(tools: list[ToolReport]) -> None:
         (
             t["server"],
             t["tool"],
-            "withheld" if t["withheld"] else "held" if t["held"] else t["level"] + " or by arguments" * t["varies"],
+            "withheld"
+            if t["withheld"]
+            else "held"
+            if t["held"]
+            else t["level"] + (" or by arguments" if t["varies"] else ""),
             f"{t['policy']} {t['rule']}" if t["rule"] else "",
             t["description"].strip().partition("\n")[0][:70],
         )

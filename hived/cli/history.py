@@ -43,7 +43,7 @@ def log(
         else:
             when = f"{short(event.id):<11} {local_time(event.time)}"
             line = f"{when}  {event.kind:<17} {event.author} {event.summary}"
-            say(line + " [void]" * event.void, colour="bright_black" if event.void else None)
+            say(line + (" [void]" if event.void else ""), colour="bright_black" if event.void else None)
 
 
 def _explained(explanation: Explanation) -> None:

@@ -27,7 +27,7 @@ STARTED_IN = "hive.started_in"
 def completing(
     command: Command[list[T]], word: Callable[[T], str]
 ) -> Callable[[click.Context, click.Parameter, str], list[str]]:
-    """For `shell_complete`: one word for each row that a command lists. Pressing Tab starts no daemon."""
+    """Make a `shell_complete` that offers one word for each row that a command lists. Pressing Tab starts no daemon."""
 
     def complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
         with suppress(HiveError), CommandClient.open() as hive:

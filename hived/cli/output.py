@@ -42,7 +42,7 @@ def note(notes: Iterable[str]) -> None:
 
 
 def label_quotes() -> None:
-    """Before other people's words, if an agent is reading."""
+    """Tell an agent, if one is reading, that other people's words follow."""
     if "HIVE_AGENT" in os.environ:
         say(QUOTED, err=True)
 

@@ -96,7 +96,7 @@ def show_policies(policies: list[PolicyReport]) -> None:
     for one in policies:
         say(
             f"# {short(one['event'])}: applied by {one['author']} at {local_time(one['time'])}"
-            + f": {one['reason']}" * bool(one["reason"])
+            + (f": {one['reason']}" if one["reason"] else "")
         )
         # In TOML's own escapes, so that what is printed means the same when it is read back.
         say_block("".join(c if c == "\n" or plain(c) == c else f"\\U{ord(c):08x}" for c in one["text"]))

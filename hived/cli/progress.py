@@ -36,4 +36,4 @@ def progress(ask: Callable[[], str]) -> Iterator[None]:
     finally:
         done.set()
         thread.join()
-        click.echo("\r\x1b[K" * sys.stderr.isatty(), nl=False, err=True)
+        click.echo(("\r\x1b[K" if sys.stderr.isatty() else ""), nl=False, err=True)

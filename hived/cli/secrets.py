@@ -73,7 +73,7 @@ def unset(name: str, team: bool, server: str | None) -> Secret:
 
 def _show_secrets(secrets: list[Secret]) -> None:
     rows = (
-        (s["name"], s["server"] or "all", s.get("command", "stored here") + " (the team's)" * s.get("team", False))
+        (s["name"], s["server"] or "all", s.get("command", "stored here") + (" (the team's)" if s["team"] else ""))
         for s in secrets
     )
     table(["name", "server", "from"], rows, "No secrets.")

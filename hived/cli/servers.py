@@ -54,7 +54,7 @@ def show_installation(installation: Installation, *, hints: bool = True) -> None
             say(f"{id} is installed already.")
         else:
             whose = "On this device only" if server["local"] else "Shared with the team"
-            say(f"{result['outcome'].capitalize()} {id}{', disabled' * hints}. {whose}:")
+            say(f"{result['outcome'].capitalize()} {id}{(', disabled' if hints else '')}. {whose}:")
             _show_definition(server)
         for kept in result["kept_local"]:
             say(f"  Kept on this device: {kept['name']} (from {kept['where']})")
@@ -126,7 +126,12 @@ def add(
 
 def _show_discovery(discovery: Discovery) -> None:
     rows = (
-        (s["id"], s["client"], "installed" if s["installed"] else "local paths" * bool(s["local_paths"]), s["target"])
+        (
+            s["id"],
+            s["client"],
+            "installed" if s["installed"] else ("local paths" if s["local_paths"] else ""),
+            s["target"],
+        )
         for s in discovery["servers"]
     )
     table(["id", "client", "note", "runs or dials"], rows, "No client on this device has a server.")
@@ -156,7 +161,10 @@ def import_servers(ids: tuple[str, ...], list_only: bool, local: bool, yes: bool
 
 
 def show_servers(servers: list[ServerReport]) -> None:
-    rows = ((s["id"], s["status"] + " (local)" * s["local"], s["transport"], abridged(s["target"])) for s in servers)
+    rows = (
+        (s["id"], s["status"] + (" (local)" if s["local"] else ""), s["transport"], abridged(s["target"]))
+        for s in servers
+    )
     table(["id", "status", "transport", "runs or dials"], rows, "No servers: `hive mcp import` or `install` adds some.")
     note(f"{server['id']}: {server['reason']}" for server in servers if server["reason"])
 
@@ -172,7 +180,7 @@ def _show_server(server: ServerReport) -> None:
     say(f"{server['id']}: {server['status']}, installed by {server['installed_by']}")
     _show_definition(server)
     if override := server["override"]:
-        words = [*["--unmasked"] * (not server["masks_secrets"]), *map("=".join, override["env"].items())]
+        words = [*(["--unmasked"] if not server["masks_secrets"] else []), *map("=".join, override["env"].items())]
         say(f"  override: {shlex.join([*words, *override['command']])}")
     for name, source in server["variables"].items():
         say(f"  ${{{name}}}: {f'from {source}' if source else 'not set'}")
@@ -193,7 +201,13 @@ def _done(what: str, outcome: Outcome) -> None:
 
 
 def _scope(session: str | None, project: bool, local: bool) -> str:
-    return f" in the session {session}" if session else " in this project" if project else " on this device" * local
+    return (
+        f" in the session {session}"
+        if session
+        else " in this project"
+        if project
+        else (" on this device" if local else "")
+    )
 
 
 @mcp.command()

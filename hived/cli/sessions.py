@@ -103,7 +103,7 @@ def new(
 
 
 def state_of(agent: AgentReport) -> str:
-    """With how long it has waited for a person, if it does."""
+    """An agent's state, with how long it has waited for a person, if it does."""
     word = "finished" if (agent["attention"], agent["state"]) == ("finished", "ready") else agent["state"]
     return f"{word} {age(agent['since'])}" if agent["attention"] else word
 
@@ -118,8 +118,8 @@ def _show(sessions: list[SessionReport]) -> None:
                 s["id"],
                 s["name"],
                 s["state"]
-                + (" (orphaned)" if s["orphaned"] else " (stale)" * s["stale"])
-                + " (rescued)" * s["rescued"],
+                + (" (orphaned)" if s["orphaned"] else (" (stale)" if s["stale"] else ""))
+                + (" (rescued)" if s["rescued"] else ""),
                 s["owner"],
                 s["branch"],
                 f"{s['ahead']}/{s['behind']}" if s["ahead"] is not None else "",

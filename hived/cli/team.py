@@ -35,7 +35,7 @@ _recovery_key = click.option("--recovery-key", metavar="FILE", help="Act with th
 
 
 def _invited(invite: Invite) -> None:
-    ways = [f"at {', '.join(invite['addresses'])}"] * bool(invite["addresses"])
+    ways = [f"at {', '.join(invite['addresses'])}"] if invite["addresses"] else []
     ways += [f"through {mailbox}"] if (mailbox := invite["mailbox"]) else []
     if invite["expires"]:
         say(f"One {invite['role']} can join until {local_time(invite['expires'])}, {' or '.join(ways)}.", err=True)
@@ -96,7 +96,8 @@ def join(token: tuple[str, ...], device_name: str | None, listen: str | None, hu
 
     def progress(held: int, to_go: int) -> None:
         say(
-            f"Fetching: {counted(held, 'event')} so far" + f", {counted(to_go, 'commit')} to go" * bool(to_go), err=True
+            f"Fetching: {counted(held, 'event')} so far" + (f", {counted(to_go, 'commit')} to go" if to_go else ""),
+            err=True,
         )
 
     return client.join(
@@ -111,7 +112,12 @@ def members() -> None:
 
 def show_members(members: list[MemberReport]) -> None:
     rows = (
-        (m["name"], m["role"], m["device"][:12], "removed" if m["removed"] else "this device" * m["this_device"])
+        (
+            m["name"],
+            m["role"],
+            m["device"][:12],
+            "removed" if m["removed"] else ("this device" if m["this_device"] else ""),
+        )
         for m in members
     )
     table(["name", "role", "device", ""], rows, "No members are known yet.")
@@ -134,7 +140,7 @@ def _show_devices(devices: list[DeviceStatus]) -> None:
             f"{one['version']} (needs upgrade)" if is_earlier_release(one["version"] or __version__) else one["version"]
         )
         said = [version, one["policy"], one["audit"], clients, waits]
-        return [one["name"], one["role"] + " (ci)" * one["ci"], one["device"][:12], heard, *said]
+        return [one["name"], one["role"] + (" (ci)" if one["ci"] else ""), one["device"][:12], heard, *said]
 
     header = ["name", "role", "device", "heard", "version", "policy", "audit", "clients", "waits for"]
     table(header, map(row, devices), "No members are known yet.")
@@ -232,7 +238,7 @@ def list_peers() -> list[Peer]:
 def _mailbox_set(outcome: Outcome) -> None:
     mailbox = workspace().status()["mailbox"]
     say(
-        f"The team syncs through {mailbox['url']}{', on branches' * mailbox['branches']}."
+        f"The team syncs through {mailbox['url']}{(', on branches' if mailbox['branches'] else '')}."
         if mailbox
         else "The mailbox is off."
     )
@@ -285,8 +291,8 @@ def forget(address: str) -> list[Peer]:
 
 def _synced(result: Synced) -> None:
     mailbox = result["mailbox"]
-    level = result["synced"] + ["the mailbox"] * bool(
-        mailbox and mailbox["fetched"] and not mailbox["unsent"] and not mailbox["problem"]
+    level = result["synced"] + (
+        ["the mailbox"] if mailbox and mailbox["fetched"] and not mailbox["unsent"] and not mailbox["problem"] else []
     )
     if level:
         say(f"Level with {', '.join(level)}.")

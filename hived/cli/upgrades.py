@@ -20,7 +20,7 @@ from hived.client.front import CommandClient
 
 def show_sandbox(sandbox: SandboxReport) -> None:
     writes = ", ".join(["its caller's folder", "its cache", *sandbox["write"]])
-    reads = f"; reads {', '.join(sandbox['read'])}" * bool(sandbox["read"])
+    reads = f"; reads {', '.join(sandbox['read'])}" if sandbox["read"] else ""
     say(f"  sandbox: writes {writes}{reads}; reaches {', '.join(sandbox['hosts']) or 'no host'}")
 
 

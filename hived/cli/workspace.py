@@ -95,7 +95,7 @@ def _show_status(status: Status) -> None:
         fetched = f"fetched {age(mailbox['fetched'])} ago" if mailbox["fetched"] else "not fetched yet"
         say(
             f"mailbox    {mailbox['url']}, {fetched}"
-            + f", {counted(mailbox['unsent'], 'commit')} to push" * bool(mailbox["unsent"])
+            + (f", {counted(mailbox['unsent'], 'commit')} to push" if mailbox["unsent"] else "")
         )
     for forward in status["forwards"]:
         lag = f"{counted(forward['lag'], 'event')} behind" if forward["lag"] else "up to date"

@@ -25,5 +25,5 @@ class AsyncHive(Calls, Awaited):
 
 
 def connect_async(path: PathLike = ".", *, home: PathLike | None = None) -> AsyncHive:
-    """As `connect`, for `async with`."""
+    """Connect as `connect` does, for use with `async with`."""
     return AsyncHive(connect(path, home=home))

@@ -136,7 +136,7 @@ class Channel:
         return result
 
     def poll(self, command: Command[R]) -> R:
-        """As `call`. It revives a daemon that crashed, but leaves one that was stopped on purpose."""
+        """Call a daemon, reviving one that crashed but leaving one that was stopped on purpose."""
         return self.call(command, start=self.folder.socket().exists())
 
     def stop_daemon(self) -> bool:

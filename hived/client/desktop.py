@@ -16,7 +16,7 @@ def tmux_client(attachment: Attachment) -> tuple[list[str], dict[str, str]]:
 
 
 def browse(url: str) -> None:
-    """Not without a desktop, where a text browser would take over the terminal."""
+    """Open a page only on a desktop. Elsewhere a text browser would take over the terminal."""
     import webbrowser
 
     if sys.platform == "darwin" or {"DISPLAY", "WAYLAND_DISPLAY", "BROWSER"} & os.environ.keys():

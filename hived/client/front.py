@@ -32,7 +32,7 @@ class CommandClient(Hive):
         return iter(EventPages(self._channel, query, follow))
 
     def poll(self, command: Command[R]) -> R:
-        """As `do`, but it does not start a daemon that was stopped."""
+        """Give a command, without starting a daemon that was stopped."""
         return self._channel.poll(command)
 
     def in_session(self, session: str) -> Self:

@@ -134,7 +134,7 @@ def _require_current(hive: Hive, progress: Callable[[int, int], object]) -> None
         else:
             is_level = bool(synced["synced"] or synced["mailbox"])
             why = [f"{peer['name']}: {peer['reason']}" for peer in synced["unreachable"] if peer["addresses"]]
-            why += ["the mailbox holds nothing for it, so it may have been removed"] * bool(synced["mailbox"])
+            why += ["the mailbox holds nothing for it, so it may have been removed"] if synced["mailbox"] else []
         status = hive.status()
         if status["role"] and is_level:
             return

@@ -49,7 +49,7 @@ class ClientFormat(NamedTuple):
     table: str | None = None
     """Where in that first file its servers are. None if hive cannot connect it."""
     runtime: str = ""
-    """Its name in `allowed_in_runtimes`."""
+    """This is the client's name in `allowed_in_runtimes`."""
     introduces_as: str = ""
     """How the name that it gives to a server begins."""
     moved_by: tuple[str, str] = ("XDG_CONFIG_HOME", ".config/")
@@ -76,7 +76,7 @@ class ClientFile(NamedTuple):
     path: Path
     document: Json
     candidates: list[Candidate]
-    """Without hive's own gateway."""
+    """These are the file's servers, apart from hive's own gateway."""
     gateways: list[str]
     """The names of the entries that are hive's gateway."""
     problems: list[str]
@@ -120,18 +120,18 @@ def server_reached(candidate: Candidate, servers: Mapping[str, Definition]) -> s
     for id, definition in servers.items():
         # A secret that a client's file spells out is a reference in hive's definition.
         pattern = REFERENCE.sub("*", plain_target(definition).replace("[", "[[]").replace("*", "[*]"))
-        same += [id] * (pattern.strip("* ") != "" and fnmatch.fnmatchcase(target, pattern))
+        same += [id] if pattern.strip("* ") != "" and fnmatch.fnmatchcase(target, pattern) else []
     return candidate.id if candidate.id in (same or servers) else next(iter(same), None)
 
 
 def plain_target(definition: Definition) -> str:
-    """Without what people write differently for the same server."""
+    """What a server runs or dials, without the words that people write differently for the same one."""
     words = [definition.url.rstrip("/")] if definition.url else [definition.command or "", *definition.args]
     return " ".join(word.removesuffix("@latest") for word in words if word not in ("-y", "--yes"))
 
 
 def callable_name(name: str) -> str:
-    """As clients write a server or a tool for a model."""
+    """Write a server's or a tool's name as clients show it to a model."""
     return re.sub("[^A-Za-z0-9_-]", "_", name)
 
 

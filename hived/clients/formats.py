@@ -21,7 +21,7 @@ def _application_data(*files: str) -> tuple[str, ...]:
 
 
 def _gemini_rules(document: Json, server: str) -> Iterator[ClientRule]:
-    """Its versions write a server's tool as `mcp_SERVER_TOOL`, `SERVER__TOOL` or only `TOOL`."""
+    """Gemini's versions write a server's tool as `mcp_SERVER_TOOL`, `SERVER__TOOL` or only `TOOL`."""
     for name in texts(document.get("excludeTools")) + texts(as_object(document.get("tools")).get("exclude")):
         is_bare = re.fullmatch(r"(?!mcp_|.*__)[a-z][\w-]*", name) and not _GEMINIS_OWN.fullmatch(name)
         tool = re.sub(f"^(mcp_{re.escape(server)}_|{re.escape(server)}__)", "", name)

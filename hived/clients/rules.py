@@ -19,7 +19,7 @@ _ENTRY_KEYS: dict[str, Literal["deny", "only"]] = {
 
 class FoundRule(NamedTuple):
     server: str
-    """Its id in hive."""
+    """This is the server's id in hive."""
     rule: ClientRule
     file: ClientFile
 

@@ -32,7 +32,7 @@ class ShellCommand(NamedTuple):
 
     words: tuple[str, ...]
     operative: tuple[str, ...]
-    """Its arguments, without those that are only text, such as a commit's message."""
+    """These are its arguments, without those that are only text, such as a commit's message."""
 
     def __str__(self) -> str:
         return f"running `{shlex.join(self.words)[:200]}`"
@@ -81,7 +81,7 @@ Action = ToolUse | ShellLine | FileUse | Fetch | Unclear
 
 class Situation(NamedTuple):
     device: str
-    """As a policy's `who` has it."""
+    """This is the device's key, written as a policy's `who` has it."""
     member: str
     project: str
     root: Path

@@ -17,7 +17,7 @@ from hived.policy.deciding import Rulebook, RuleSet, decide
 from hived.policy.file import CaseEntry, PolicyFile
 
 _NOWHERE = Path("/checkout")
-"""So that tests give the same answers on every machine."""
+"""A policy's tests run in this folder, so that they give the same answers on every machine."""
 
 
 def check_policy(file: PolicyFile) -> PolicyCheck:
@@ -89,7 +89,7 @@ def _members(policy: Policy, rule: PolicyRule) -> set[str]:
 
 
 def _covers(policy: Policy, first: PolicyRule, second: PolicyRule) -> bool:
-    """Only where that is plain to see."""
+    """Whether one rule plainly matches all that another does."""
     if (
         first.is_about_tools != second.is_about_tools
         or first.when not in ("", second.when)

@@ -33,7 +33,7 @@ _STRING = re.compile(r"""(?s)\b[rR]("[^"]*"|'[^']*')|"(?:[^"\\]|\\.)*"|'(?:[^'\\
 
 
 class ConditionError(Exception):
-    """It does not compile, or it failed on these values."""
+    """A condition does not compile, or it failed on these values."""
 
 
 class ConditionInput:
@@ -131,7 +131,7 @@ def _either(texts: tuple[str, ...]) -> str:
 
 
 def check(text: str) -> None:
-    """Also tries each regular expression, which CEL would only compile on a call."""
+    """Compile a condition, and try each of its regular expressions, which CEL would only compile on a call."""
     compiled(text)
     for call in re.finditer(r"(?<![\w])matches\(\s*", text):
         literal = _STRING.match(text, call.end())

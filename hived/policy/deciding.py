@@ -23,7 +23,7 @@ class Ruling(NamedTuple):
     level: Level
     policy: str | None = None
     rule: int | None = None
-    """From 1."""
+    """Rules are numbered from 1."""
     reason: str = ""
     write: Write[Any] | None = None
     """The event that decides."""
@@ -32,7 +32,7 @@ class Ruling(NamedTuple):
     """What is not known yet, such as the arguments, could change it."""
 
     def cause(self, name_of: Callable[[bytes], str]) -> str:
-        """To follow "because"."""
+        """What decided, in words that can follow "because"."""
         if self.policy:
             rule = f"rule {self.rule} of the policy {self.policy}" if self.rule else f"the policy {self.policy}"
             return f"{rule} says so{f' ({self.reason})' if self.reason else ''}"
@@ -138,7 +138,7 @@ class RuleSet:
 class Rulebook(NamedTuple):
     policies: Sequence[RuleSet]
     state: View | None = None
-    """For the team's trust settings and locks."""
+    """The team's trust settings and locks are read from this."""
     personal: Sequence[TrustRule] = ()
     """This device's own rules about the server."""
 

@@ -132,7 +132,7 @@ class PolicyFile:
                 )
 
     def with_keys(self, membership: Membership) -> Policy:
-        """As the log holds it. A newcomer chooses its own name, so a name cannot stand for a device."""
+        """The policy as the log holds it, with keys for names: a newcomer chooses its own name."""
 
         def key_of(name: str, known: Iterable[str], *place: str | int) -> str:
             named = [member for member in membership.members.values() if member.name.lower() == name]
@@ -169,7 +169,7 @@ class PolicyFile:
         return ParseError(self._source, self.line(*place), cause, "fix it and run `hive policy check`")
 
     def line(self, *place: str | int) -> int | None:
-        """Of a key, or of a key in the nth `[[table]]`."""
+        """The line of a key, or of a key in the nth `[[table]]`."""
         keys = [key for key in place if isinstance(key, str)]
         if len(place) > 1 and isinstance(index := place[1], int):
             headers = re.finditer(rf"""(?im)^[ \t]*\[\[[ \t"']*{place[0]}[ \t"']*\]\]""", self._text)
@@ -303,7 +303,7 @@ def as_toml(name: str, policy: Policy, membership: Membership) -> str:
     head |= {key: True for key in ("require_pins", "require_sandbox") if getattr(policy, key)}
     head |= {"audit": policy.audit} if policy.audit != "none" else {}
     groups = [_setting(group, [names.get(key, key) for key in keys]) for group, keys in policy.groups.items()]
-    tables = [tomli_w.dumps(head), *["[groups]\n" + "".join(groups)] * bool(groups)]
+    tables = [tomli_w.dumps(head), *(["[groups]\n" + "".join(groups)] if groups else [])]
     for rule in policy.rules:
         fields = codec.unshaped(replace(rule, who=tuple(names.get(key, key) for key in rule.who)))
         if "until_ms" in fields:
@@ -314,7 +314,7 @@ def as_toml(name: str, policy: Policy, membership: Membership) -> str:
 
 
 def _setting(key: str, value: Any, *, is_short: bool = False) -> str:
-    """On one line."""
+    """Write a setting on one line."""
     if not isinstance(value, list | tuple):
         return tomli_w.dumps({key: value})
     items = [tomli_w.dumps({"x": item}).removeprefix("x = ").strip() for item in value]

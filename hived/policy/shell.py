@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 LINE_CHARACTERS = 1 << 20
 PARTS = 2000
 NESTING = 8
-"""Of `sh -c` within `sh -c`."""
+"""This is how deep `sh -c` may be nested within `sh -c`."""
 _FOLDERS = 8
 _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
 _OWN_FOLDER = ("subshell", "pipeline", "command_substitution", "process_substitution", "function_definition")

@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 EXPANSIONS = 64
-"""Of one word."""
+"""One word may expand to this many."""
 _BRACES = re.compile("\0\\{([^\0]*(?:\0,[^\0]*)+)\0\\}")
 Known = Mapping[str, Sequence[str]]
 """The values that the line itself has given to variables."""
@@ -18,7 +18,7 @@ Known = Mapping[str, Sequence[str]]
 
 class Word(NamedTuple):
     text: str
-    """With whatever the shell would fill in left as it is written."""
+    """Whatever the shell would fill in is left here as it is written."""
     is_literal: bool = True
     has_glob: bool = False
 

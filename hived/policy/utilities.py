@@ -10,7 +10,7 @@ from hived.policy.actions import Fetch, FileUse
 
 class _Wrapper(NamedTuple):
     valued: str = ""
-    """Its options that take the next word."""
+    """These are the wrapper's options that take the next word."""
     operands: int = 0
     """How many words come between those and the command."""
 
@@ -189,7 +189,7 @@ def file_uses(words: Sequence[str], is_folder: Callable[[str], bool]) -> Iterato
                 FileUse("read", path)
                 for path in {
                     word.rpartition("=")[2].removeprefix("@"),
-                    *[word] * (word in operands and "=" not in word),
+                    *([word] if word in operands and "=" not in word else []),
                 }
                 if path
             )

@@ -135,7 +135,7 @@ def _parse(line: bytes) -> dict[str, Any]:
 
 
 def _id_of(head: bytes, tail: bytes) -> object:
-    """Of a request that is too large to parse. Clients write the id before the parameters, or after them."""
+    """Find the id of a request that is too large to parse. Clients write it before the parameters, or after them."""
     id = rb'"id"\s*:\s*(-?\d+|"[^"\\]*")'
     found = re.match(rb"\s*\{[^{\[]*?" + id, head) or re.search(id + rb"[^}\]]*\}\s*$", tail)
     return _parse(b'{"id": %s}' % found[1]).get("id") if found else None

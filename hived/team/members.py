@@ -160,7 +160,7 @@ def report(membership: Membership, own_key: bytes) -> list[MemberReport]:
 
 
 def find_member(membership: Membership, name: str) -> Member:
-    """By name or by the start of its key. A name that was used again means today's holder."""
+    """Find a member by name or by the start of its key. A name that was used again means today's holder."""
     members, wanted = list(membership.members.values()), name.lower()
     found = [m for m in members if m.name.lower() == wanted]
     found = found or [m for m in members if len(wanted) >= 6 and m.key.hex().startswith(wanted)]

@@ -176,8 +176,8 @@ class Peers:
             elif self._network.links and self._rounds.fetched_ms and not has_failed and self._rounds.unsent():
                 await by_mailbox()
         peers, mailbox = self._routes.report(), self._mailbox.report()
-        behind = sorted(self._routes.describe(key)["name"] for key in unlevel) + ["the mailbox"] * bool(
-            mailbox and is_slow
+        behind = sorted(self._routes.describe(key)["name"] for key in unlevel) + (
+            ["the mailbox"] if mailbox and is_slow else []
         )
         if behind:
             raise HiveError(

@@ -27,7 +27,10 @@ def mark(project: Path, workspace: str, *, is_first: bool = False) -> None:
     """Only the first checkout gets files to commit: `git pull` refuses to overwrite one that is merely untracked."""
     require_free(project, workspace)
     folder = (project / MARKER).parent
-    starting = {".gitignore": (_IGNORED + _FOUNDERS_OWN * is_first).encode(), MARKER.name: f"{workspace}\n".encode()}
+    starting = {
+        ".gitignore": (_IGNORED + (_FOUNDERS_OWN if is_first else "")).encode(),
+        MARKER.name: f"{workspace}\n".encode(),
+    }
     if is_first:
         starting["config.toml"] = files(__package__).joinpath("config.toml").read_bytes()
     for name, content in starting.items():

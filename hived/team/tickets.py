@@ -60,7 +60,7 @@ class Tickets:
         return sum(not one.used_by and now_ms() < one.expires_ms for one in self._settings.value.invites)
 
     def secret_keys(self) -> dict[bytes, bytes]:
-        """With which a request that is sealed to a ticket opens."""
+        """The private keys that decrypt join requests."""
         return dict(_ticket_pair(invite.secret) for invite in self._by_ticket().values())
 
     def _by_ticket(self) -> dict[bytes, OpenInvite]:

@@ -23,7 +23,7 @@ class CouncilView(TableView[RunReport]):
         steps = []
         for step in subject["steps"]:
             steps.append(f"{' '.join(filter(None, [step['role'], step['verdict']]))}: {step['summary']}")
-            steps += [f"  hive measured: {step['objection']}"] * bool(step["objection"])
+            steps += [f"  hive measured: {step['objection']}"] if step["objection"] else []
             steps += [
                 f"  {f['claim']} ({', '.join([f['confidence'], *f.get('evidence', ())])})" for f in step["findings"]
             ]

@@ -17,7 +17,7 @@ RETRY_S = 0.3
 
 
 async def in_thread(call: Callable[[], T]) -> T:
-    """Not `asyncio.to_thread`, whose threads would keep the program from quitting during a long poll."""
+    """Call on a thread without `asyncio.to_thread`, which would keep the program from quitting during a long poll."""
     future: Future[T] = Future()
 
     def run() -> None:

@@ -84,13 +84,18 @@ class LogView(TableView[LogItem]):
 
 
 def _event(event: Entry) -> TableRow:
-    sentence, when = f"{event['author']} {event['summary']}" + " [void]" * event["void"], local_time(event["time"])
+    sentence, when = (
+        f"{event['author']} {event['summary']}" + (" [void]" if event["void"] else ""),
+        local_time(event["time"]),
+    )
     data = {key: value for key, value in event["data"].items() if key != "replaces"}
     detail = sheet(
         sentence, json.dumps(data, indent=1, ensure_ascii=False), event=short(event["id"]), kind=event["kind"]
     )
     return TableRow(
-        event["id"], [when[5:16], line(sentence[:160], "dim" * event["void"])], LogItem(event["id"], data, detail)
+        event["id"],
+        [when[5:16], line(sentence[:160], ("dim" if event["void"] else ""))],
+        LogItem(event["id"], data, detail),
     )
 
 

@@ -88,7 +88,7 @@ class SessionsView(TableView[Node]):
         words = self._words.casefold().split()
         rows = [_row(node) for node in sorted(nodes, key=_order) if all(word in _searched(node) for word in words)]
         self.list.border_title = line(f"/{self._words}" if words else "")
-        return rows or [TableRow("none", ["Nothing matches."], Node(None, None))] * bool(words)
+        return rows or ([TableRow("none", ["Nothing matches."], Node(None, None))] if words else [])
 
     async def describe(self, subject: Node) -> Text:
         session, agent = subject
@@ -151,7 +151,7 @@ class SessionsView(TableView[Node]):
         id = self._session["id"]
         parts = [await self.daemon.do(DiffSession(session=id, stat=stat)) for stat in (True, False)]
         lines = b"\n".join(parts).decode(errors="replace").split("\n")
-        rest = [f"`hive session diff {id}` has the rest."] * (len(lines) > DIFF_LINES)
+        rest = [f"`hive session diff {id}` has the rest."] if len(lines) > DIFF_LINES else []
         await self.app.push_screen_wait(
             WidePage(patch("\n".join(lines[:DIFF_LINES] + rest) if parts[1] else "No changes."))
         )
@@ -245,8 +245,10 @@ def _state(node: Node) -> list[str]:
         words = [str(session["state"])]
     else:
         words = [agent["attention"] or agent["state"].replace("needs-approval", "prompt")] if agent else []
-    words += ["overlap"] * bool(session and session["overlaps"])
-    return words + (["orphaned"] if session and session["orphaned"] else ["stale"] * bool(session and session["stale"]))
+    words += ["overlap"] if session and session["overlaps"] else []
+    return words + (
+        ["orphaned"] if session and session["orphaned"] else (["stale"] if session and session["stale"] else [])
+    )
 
 
 def _searched(node: Node) -> str:
@@ -264,7 +266,9 @@ def _row(node: Node) -> TableRow:
     if session and session["added"] is not None:
         changes = Text.assemble((f"+{session['added']}", "green"), " ", (f"-{session['removed']}", "red"))
         changes.append(
-            f" ↑{session['ahead']}" * bool(session["ahead"]) + f" ↓{session['behind']}" * bool(session["behind"])
+            f" ↑{session['ahead']}"
+            if session["ahead"]
+            else "" + (f" ↓{session['behind']}" if session["behind"] else "")
         )
     cells = [
         name,

@@ -35,7 +35,7 @@ class TeamView(TableView[Text]):
                 )
             elif member["this_device"]:
                 link, warnings = line("this device"), (line(warning, "yellow") for warning in status["warnings"])
-                alone = "To add a teammate: hive peers mailbox, then hive invite" * (not peers)
+                alone = "To add a teammate: hive peers mailbox, then hive invite" if not peers else ""
                 detail = sheet(title, *warnings, alone, device=device, listening_at=status["listen"])
             else:
                 link, detail = state("removed"), sheet(title, device=device)

@@ -45,7 +45,7 @@ class UsageView(TableView[Series]):
         scale, bars = BAR_CELLS / max(*subject.calls, 1), []
         for day, calls, refused in reversed(list(zip(*subject[1:], strict=True))):
             made, stopped = (math.ceil(count * scale) for count in (calls - refused, refused))
-            figures = f" {calls:,}" + f", {refused:,} refused" * bool(refused)
+            figures = f" {calls:,}" + (f", {refused:,} refused" if refused else "")
             bars.append(Text.assemble((f"{day[5:]} ", "dim"), ("█" * made, "cyan"), ("▒" * stopped, "red"), figures))
         return sheet(subject.name, Text("\n").join(bars))
 

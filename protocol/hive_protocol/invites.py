@@ -41,7 +41,7 @@ class Token(Struct, frozen=True, array_like=True):
     mailbox: Mailbox | None = None
 
     def encode(self) -> bytes:
-        """With no mailbox, as release 1 wrote it."""
+        """A token with no mailbox is written as release 1 wrote it."""
         return codec.encode([part for part in codec.unshaped(self) if part is not None])
 
     def spell(self) -> str:

@@ -44,10 +44,10 @@ class MemberAdmitted(Event, tag="member.admitted"):
     name: Label
     role: Role
     shared: bool = False
-    """Of a viewer: many machines hold its key, as CI jobs do, so it writes nothing at all."""
+    """Whether many machines hold this viewer's key, as CI jobs do, so that it writes nothing at all."""
 
     def describe(self) -> str:
-        return f"admitted {self.name} as {self.role}" + " for CI" * self.shared
+        return f"admitted {self.name} as {self.role}" + (" for CI" if self.shared else "")
 
 
 class MemberRemoved(Event, tag="member.removed"):

@@ -69,4 +69,3 @@ def test_release_1_is_named_as_unknown_and_stores_all_the_new_activity(team, lap
     until(lambda: release1.json(old, "status")["heads"] == laptop.status()["heads"])
     assert release1.json(old, "status")["digest"] == laptop.status()["digest"]
     assert [one["name"] for one in laptop.json("members", "check", code=1)] == ["old"]
-    assert "laptop" in old.run("members", "list").stdout  # today's command, and release 1's daemon

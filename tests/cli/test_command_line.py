@@ -1,5 +1,8 @@
+import re
 import subprocess
 import sys
+
+from tests.support.surface import commands
 
 
 def test_two_teammates_share_one_workspace(team):
@@ -14,8 +17,8 @@ def test_two_teammates_share_one_workspace(team):
     desktop.run("sync")
     assert [(server["id"], server["enabled"]) for server in desktop.json("mcp", "list")] == [("git", True)]
     assert desktop.run("trust", "list").stdout.splitlines() == [
-        "SERVER  TOOL       LEVEL  SESSION  SET BY",
-        "git     git_reset  deny   all      laptop",
+        "SERVER  TOOL       LEVEL  SOURCE  SET BY  ONLY",
+        "git     git_reset  deny   team    laptop",
     ]
     assert desktop.run("log").stdout.endswith("laptop set git git_reset to deny\n")
     assert desktop.json("status")["digest"] == laptop.json("status")["digest"]
@@ -41,10 +44,12 @@ def test_the_command_line_starts_without_the_daemons_libraries():
     assert not {"trio", "msgspec", "nacl", "mcp", "sqlite3"} & set(loaded.split())
 
 
-def test_help_groups_the_commands_by_job_and_cuts_none_short(team):
+def test_help_shows_the_everyday_commands_by_job_and_says_how_to_list_the_rest(team):
     stranger = team.stranger("new")
-    said = stranger.run("--help").stdout
-    assert (
-        said.index("Get started:") < said.index("  join ") < said.index("Put agents to work:") < said.index("  todo ")
+    said, everything = stranger.run("--help").stdout, stranger.run("--help-all").stdout
+    assert said.index("Guard a team:") < said.index("  join ") < said.index("Work a queue:") < said.index("  todo ")
+    assert len(re.findall(r"^  [a-z]+  ", said, re.MULTILINE)) <= 16 and "`hive --help-all`" in said
+    assert sorted(re.findall(r"^  ([a-z]+) ", everything, re.MULTILINE)) == sorted(
+        p[0] for p in commands() if len(p) == 1
     )
     assert "...\n" not in (said + stranger.run("session", "--help").stdout).replace("[ARGS]...", "")

@@ -210,6 +210,6 @@ def test_leave_guards_work_and_the_log(team, laptop, origin, is_alone):
     assert ("no admin" in laptop.refused("leave")) != is_alone
     laptop.run("leave", "--yes")
     left = [path.suffix for path in laptop.home.rglob("*") if not path.is_dir()]
-    assert sorted(left) == [".backup"] * is_alone + [".key"] and not tmux("list-panes", "-a")
+    assert sorted(left) == ([".backup"] if is_alone else []) + [".key"] and not tmux("list-panes", "-a")
     assert git(laptop.checkout, "status", "--porcelain", "--ignored", "-uall") == "?? .hive/config.toml"
     assert is_alone or desktop.do(ListSessions()) == []

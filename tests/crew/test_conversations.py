@@ -31,12 +31,14 @@ def test_a_conversation_outlives_the_daemon(laptop):
     laptop.configure(PROFILES)
     first = ask(laptop, "coder", "Hello")
     laptop.kill()
-    assert ask(laptop, "coder", "--session", first["session"], "Again") == first | {"reply": "Heard: Again"}
+    assert ask(laptop, "coder", "--conversation", first["session"], "Again") == first | {"reply": "Heard: Again"}
     assert [(start["thread"], start["brief"]) for start in diary("start")] == [
         (diary("start")[0]["thread"], "You write code.")
     ] * 2
     assert "Hello" not in laptop.run("log", "--all", "--json").stdout
-    assert "Polly" in ask(laptop, "parrot", "--session", ask(laptop, "parrot", "Polly")["session"], "Who?")["reply"]
+    assert (
+        "Polly" in ask(laptop, "parrot", "--conversation", ask(laptop, "parrot", "Polly")["session"], "Who?")["reply"]
+    )
 
 
 def test_each_refusal_has_its_own_words(laptop):
@@ -48,8 +50,8 @@ def test_each_refusal_has_its_own_words(laptop):
         (["--target", "other", "Hi"], "not in the configured targets"),
         (["--target", "reviewer", "Hi"], "depth limit is reached"),
         (["--target", "ghost", "Hi"], "unknown agent"),
-        (["--target", "coder", "--session", "nope", "Hi"], "was not found"),
-        (["--target", "coder", "--session", key, "Hi"], "belongs to parrot"),
+        (["--target", "coder", "--conversation", "nope", "Hi"], "was not found"),
+        (["--target", "coder", "--conversation", key, "Hi"], "belongs to parrot"),
         (["--target", "coder"], "no message"),
     ]:
         assert cause in laptop.refused("spawn", *words)

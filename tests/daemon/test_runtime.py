@@ -43,7 +43,7 @@ def folder(tmp_path):
 async def test_a_feature_is_built_and_used_in_the_tests_own_process(folder):
     async with open_core(folder) as core:
         members = team.build(core)
-        registry = Registry(todos.build(core, members, agents.build(core, members)).handlers)
+        registry = Registry(todos.build(core, members, agents.build(core, members, lambda: False)).handlers)
         added = await registry.call(AddTodo.NAME, Caller(), {"title": "Fix the login"})
         assert await registry.call(ListTodos.NAME, Caller(), {}) == [added]
 

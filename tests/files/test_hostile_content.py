@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from hived.base.texts import parse_json, parse_toml
+from hived.base.texts import ParseError, parse_json, parse_toml
 from hived.govern.files.servers_file import ServersFile
 from tests.support.team import until
 
@@ -40,7 +40,7 @@ def test_a_config_is_refused_with_its_cause_and_the_daemon_starts(laptop, cause)
         ("trust.toml", CONFIGS["over 32 parts"], "over 32 parts"),
         ("trust.toml", "[servers.git]\n" + "".join(f't{n} = "deny"\n' for n in range(6000)), "at most 5,000"),
         ("mcp-servers.json", "[" * 100_000, "nested too deeply"),
-        ("mcp-servers.json", "/*" * 200_000 + "/", "256 KiB"),
+        ("mcp-servers.json", "/*" * 200_000 + "/", "not valid JSON"),
         (
             "mcp-servers.json",
             json.dumps({"mcpServers": {f"s{n}": {"command": "x"} for n in range(300)}}),
@@ -91,3 +91,18 @@ def test_json5_is_read_and_dots_in_text_are_no_keys():
     dots = ".".join("a" * 40)
     toml = f'# {dots}\nb = \'{dots}\'\nc = """\n"{dots}\n"""\nd = "\\"{dots}"'
     assert parse_toml(toml, "file") == {"b": dots, "c": f'"{dots}\n', "d": f'"{dots}'}
+
+
+def test_a_key_that_is_given_twice_is_refused_with_its_line():
+    assert parse_json('{"a": [1], "//": 1, "//": 2, a: [ 1 ]}', "file")["a"] == [1]
+    with pytest.raises(ParseError, match='line 3: "b" is given twice'):
+        parse_json('[{"é": {\n"b": 1,\n\'b\': 2}}]', "file")
+    with pytest.raises(ParseError, match="line 2: it is not valid JSON"):
+        parse_json('{"a":\n oops}', "file")
+
+
+def test_a_warning_has_a_code_a_message_and_a_hint(laptop):
+    laptop.run("policy", "init")
+    (warning,) = (status := laptop.status())["warning_details"]
+    assert (warning["code"], warning["hint"]) == ("policy-file", "an admin can run `hive policy apply`")
+    assert status["warnings"] == [f"{warning['message']}; {warning['hint']}"]

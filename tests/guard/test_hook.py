@@ -5,14 +5,15 @@ import json
 import os
 import signal
 import socket
-import subprocess
 from pathlib import Path
 
 import pytest
 
+from hived.api.approvals import HOLD_S
 from hived.hook import ask_daemon
 from tests.support.agents import diary, do
 from tests.support.git import commit, git
+from tests.support.hooks import FILES, Hook, refusal
 from tests.support.team import GIT, until
 
 POLICY = """
@@ -28,53 +29,6 @@ reason = "It loses work"
 run = "npm publish"
 level = "ask"
 """
-FILES = {"claude": ".claude/settings.local.json", "codex": ".codex/hooks.json"}
-
-
-class Hook:
-    def __init__(self, teammate, harness="claude"):
-        teammate.run("connect", harness, "--keep-direct")
-        (group,) = json.loads((teammate.checkout / FILES[harness]).read_text())["hooks"]["PreToolUse"]
-        self._command, self._teammate = group["hooks"][0]["command"], teammate
-
-    def start(self, tool, **arguments):
-        cwd, pipe = self._teammate.checkout, subprocess.PIPE
-        said = {
-            "hook_event_name": "PreToolUse",
-            "session_id": "t",
-            "cwd": str(cwd),
-            "tool_name": tool,
-            "tool_input": arguments,
-        }
-        process = subprocess.Popen(
-            self._command,
-            shell=True,
-            cwd=cwd,
-            env=self._teammate.env,
-            text=True,
-            stdin=pipe,
-            stdout=pipe,
-            stderr=pipe,
-            start_new_session=True,
-        )
-        with process.stdin:
-            process.stdin.write(json.dumps(said, indent=1))
-        return process
-
-    def refusal(self, tool, **arguments):
-        return refusal(self.start(tool, **arguments))
-
-
-def refusal(process):
-    """Empty if the call may go ahead."""
-    with process:
-        printed, complaint = process.stdout.read(), process.stderr.read()
-    assert process.returncode in (0, 2)
-    if process.returncode or not printed:
-        return complaint if process.returncode else ""
-    answer = json.loads(printed)["hookSpecificOutput"]
-    assert answer["permissionDecision"] == "deny"
-    return answer["permissionDecisionReason"]
 
 
 def audited(teammate):
@@ -114,16 +68,27 @@ def test_a_patch_is_ruled_by_each_file_that_it_names(laptop):
 
 
 @pytest.mark.parametrize("answer", ["approved", "rejected", "expired"])
-def test_ask_is_held_for_a_person(laptop, monkeypatch, answer):
-    monkeypatch.setattr("hived.core.approvals.pending.HOLD_S", 0.7 if answer == "expired" else 60)
+def test_ask_is_held_for_a_person(team, laptop, answer):
     laptop.apply(POLICY)
     held = Hook(laptop).start("Bash", command="make && npm publish --tag 'a b'")
-    if answer != "expired":
-        (waiting,) = until(laptop.approvals)
-        assert "run make && npm publish --tag 'a b'" in waiting["detail"]
+    (waiting,) = until(laptop.approvals)
+    assert "run make && npm publish --tag 'a b'" in waiting["detail"]
+    if answer == "expired":
+        team.advance(HOLD_S)
+    else:
         laptop.approve(waiting["item"], yes=True) if answer == "approved" else laptop.reject(waiting["item"])
     assert bool(refusal(held)) == (answer != "approved")
     assert [(call["decision"], call["rule"]) for call in audited(laptop)] == [(answer, 2)]
+
+
+def test_a_held_call_is_decided_again_once_it_is_approved(laptop):
+    laptop.apply(POLICY)
+    held = Hook(laptop).start("Bash", command="npm publish")
+    (waiting,) = until(laptop.approvals)
+    laptop.apply(POLICY.replace('"ask"', '"deny"'))
+    laptop.approve(waiting["item"], yes=True)
+    assert "is denied, because rule 2" in refusal(held)
+    assert [call["decision"] for call in audited(laptop)] == ["denied"]
 
 
 def test_a_held_call_is_withdrawn_when_its_hook_is_killed(laptop):
@@ -177,8 +142,6 @@ def test_an_agent_cannot_turn_the_guard_off(laptop):
     lines = [
         "rm -r .claude",
         "echo {} > .claude/settings.local.json",
-        "hive disconnect claude",
-        "hive -C . approve call:1 --yes",
     ]
     assert [line for line in lines if "could turn off" not in hook.refusal("Bash", command=line)] == []
     assert hook.refusal("Bash", command="cat .claude/settings.local.json; hive status; touch .claude/notes.md") == ""

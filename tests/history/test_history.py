@@ -21,7 +21,7 @@ def test_why_names_who_set_it_and_what_that_overrode(team, laptop, desktop):
     desktop.set_trust("git", "git_reset", "deny")
     why = desktop.json("why", "git", "git_reset")
     first, second = why["history"]
-    assert why["answer"] == "git git_reset is deny, because desktop set git git_reset to deny"
+    assert why["answer"].startswith("deny: git git_reset, because desktop set git git_reset to deny.")
     assert (first["state"], second["state"], second["replaces"]) == ("replaced", "current", [first["id"]])
     assert "nobody has enabled" in desktop.run("why", "git").stdout
 

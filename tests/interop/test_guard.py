@@ -46,7 +46,7 @@ def configured(model, monkeypatch, request):
 
 
 def connect(teammate, harness):
-    """And answer Codex's question about the hook, as a person does."""
+    """Connect a harness, and answer Codex's question about the hook as a person does."""
     teammate.run("connect", harness, "--yes")
     if harness == "codex":
         tmux("new-session", "-d", "-x120", "-y40", "-c", teammate.checkout, "codex", "--no-daemon")

@@ -76,7 +76,7 @@ def test_a_person_is_asked_once_for_a_repository(laptop, origin, harness):
     config.write_text(re.sub("projects.*", "", config.read_text()))
     laptop.new_session("s", harness=harness)
     reaches(laptop, "s", "needs-approval"), reads_as(harness, "dialog", "trust")
-    press(laptop, *["Down"] * (harness == "claude"), "Enter"), reaches(laptop, "s", "ready")
+    press(laptop, *(["Down"] if harness == "claude" else []), "Enter"), reaches(laptop, "s", "ready")
     laptop.run("session", "delete", "s")
     laptop.new_session("next", harness=harness, prompt=script("Not asked."))
     until(lambda: "Not asked." in laptop.do(ReadAgentOutput(agent="next")), 60)

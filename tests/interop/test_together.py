@@ -40,7 +40,7 @@ def test_two_devices_drain_a_queue_of_dependent_todos_and_none_is_done_twice(tea
     team.converged()
 
     def work(results):
-        """As a model would: take one, work on it, look for mail, and finish it unless the claim was lost."""
+        """Act as a model would: take a todo, work on it, look for mail, and finish it unless the claim was lost."""
         last = results[-1].replace("\\", "") if results else ""
         taken = [re.findall(r'"id": ?"(\w+)",\s?"title": ?"Step', one.replace("\\", "")) for one in results]
         id = next((found[0] for found in reversed(taken) if found), None)

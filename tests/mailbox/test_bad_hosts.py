@@ -162,7 +162,7 @@ def test_over_http_each_refusal_is_named_with_its_fix_and_loses_nothing(team, la
         mailbox.use(laptop, host.url.replace("//", "//me:first@"))
         assert laptop.last("mailbox.set").summary == f"set the mailbox to {host.url}"
         desktop = mailbox.add(team, "desktop")
-        host.refuse = lambda is_push: 403 * is_push
+        host.refuse = lambda is_push: 403 if is_push else 0
         desktop.set_trust("git", "reset", "deny")
         assert fails_with(desktop, "may read the mailbox, but not write", "write access")
         assert " to push" in desktop.run("status").stdout

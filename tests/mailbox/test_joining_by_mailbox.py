@@ -34,13 +34,11 @@ def test_two_who_can_push_are_a_team_even_if_they_are_never_online_together(team
     assert [ref for ref in refs(origin) if not ref.startswith("refs/hive/")] == ["refs/heads/main"]
 
 
-def test_a_join_waits_for_an_inviter_who_is_awake_and_changes_go_out_by_themselves(team, laptop, remote, monkeypatch):
-    monkeypatch.setattr("hived.team.mailbox.schedule.POLL_S", 1)
-    monkeypatch.setattr("hived.team.mailbox.schedule.WINDOW_S", 2)
+def test_a_join_waits_for_an_inviter_who_is_awake_and_changes_go_out_by_themselves(team, laptop, remote):
     desktop = team.stranger("desktop")
-    assert "Joined acme as desktop (member)" in desktop.run("join", laptop.invite()["token"], "--as", "desktop").stdout
+    assert not desktop.join(laptop.invite()["token"])["pending"]
     desktop.set_trust("git", "reset", "deny")
-    until(laptop.trust_list)
+    until(lambda: team.advance(1) or laptop.trust_list())  # The join has used up this minute's pushes.
 
 
 def test_policies_todos_sessions_and_the_audit_all_travel(team, laptop, desktop, origin, quirky):

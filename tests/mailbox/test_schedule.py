@@ -1,4 +1,4 @@
-"""On a virtual clock, with a host that takes a second for each fetch and push."""
+"""The schedule runs on a virtual clock here, with a host that takes a second for each fetch and push."""
 
 import itertools
 import random

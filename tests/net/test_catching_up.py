@@ -46,7 +46,7 @@ def test_one_bad_signature_among_many_is_found_even_without_the_workers(laptop, 
     async def bad_ones(core):
         await core.checker.check(page)
         assert len(workers()) == checking.WORKERS
-        for worker in workers() * is_killed:
+        for worker in workers() if is_killed else []:
             worker.kill()
         return [n for n, one in enumerate(await core.checker.check(page)) if isinstance(one, MalformedError)]
 

@@ -93,10 +93,12 @@ def test_versions_applied_apart_both_hold_until_one_is_applied_again(team, lapto
     assert laptop.trust("git", "echo") == "allow" and not laptop.conflicts()
 
 
-def test_a_server_that_is_denied_whole_stops_when_a_grant_runs_out(laptop, quirky):
-    gateway = Gateway(laptop)
-    pid, end = value(gateway.call("q__where"))["pid"], datetime.fromtimestamp(time.time() + 1, UTC).isoformat()
+def test_a_server_that_is_denied_whole_stops_when_a_grant_runs_out(team, laptop, quirky):
+    gateway, end = Gateway(laptop), datetime.fromtimestamp(time.time() + 240, UTC).isoformat()
     laptop.apply(f'[[rules]]\nuntil = {end}\nlevel = "allow"\n[[rules]]\nserver = "q"\nlevel = "deny"')
+    laptop.idle()
+    pid = value(gateway.call("q__where"))["pid"]
+    team.advance(241)
     until(lambda: not is_alive(pid))
     assert not gateway.ask("resources/list")["resources"] and "error" in gateway.ask("prompts/get", name="q__greet")
     assert laptop.server("q")["status"] == "forbidden" and laptop.status()["mcp"]["problems"] == {}

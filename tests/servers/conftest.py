@@ -9,7 +9,7 @@ from tests.support.sandbox import PROGRAMS
 
 @pytest.fixture
 def registry(laptop):
-    """It has `notes` 1.0.0, which needs `helper` 1.0.0. The team keeps no package of another registry."""
+    """The registry has `notes` 1.0.0, which needs `helper` 1.0.0. The team keeps no package of another registry."""
     laptop.remove_server("git", yes=True)
     with closing(PackageRegistry()) as registry:
         Path.home().joinpath(".npmrc").write_text(f"registry={registry.url}/npm\naudit=false\nupdate-notifier=false\n")

@@ -107,7 +107,7 @@ def test_several_names_at_once_and_none_if_one_is_wrong(laptop):
         laptop.add_server(id, scripted())
     assert "there is no server c" in laptop.refused("mcp", "enable", "a", "c")
     assert laptop.json("mcp", "enable", "a", "b") == {"changed": True, "notes": []}
-    laptop.refused("trust", "deny", "a", "one", "tw*")
+    laptop.refused("trust", "deny", "a", "one", " ")
     laptop.run("trust", "deny", "a", "one", "two")
     laptop.run("mcp", "disable", "a", "b")
     assert [laptop.trust("a", "one"), laptop.trust("a", "two"), laptop.status()["mcp"]["enabled"]] == [

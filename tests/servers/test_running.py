@@ -31,7 +31,7 @@ def test_callers_in_one_folder_share_a_process_with_a_minimal_environment(laptop
 @pytest.mark.parametrize("ending", ["disable", "down", "kill"])
 def test_no_child_or_grandchild_is_left(laptop, ending):
     pids = [value(laptop.call("q", "where"))["pid"], value(laptop.call("q", "fork"))]
-    getattr(laptop, ending)(*["q"] * (ending == "disable"))
+    getattr(laptop, ending)(*(["q"] if ending == "disable" else []))
     laptop.status()
     assert not any(map(is_alive, pids))
 

@@ -4,6 +4,7 @@ import pytest
 
 from hived.api.errors import HiveError
 from hived.core.device.masking import masked
+from hived.core.device.secrets import COMMAND_S
 from tests.support.mcp import QUIRKY, Gateway, run_scripted, value
 from tests.support.team import is_alive, until
 
@@ -67,7 +68,7 @@ def test_a_command_that_holds_a_secret_or_comes_from_a_member_is_not_shared(team
     assert laptop.waiting() == [] and "admins" in desktop.refused("secret", "set", "B", "--team", "--command", "id")
 
 
-def test_a_failing_or_hanging_command_is_named_and_delays_no_other_server(laptop, vault, quirky, monkeypatch):
+def test_a_failing_or_hanging_command_is_named_and_delays_no_other_server(team, laptop, vault, quirky):
     laptop.run("secret", "set", "API_TOKEN", "--command", "echo locked >&2; exit 3")
     assert "`echo locked >&2; exit 3`, exited with 3: locked" in laptop.refused("mcp", "call", "v", "echo")
     laptop.run("secret", "set", "API_TOKEN", "--command", "true")
@@ -76,9 +77,9 @@ def test_a_failing_or_hanging_command_is_named_and_delays_no_other_server(laptop
     pid = int(until(lambda: (path := vault.with_suffix(".pid")).exists() and path.read_text()))
     assert "waits for the command that reads API_TOKEN" in laptop.server("v")["reason"]
     assert value(Gateway(laptop).call("q__echo", a=1)) == {"a": 1}
-    monkeypatch.setattr("hived.core.device.secrets.COMMAND_S", 0.1)
-    laptop.run("secret", "refresh", "API_TOKEN")
-    assert "did not finish" in laptop.refused("mcp", "call", "v", "echo") and not is_alive(pid)
+    team.advance(COMMAND_S)
+    until(lambda: "did not finish" in laptop.server("v")["reason"])
+    assert not is_alive(pid)
 
 
 def test_a_secret_is_masked_wherever_it_came_from_and_comes_back(laptop):

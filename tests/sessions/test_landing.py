@@ -1,4 +1,4 @@
-"""From a session's work to its base."""
+"""Getting a session's work to its base."""
 
 import json
 import re

@@ -79,7 +79,7 @@ def test_worktrees_where_bare_repositories_must_be_named(laptop, origin):
 
 
 def test_the_branch_is_asked_of_git_where_head_names_none(tmp_path):
-    """As beside a reftable."""
+    """HEAD names no branch beside a reftable."""
     git(tmp_path, "init", "clone")
     (tmp_path / "clone/.git/HEAD").write_text("ref: refs/heads/.invalid\n")
     wrap("git", 'case "$*" in *symbolic-ref*) echo refs/heads/fix; exit;; esac')

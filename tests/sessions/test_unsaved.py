@@ -91,7 +91,7 @@ HARMLESS = ["true", "echo x > .env", "git branch -f same", "git tag -f mine", "g
 
 
 def holds(folder, word):
-    """In a file, a link or an object."""
+    """Whether a word is in any file, link or object of a folder."""
     objects = "find . -name objects -exec git --git-dir={}/.. --work-tree=. cat-file --batch-all-objects --batch ';'"
     found = subprocess.run(
         f"grep -rh {word} .; find . -type l -exec readlink {{}} +; {objects}",
@@ -118,7 +118,7 @@ def test_in_any_repository_work_is_refused_rescued_and_never_passed_on(laptop, o
         folder = path / choose.choice(["", "vendor", "vendor"] if library != "none" else [""])
         is_empty = folder != path and library == "empty"
         lines = [] if is_empty else choose.sample(HARMLESS, 2)
-        lines += [choose.choice([WORK[1], WORK[-1]] if is_empty else WORK)] * has_work
+        lines += [choose.choice([WORK[1], WORK[-1]] if is_empty else WORK)] if has_work else []
         word = f"precious{choose.getrandbits(32)}"
         subprocess.run(["sh", "-ec", "\n".join(lines)], cwd=folder, env=os.environ | {"W": word}, check=True)
         if has_work:

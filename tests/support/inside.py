@@ -2,21 +2,24 @@
 
 import threading
 from concurrent.futures import Future
+from contextlib import suppress
 
 import trio
 
 from hived.api.errors import sole_error
 from hived.base import daemon_lock
 from hived.daemon.daemon import serve
+from tests.support.clock import Clock
 
 
 class InsideDaemons:
     def __init__(self):
+        self.clock = Clock()
         self._running = {}
         self._starting = threading.Lock()
 
     def ensure(self, folder):
-        """In place of starting a process."""
+        """Start a daemon here, in place of a process."""
         with self._starting:
             if not folder.is_served():
                 ready = Future()
@@ -31,11 +34,18 @@ class InsideDaemons:
 
         try:
             with daemon_lock.serving(folder) as is_ours:
-                trio.run(serve, folder, on_ready) if is_ours else ready.set_result(None)
+                trio.run(serve, folder, on_ready, clock=self.clock) if is_ours else ready.set_result(None)
         except Exception as error:
             if ready.done():
                 raise
             ready.set_exception(sole_error(error))
+
+    def advance(self, seconds):
+        """Put every daemon's clock forward."""
+        self.clock.ahead_s += seconds
+        for _, token in self._running.values():
+            with suppress(trio.RunFinishedError):
+                token.run_sync_soon(lambda: None)
 
     def run(self, folder, work):
         """Await `work(core)` on a daemon's own loop."""

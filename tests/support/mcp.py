@@ -77,7 +77,7 @@ class Gateway:
 
     def receive(self):
         message = json.loads(self._process.stdout.readline())
-        self.notices += [message] * ("method" in message)
+        self.notices += [message] if "method" in message else []
         return message
 
     def reply(self):

@@ -43,7 +43,7 @@ class PackageRegistry:
                 self.send_header("Content-Length", str(len(body)))
                 self.send_header("Cache-Control", "no-store")
                 self.end_headers()
-                self.wfile.write(body * (self.command == "GET"))
+                self.wfile.write(body if (self.command == "GET") else b"")
 
             def do_HEAD(self):
                 self.do_GET()
@@ -68,11 +68,11 @@ class PackageRegistry:
         listed = [{"name": tool, "description": text, "inputSchema": {}} for tool, text in (tools or {}).items()]
         hello = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": {"name": name}}
         replies = json.dumps({"initialize": hello, "tools/list": {"tools": listed}, "server/discover": {}})
-        start, info, needs = "!" * is_broken, f"{name}-{version}.dist-info", name == "notes"
+        start, info, needs = ("!" if is_broken else ""), f"{name}-{version}.dist-info", name == "notes"
         wheel = {
             f"{name}.py": f"{start}REPLIES = {replies}{_PYTHON}",
             f"{info}/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
-            + "Requires-Dist: helper\n" * needs,
+            + ("Requires-Dist: helper\n" if needs else ""),
             f"{info}/WHEEL": "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
             f"{info}/entry_points.txt": f"[console_scripts]\n{name} = {name}:main\n",
             f"{info}/RECORD": "",

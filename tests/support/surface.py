@@ -68,5 +68,5 @@ def holds(now, then):
         return all(holds(now[key], value) for key, value in then.items())
     if isinstance(then, list):
         return all(holds(*pair) for pair in zip(now, then, strict=True))
-    assert now == then
+    assert now == then, (now, then)
     return True

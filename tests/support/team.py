@@ -176,6 +176,9 @@ class Team:
             self.add(name)
         return list(self.members)
 
+    def advance(self, seconds):
+        self._inside.advance(seconds)
+
     def stranger(self, name):
         self.everyone.append(Teammate(self.root, name, self._inside))
         return self.everyone[-1]

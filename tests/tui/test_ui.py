@@ -86,7 +86,7 @@ async def test_a_teammates_change_appears_live_as_text_and_is_undone(ui, laptop,
     await ui.answer("/", "trust.* @desktop")
     await ui.shows("kind: trust.changed", absent="installed git")
     await ui.press("w")
-    await ui.shows("is deny, because desktop")
+    await ui.shows("deny: git", "because desktop")
     await ui.press("escape")
     await ui.confirm("u")
     await ui.shows("Undone")

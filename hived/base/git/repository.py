@@ -27,7 +27,7 @@ class Repository:
     variables: Variables = field(default_factory=lambda: os.environ)
     """These are the variables of the person for whom git runs, such as their ssh agent's socket and their proxy."""
     tell: Callable[[str], None] = field(default=lambda line: None)
-    """It is given each line of progress."""
+    """This function is given each line of progress."""
     store: Path | None = None
     """If there is one, it holds the index and takes the new objects, so that the repository itself stays as it is."""
 

@@ -20,7 +20,7 @@ GUARD_TIMEOUT_S = HOLD_S + 60
 
 class HookCommands(NamedTuple):
     guard: str
-    """Before a tool call. It may block that."""
+    """This runs before a tool call, and may block it."""
     report: str
 
 
@@ -36,7 +36,7 @@ class Setup(NamedTuple):
     """The agent's own, for the files that configure it."""
     cwd: Path
     top: Path
-    """Of the repository that it works in."""
+    """This is the top of the repository that the agent works in."""
     trusted: Path | None
     """If that is a clone of a repository which the person has trusted in this harness: their own checkout."""
     variables: Variables
@@ -47,7 +47,7 @@ class Setup(NamedTuple):
     spared: Sequence[str]
     """The gateway's names, or globs, of the tools that the user's own rules allow."""
     barred: Sequence[str]
-    """And of those that they deny."""
+    """These are the names or globs of the tools that the user's own rules deny."""
     own_tools: Sequence[str]
     hook: HookCommands
     is_guarded: bool
@@ -72,9 +72,9 @@ class HookReport(NamedTuple):
 
     state: AgentState | None = None
     is_prompt: bool = False
-    """It has just taken a prompt, and from now on its conversation can be resumed."""
+    """Whether the agent has just taken a prompt, from which time its conversation can be resumed."""
     awaits_tools: bool = False
-    """It would start its first turn without the gateway's tools, unless this hook holds it until it has them."""
+    """Whether the agent would start its first turn without the gateway's tools, unless this hook holds it."""
 
 
 class Reply(NamedTuple):
@@ -149,7 +149,7 @@ COMMON_HOOKS = {
 
 
 def command_hooks(setup: Setup, guard_group: Json) -> dict[str, list[Json]]:
-    """In the format that Claude Code brought in, and others have taken up."""
+    """The agent's hooks, in the format that Claude Code brought in and others have taken up."""
     report = {"hooks": [{"type": "command", "command": setup.hook.report, "timeout": 10}]}
     return {name: [report] for name in COMMON_HOOKS if not setup.is_headless} | {"PreToolUse": [guard_group]}
 

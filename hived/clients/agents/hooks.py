@@ -29,7 +29,7 @@ def hook_commands(folder: Folder, harness: str, project: Path) -> HookCommands:
 
 
 def portable_guard(harness: str) -> str:
-    """For a file that git tracks. It starts the whole command line, and so is slower."""
+    """The hook for a file that git tracks. It starts the whole command line, and so is slower."""
     return shlex.join(["sh", "-c", _PORTABLE + harness])
 
 

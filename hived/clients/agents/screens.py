@@ -25,7 +25,7 @@ class ScreenMarks(NamedTuple):
 
 
 def read_boxed(styled: Sequence[str], marks: ScreenMarks) -> ScreenState:
-    """For a program that draws its input box between two rules. The lines have their escape codes."""
+    """Read the screen of a program that draws its input box between two rules. The lines have their escape codes."""
     lines = [pair for pair in zip(map(unstyled, styled), _typed(styled), strict=True) if pair[0].strip()]
     texts = [text for text, _ in lines]
     top, end = [0, 0, *(number for number, text in enumerate(texts) if text.startswith("──"))][-2:]

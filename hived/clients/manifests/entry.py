@@ -62,7 +62,7 @@ class Candidate:
     name: str = ""
     """What its file calls it."""
     entry: Mapping[str, Any] = field(default_factory=dict)
-    """As its file has it."""
+    """This is the entry as its file has it."""
 
 
 def is_comment(key: str) -> bool:

@@ -27,7 +27,7 @@ class _Input(Struct, rename="camel"):
     variables: dict[str, "_Input"] = {}
 
     def text(self, name: str) -> str:
-        """Its fixed value, or else a reference that each device fills in."""
+        """An input's fixed value, or else a reference that each device fills in."""
         if self.value is not None:
             return _fill(_spelled(self.value), self.variables)
         if self.default is not None and not self.is_secret and not re.search("[{}]", str(self.default)):

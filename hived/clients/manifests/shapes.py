@@ -34,7 +34,7 @@ def _mcp_servers(document: Document) -> Entries | None:
 
 
 def _vs_code(document: Document) -> Entries | None:
-    """Its `mcp.json`, or its `settings.json`."""
+    """Find the servers in VS Code's `mcp.json` or `settings.json`."""
     table = _under(document, "servers") or _under(_under(document, "mcp"), "servers") or document.get("mcp.servers")
     return _named(table)
 

@@ -19,9 +19,9 @@ class ApprovalRequest:
     grant: Callable[[Caller], Awaitable[list[str]]]
     """Given the approver. Returns notes on how it went."""
     refuse: Callable[[], Awaitable[None]] | None = None
-    """Without one, a rejection only stops the asking."""
+    """If there is no such function, a rejection only stops the asking."""
     project: Path | None = None
-    """For an item whose name is the same in every project."""
+    """This tells apart the items whose name is the same in every project."""
     missing_secrets: Sequence[str] = ()
     audited: Callable[[bool], Event] | None = None
     """The record of a yes or a no, if that is the team's business."""

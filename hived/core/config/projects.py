@@ -27,7 +27,7 @@ class ConfigReading:
     wanted: Config
     """The file, or its last good version."""
     active: Config
-    """As much of that as is approved."""
+    """This is as much of the file as is approved."""
     warnings: list[str]
     error: ParseError | None
 

@@ -1,4 +1,4 @@
-"""From the bytes of a `config.toml` to a `Config`, forgiving letter case and naming what is unknown."""
+"""Reading a `config.toml` into a `Config`, forgiving letter case and naming what is unknown."""
 
 import re
 from typing import Any

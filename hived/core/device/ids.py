@@ -6,5 +6,5 @@ _LETTERS = "abcdefghjkmnpqrstuvwxyz"
 
 
 def new_id() -> str:
-    """It starts with a letter, so that no agent sends it as a number."""
+    """An id starts with a letter, so that no agent sends it as a number."""
     return secrets.choice(_LETTERS) + "".join(secrets.choice(_LETTERS + "0123456789") for _ in range(5))

@@ -1,4 +1,4 @@
-"""From release 1's twelve JSON files to `private.db`.
+"""Moving release 1's twelve JSON files into `private.db`.
 
 The database appears whole, by one rename, and the files are deleted only after that. A kill before the rename
 leaves release 1's state as it was. A kill after it leaves files that the next start deletes.
@@ -26,7 +26,7 @@ _FILES: dict[str, dict[str, str] | None] = {
     "sessions": {"by_id": "sessions"},
     "council": {"by_id": "runs"},
 }
-"""For each file, the collection that each of its maps becomes. With None, the whole file is one record."""
+"""This names the collection that each map in each file becomes. With None, the whole file is one record."""
 
 
 def migrate(folder: Folder) -> None:

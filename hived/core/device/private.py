@@ -38,7 +38,7 @@ class PrivateStore:
         self._flags: Table[bool] = Table(self, LOSSES[0], None, {LOSSES[1]: True} if LOSSES in self._records else {})
 
     def table(self, name: str, shape: type[T], topic: Topic | None = None) -> "Table[T]":
-        """For while the features are built. A record that does not fit the shape is set aside."""
+        """Open a table while the features are being built. A record that does not fit the shape is set aside."""
         rows, unfit = dict[str, T](), dict[RecordKey, bytes]()
         for collection, key in [record_key for record_key in self._records if record_key[0] == name]:
             value = self._records.pop((collection, key))
@@ -150,7 +150,7 @@ class Table(Mapping[str, T]):
         return self._store.staged(self).get(key, self._rows.get(key))
 
     def publish(self, changes: Mapping[str, T | None]) -> None:
-        """For the store, once the changes are durable."""
+        """The store calls this once the changes are durable."""
         for key, value in changes.items():
             if value is None:
                 self._rows.pop(key, None)

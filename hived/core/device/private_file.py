@@ -62,7 +62,7 @@ def read(path: Path) -> tuple[Records, bool]:
 
 
 def create(path: Path, records: Records) -> None:
-    """In one step, in place of any file that is there."""
+    """Create the database in one step, in place of any file that is there."""
     with closing(sqlite3.connect(":memory:")) as connection:
         connection.executescript(_SCHEMA)
         _apply(connection, records)

@@ -45,7 +45,7 @@ class Secrets:
         return own.get(name, self._by_server.get(_ANY_SERVER, {}).get(name))
 
     def entries(self) -> dict[tuple[str | None, str], str | VaultCommand]:
-        """By server and name."""
+        """Every secret, by its server and its name."""
         stored = self._by_server
         return {
             (owner or None, name): stored[owner][name] for owner in sorted(stored) for name in sorted(stored[owner])
@@ -91,7 +91,7 @@ class Secrets:
             code, f"exited with {code}"
         )
         raise HiveError(
-            f"the command for {name}, `{command.text}`, {outcome}" + f": {said}" * bool(said),
+            f"the command for {name}, `{command.text}`, {outcome}" + (f": {said}" if said else ""),
             f"unlock the vault or correct it, and run `hive secret refresh {name}`",
         )
 

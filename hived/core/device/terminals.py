@@ -88,7 +88,7 @@ class Terminals:
         return self.of_caller(caller) if caller.project == project else self.of(project)
 
     def latest(self, *preferred: Path) -> Environment:
-        """For what belongs to no project, such as a notification."""
+        """The environment for what belongs to no project, such as a notification."""
         return self.of(*preferred, *reversed(self._by_folder))
 
     def layer(self, source: str, variables: Variables) -> Layer:

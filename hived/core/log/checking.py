@@ -76,7 +76,7 @@ class CommitChecker:
 
     @asynccontextmanager
     async def _worker(self) -> AsyncIterator[trio.SocketStream]:
-        """On a socket, which unlike a pipe takes its share of a page at once."""
+        """Start a worker on a socket, which unlike a pipe takes its share of a page at once."""
         words = [sys.executable, "-P", "-m", signature_worker.__name__]
         ours, theirs = trio.socket.socketpair()
         with ours, theirs:
@@ -102,7 +102,7 @@ async def _verdicts(workers: Sequence[trio.SocketStream], packed: Sequence[Packe
 
 
 def paged(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
-    """As many commits at a time as a peer would send."""
+    """Yield as many commits at a time as a peer would send."""
     page, page_bytes = [], 0
     for item in items:
         page.append(item)

@@ -129,7 +129,7 @@ class Feed:
         )
 
     def _notice_entry(self, position: int, notice: Notice) -> Entry:
-        events = f"{len(notice.events)} earlier event{'s' * (len(notice.events) != 1)}"
+        events = f"{len(notice.events)} earlier event{('s' if len(notice.events) != 1 else '')}"
         return Entry(
             position=position,
             cursor=self._cursor(position, notice.cause),

@@ -102,7 +102,7 @@ class Store:
         on_damage: Callable[[DamagedError], None] = lambda _: None,
         interrupt: Callable[[], None] | None = None,
     ) -> None:
-        """With `interrupt`, it only reads, and calls that often so that it can raise."""
+        """A store that is given `interrupt` only reads, and calls that often so that it can raise."""
         self.path = path
         self._on_damage = on_damage
         self._interrupt = interrupt
@@ -144,10 +144,10 @@ class Store:
         return self._writer is self._reader
 
     def reopen(self, *, check: bool) -> None:
-        """After a failed write. Raises OSError or sqlite3.Error while the disk still takes none.
+        """Recover from a failed write. Raises OSError or sqlite3.Error while the disk still takes none.
 
-        After a failed fsync, nothing that the old connections cached can be believed, and the write may or may not
-        have landed. New ones read the journal again, and a checkpoint writes and syncs all that they find in it.
+        After a failed fsync, nothing that the old connections cached can be believed, and the write may or may not have
+        landed. New ones read the journal again, and a checkpoint writes and syncs all that they find in it.
         """
         with tempfile.TemporaryFile(dir=self.path.parent, buffering=0) as probe:
             while probe.tell() < _ROOM_BYTES:
@@ -200,7 +200,7 @@ class Store:
         return bytes(self._query("SELECT id FROM commits WHERE lane = ? AND seq = ?", lane, seq)[0][0])
 
     def ids(self, low: int, high: int) -> dict[int, bytes]:
-        """Under which the commits between two positions are filed."""
+        """The ids under which the commits between two positions are filed."""
         return dict(self._query("SELECT position, id FROM commits WHERE position BETWEEN ? AND ?", low, high))
 
     def spans(self, spans: Iterable[Span]) -> Iterator[Stored]:
@@ -307,7 +307,7 @@ class Store:
         return damage
 
     def read_apart(self, read: Callable[["Store"], T]) -> T:
-        """On a worker thread, with a reader of its own that stops at its next query when it is cancelled."""
+        """Read on a worker thread, with a reader of its own that stops at its next query when it is cancelled."""
         with self._reopening:
             is_exclusive = self.lacks_room
         if is_exclusive:  # it lets no other connection in

@@ -163,7 +163,7 @@ class Writer:
 
     @property
     def is_removed(self) -> bool:
-        """By its own log, by a peer's proof, or along with its inviter."""
+        """Whether this device was removed: by its own log, by a peer's proof, or along with its inviter."""
         membership = self.replica.membership
         member = membership.members.get(self.key)
         return bool(self._settings.value.dismissal or (member.removal if member else self.key in membership.storable))

@@ -83,7 +83,7 @@ class PeerLink:
         return self._scope.cancel_called
 
     async def run(self) -> None:
-        """Until the link closes, and `reason` says why."""
+        """Serve the link until it closes. Then `reason` says why."""
         with self._scope:
             try:
                 async with trio.open_nursery() as nursery:

@@ -42,7 +42,7 @@ class Socket:
         return self.raw.recv_multipart(zmq.NOBLOCK)
 
     async def receive_frames(self) -> list[zmq.Frame]:
-        """As `receive`, with each frame's properties."""
+        """Receive a message with each frame's properties."""
         await self._readable()
         return self.raw.recv_multipart(zmq.NOBLOCK, copy=False)
 

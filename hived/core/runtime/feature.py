@@ -50,4 +50,4 @@ class Feature:
     files: Sequence[GeneratedFile] = ()
     warnings: Sequence[Callable[[Caller], Awaitable[list[HiveWarning]]]] = ()
     checks: Mapping[str, Check] = dataclasses.field(default_factory=dict)
-    """For `hive doctor`, by name."""
+    """`hive doctor` runs these, and reports them by name."""

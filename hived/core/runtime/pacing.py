@@ -27,7 +27,7 @@ async def paced(steps: Iterable[T | None]) -> list[T]:
 
 
 class Allowance:
-    """So many of something each second, with one second's worth in hand."""
+    """An allowance permits so many of something each second, with one second's worth in hand."""
 
     def __init__(self, each_second: float) -> None:
         self._each_second = self._left = each_second

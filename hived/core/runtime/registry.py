@@ -80,7 +80,7 @@ def arguments_of(command_name: str) -> type[msgspec.Struct]:
 
 
 def _checkable(hint: Any) -> Any:
-    """With each `Constraint` in it turned into msgspec's own."""
+    """Turn each `Constraint` in a type into msgspec's own."""
     if isinstance(hint, Constraint):
         return msgspec.Meta(**hint.limits)
     if typing.is_typeddict(hint):

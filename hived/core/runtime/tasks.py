@@ -40,7 +40,7 @@ class Reactor:
     settle_s: float = 0.02
     """Changes this close to the first share its turn."""
     busy_gap_s: float = 0
-    """After a burst of turns, the least time from one to the next."""
+    """After a burst of turns, this is the least time from one to the next."""
     before_ready: bool = False
     """The daemon answers nobody until its first turn is over."""
 
@@ -58,7 +58,7 @@ class Tasks:
         self._failures = failures
         self._log_file = log_file
         self._resting: dict[int, tuple[Collection[Topic], int] | None] = {}
-        """For each reactor between turns: its topics, and the version of them that it has dealt with."""
+        """This holds the topics of each reactor between turns, and the version of them that it has dealt with."""
 
     def start_job(self, name: str, job: Callable[[], Awaitable[object]]) -> None:
         self._nursery.start_soon(self._run_job, name, job, name=name)

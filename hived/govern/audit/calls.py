@@ -65,7 +65,7 @@ class _Count:
     refused: int = 0
     failed: int = 0
     durations: list[int] = field(default_factory=list)
-    """Of the calls that were made. A refusal's would be the time that a person took."""
+    """Only the calls that were made count here. A refusal's duration would be the time that a person took."""
 
     def tally(self, keys: tuple[str, ...]) -> Tally:
         times = sorted(self.durations)
@@ -153,7 +153,7 @@ class AuditCommands:
         total, rows, dropped = await self._index.read(count)
         if request.by[:1] != ("day",):
             rows.sort(key=lambda row: -row["calls"])
-        notes = [f"{counted(dropped, 'event')} of activity could not be recorded in this time"] * bool(dropped)
+        notes = [f"{counted(dropped, 'event')} of activity could not be recorded in this time"] if dropped else []
         return Usage(total=total, rows=rows, notes=notes + await self._devices.blind_spots(request.where["since_ms"]))
 
     @ListCalls.handler

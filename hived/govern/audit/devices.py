@@ -21,7 +21,7 @@ class Devices:
 
     @property
     def is_catching_up(self) -> bool:
-        """To ask for the reports now would index a history that is still pouring in."""
+        """Whether asking for the reports now would index a history that is still pouring in."""
         return self._index.is_far_behind
 
     async def reports(self) -> dict[bytes, DeviceReported]:
@@ -48,8 +48,8 @@ class Devices:
         required = self._policies.required_audit()
         is_low = AUDIT_LEVELS.index(report.audit) < AUDIT_LEVELS.index("all" if required == "none" else required)
         return [
-            *["it does not have the current policy"] * (not self.has_current_policy(report)),
-            *[f"its audit is turned down to {report.audit}"] * is_low,
+            *(["it does not have the current policy"] if not self.has_current_policy(report) else []),
+            *([f"its audit is turned down to {report.audit}"] if is_low else []),
             *(_COVER[cover].format(client) for client, cover in report.clients.items() if cover in _COVER),
         ]
 
@@ -64,9 +64,13 @@ class Devices:
         jobs = sorted(member.name for member in self._replica.membership.present() if member.is_shared)
         gone = sorted({member.name for member in self._removed_since(since_ms) if not member.is_shared})
         return [
-            *[f"the last calls by {', '.join(gone)} may not have arrived before the removal"] * bool(gone),
-            *[f"calls by {', '.join(sorted(names))} may be missing; see `hive members check`"] * bool(names),
-            *[f"calls by the CI jobs of {', '.join(jobs)} are not in the log; each job has its own file"] * bool(jobs),
+            *([f"the last calls by {', '.join(gone)} may not have arrived before the removal"] if gone else []),
+            *([f"calls by {', '.join(sorted(names))} may be missing; see `hive members check`"] if names else []),
+            *(
+                [f"calls by the CI jobs of {', '.join(jobs)} are not in the log; each job has its own file"]
+                if jobs
+                else []
+            ),
         ]
 
     def _removed_since(self, since_ms: int) -> list[Member]:

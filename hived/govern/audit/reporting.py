@@ -54,7 +54,7 @@ class Reporter:
         self._health = servers.health
         self._clients = clients
         self._approvals = approvals
-        self._first_s = trio.current_time() + FIRST_S * bool(self._replica.graph.lanes_of(core.writer.key))
+        self._first_s = trio.current_time() + (FIRST_S if (self._replica.graph.lanes_of(core.writer.key)) else 0)
         self._last: DeviceReported | None = None
         self._covers: tuple[object, float, dict[str, ClientCover]] = (None, -math.inf, {})
         self._lock = trio.Lock()

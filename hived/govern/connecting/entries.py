@@ -16,7 +16,7 @@ def launch_for(client: ClientFormat, project: Path, home: Home, *, is_shared: bo
     """A shared one names no path, and so works for every teammate, worktree and container."""
     serve = ["mcp", "serve", "--runtime", client.runtime]
     if is_shared:
-        return GatewayLaunch("hive", ["-C", client.project_folder] * bool(client.project_folder) + serve, {})
+        return GatewayLaunch("hive", (["-C", client.project_folder] if client.project_folder else []) + serve, {})
     program, *words = hive_words()
     return GatewayLaunch(program, [*words, "-C", str(project), *serve], {"HIVE_HOME": str(home.path)})
 
@@ -49,7 +49,7 @@ def fault_of(entry: object, client: ClientFormat, project: Path, home: Home, *, 
 
 
 def with_spared(entry: Json, client: ClientFormat, launch: GatewayLaunch, tools: Sequence[str]) -> Json:
-    """For a client that keeps in the entry which tools need no prompt."""
+    """Add the tools that need no prompt to an entry, if its client keeps them there."""
     plain_entry = client.entry(launch)
     more = {key: value for key, value in client.entry(launch._replace(spared=tools)).items() if key not in plain_entry}
     return entry | {key: value | as_object(entry.get(key)) for key, value in more.items()}

@@ -27,7 +27,7 @@ async def guard_group(harness: Harness, folder: Folder, checkout: Path) -> Json:
 
 
 def with_guard(file: SettingsFile, group: Json) -> list[Any]:
-    """In the place of an earlier one, since Codex knows the hooks that it trusts by their places."""
+    """Put the guard where an earlier one was, since Codex knows the hooks that it trusts by their places."""
     groups = [group if is_hives(one) else one for one in file.items(HOOKS)]
     return groups if group in groups else [*groups, group]
 

@@ -30,7 +30,7 @@ _LOCAL_PATH = re.compile(r"(?:^|(?<=[=\s]))(?:/(?!(?:usr/)?bin/|dev/|tmp/?(?!\S)
 class _Found:
     candidate: Candidate
     shared: Definition
-    """Without its secrets."""
+    """This is the definition without its secrets."""
     report: Discovered
     names: list[tuple[str, str]]
     """Each client that has it, with its name there."""

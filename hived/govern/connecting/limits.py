@@ -128,4 +128,4 @@ def _narrowing(now: Levels, limit: Levels) -> Levels:
 
 
 def previewed(limits: Sequence[CarriedLimit]) -> str:
-    return f"\nThese limits would be carried over:\n{bulleted(list(map(str, limits)), len(limits))}" * bool(limits)
+    return f"\nThese limits would be carried over:\n{bulleted(list(map(str, limits)), len(limits))}" if limits else ""

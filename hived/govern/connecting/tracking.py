@@ -17,7 +17,7 @@ async def is_tracked(project: Path, path: Path) -> bool:
 
 
 async def could_be_committed(project: Path, path: Path) -> bool:
-    """It is in a repository that does not ignore it."""
+    """Whether a file is in a repository that does not ignore it."""
     return bool(await _ask(project, "ls-files", "--others", "--exclude-standard", "--", f":(literal){path}"))
 
 

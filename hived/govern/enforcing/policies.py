@@ -79,7 +79,7 @@ class Policies:
         )
 
     async def situation_now(self, caller: Caller, device: bytes | None = None, cwd: Path | None = None) -> Situation:
-        """With the branch, if a rule asks for it."""
+        """A caller's situation, with the branch looked up if a rule asks for it."""
         branch = ""
         if self._asks_branch():
             folders = (one for start in (cwd, caller.folder) if start for one in (start, *start.parents))

@@ -54,7 +54,7 @@ class Recorder:
         self._writer.note(call)
 
     def _project_name(self, caller: Caller) -> str:
-        """Its repository. Of one that is only a folder, or has only a folder for a remote, the last name."""
+        """The name of a caller's repository. If that or its remote is only a folder, just the last part is shared."""
         name = self._policies.repository_of(caller) or str(caller.project or "")
         return recordable(name.rpartition("/")[2] if name.startswith(("/", ".", "~")) else name)
 

@@ -28,7 +28,7 @@ class _Generator:
         self._failures = core.failures
         self._file = file
         self._written: dict[Path, object] = {}
-        """For each project: the state's version, and the stamp that the file had afterwards."""
+        """This holds the state's version for each project, and the stamp that the file had afterwards."""
 
     async def write(self) -> float:
         version = self._changes.version(self._file.topics)
@@ -47,7 +47,7 @@ class _Generator:
 
 
 def update_file(path: Path, content: bytes) -> None:
-    """Only if it differs, so that editors are not woken for nothing."""
+    """Write a file only if it differs, so that editors are not woken for nothing."""
     if not (path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content):
         write_atomically(path, content, 0o644)
 

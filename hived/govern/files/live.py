@@ -20,7 +20,7 @@ _REVISION = "<revision>"
 
 Settings = Mapping[Any, Any]
 Differences = dict[Any, tuple[Any, Any]]
-"""For each setting that a save changed: its value in the named revision, and now. None if absent."""
+"""This maps each setting that a save changed to its value in the named revision and now, with None if absent."""
 
 
 class ParsedFile(NamedTuple):

@@ -34,7 +34,7 @@ from hived.govern.servers.redaction import Redaction
 class _Proposal(NamedTuple):
     candidate: Candidate
     shared: Definition
-    """Without its secrets."""
+    """This is the definition without its secrets."""
     fingerprint: str
 
 
@@ -126,7 +126,9 @@ class ConfigProposals:
     def _preview(self, proposal: _Proposal) -> str:
         id, new = proposal.candidate.id, proposal.shared
         old = self._servers.find(id)
-        shown = [f"{id} would be {'replaced' if old else 'installed'} for the team{', and run here' * new.autoload}:"]
+        shown = [
+            f"{id} would be {'replaced' if old else 'installed'} for the team{', and run here' if new.autoload else ''}:"
+        ]
         shown += [difference(old.definition, new)] if old else [f"  {line}" for line in lines(new)]
         return "\n".join(shown + [f"It would receive {name}." for name in names_in(new) if name != FOLDER])
 

@@ -35,7 +35,7 @@ class _ServerEdit(NamedTuple):
     id: str
     was: dict[str, Any] | None
     now: dict[str, Any] | None
-    """Without its secrets. None if the server was taken out."""
+    """This is the entry without its secrets, or None if the server was taken out."""
     secrets: dict[str, str]
     warnings: list[str]
 

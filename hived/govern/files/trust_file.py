@@ -133,7 +133,7 @@ class TrustFile:
 
 
 def _widens(view: View, change: Widen) -> bool:
-    """Even where another scope hides it today, since that scope may change."""
+    """Whether a change widens trust, even where another scope hides that today, since that scope may change."""
     default = trust.level_set(view, change.server, EVERY_TOOL, change.session) if change.tool != EVERY_TOOL else None
     pairs = ((change.level, change.was), (change.level or default or "allow", change.was or default or "allow"))
     return any(STRICTNESS.index(new) < STRICTNESS.index(old) for new, old in pairs)

@@ -30,7 +30,7 @@ async def watch(device: Device) -> None:
 
 
 def _folders(device: Device) -> dict[Path, int]:
-    """With inodes, since a folder that was deleted and made again must be watched again."""
+    """The folders to watch, with their inodes: one that was deleted and made again must be watched again."""
     try:
         return {project / ".hive": (project / ".hive").stat().st_ino for project in device.projects()}
     except OSError:

@@ -106,7 +106,7 @@ def _describe(name: str, command: type[Command[Any]]) -> Json:
 
 
 def _brief(schema: Json, components: Mapping[str, Json]) -> Json:
-    """Without references, titles and nulls: some clients cannot follow the first, and agents pay for all."""
+    """Drop references, titles and nulls from a schema: some clients cannot follow the first, and agents pay for all."""
     options = [option for option in schema.get("anyOf", ()) if option != {"type": "null"}]
     inner = options[0] if len(options) == 1 else components.get(schema.get("$ref", "").rpartition("/")[2])
     if inner is not None:

@@ -42,7 +42,7 @@ class McpMethods:
     def __init__(self, services: GatewayServices, context: ClientContext) -> None:
         self.resource_router = ResourceRouter(services.router, services.calls, context)
         self.listed: dict[str, object] = {}
-        """For tools, prompts and resources: what `outline` gave when the client last listed them."""
+        """This is what `outline` gave when the client last listed its tools, prompts and resources."""
         self._router, self._calls, self._builtin = services.router, services.calls, services.builtin
         self._on_listed = services.on_listed
         self._context = context

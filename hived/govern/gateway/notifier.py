@@ -41,7 +41,7 @@ class ChangeNotifier:
             await trio.sleep(SETTLE_S)
 
     def follow(self, kinds: Iterable[str]) -> None:
-        """For a client that listed on another connection."""
+        """Tell a client of changes to lists that it asked for on another connection."""
         self._methods.listed |= {kind: self._methods.outline(kind) for kind in kinds}
 
     async def watch(self, subscription: ClientSubscription, uri: str) -> None:

@@ -39,7 +39,7 @@ class ToolRouter:
         return self._supervisor.connected(context.caller)
 
     async def instructions(self, context: ClientContext) -> Json:
-        """For a greeting. A server that is still starting is taken to say what it said before."""
+        """The instructions for a greeting. A server that is still starting is taken to say what it said before."""
         texts = {}
         for instance in await self.started(context, known_will_do=True):
             text = (
@@ -75,7 +75,7 @@ class ToolRouter:
             return f"to turn it on, the user can run `{line} --session {session}`"
         if server.author is None or server.id in servers.own.off:
             return f"to turn it on, the user can run `{line} --local`"
-        line += " --project" * servers.is_on(server)
+        line += " --project" if servers.is_on(server) else ""
         who = "the user" if servers.may_choose() else "an admin"
         return f"{who} can run `{line}`, which turns it on for the whole team"
 

@@ -124,7 +124,7 @@ class PolicyCommands:
         moved = [f"{tool['server']} {tool['tool']}: {tool['before']} -> {tool['after']}" for tool in tools]
         changed = [write.event.policy for write in versions] != [wanted]
         shown = [text or "It settles a conflict."] if changed else [f"The policy {name} is in force as it is."]
-        shown += [f"\nFor this device, in this project:\n{bulleted(moved, 50)}"] * bool(moved) + [
+        shown += ([f"\nFor this device, in this project:\n{bulleted(moved, 50)}"] if moved else []) + [
             f"warning: {one}" for one in warnings
         ]
         return PolicyDifference(
@@ -139,7 +139,7 @@ class PolicyCommands:
     async def _moved(self, caller: Caller, name: str, wanted: Policy | None) -> list[MovedTool]:
         def move(use: ToolUse) -> MovedTool | None:
             rulings = (decide(rulebook, use, situation) for rulebook in (now, then))
-            before, after = (ruling.level + ", or by its arguments" * ruling.varies for ruling in rulings)
+            before, after = (ruling.level + (", or by its arguments" if ruling.varies else "") for ruling in rulings)
             return MovedTool(server=use.server, tool=use.tool, before=before, after=after) if before != after else None
 
         now, situation = self._policies.rulebook(), self._policies.situation(caller)
@@ -165,7 +165,7 @@ async def _read(content: bytes, source: str) -> tuple[PolicyFile, PolicyCheck]:
 
 
 def _near_changes(marked: str) -> str:
-    """Only the tables in which something changes."""
+    """Keep only the tables of a diff in which something changes."""
     tables = re.split(r"\n(?=. \[)", marked)
     return "\n".join(table for table in tables if re.search(r"(?m)^[+-] \S", table))
 

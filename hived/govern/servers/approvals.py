@@ -82,13 +82,13 @@ class ServerApprovals:
             # Whichever terminal it comes from, since this text is what is approved.
             origin = source if source in (FROM_SECRETS, FROM_COMMAND) else "your environment"
             shown.append(f"It would receive {name}, {f'from {origin}' if source else 'which is not set here'}.")
-        shown += ["What you approved keeps running until you approve this."] * is_kept
+        shown += ["What you approved keeps running until you approve this."] if is_kept else []
         if offer:
             shown.append(self._approved_tools.offer_difference(server.id, offer) or "Its tools are the same.")
         return "\n".join(shown)
 
     async def approve(self, server: Server) -> None:
-        """Its latest definition, with the tools that its preview shows."""
+        """Approve a server's latest definition, with the tools that its preview shows."""
         async with self._private.transaction():
             if offer := self._offer(server):
                 await self._approved_tools.approve_offer(server.id, offer, server.definition.version())
@@ -116,7 +116,9 @@ class ServerApprovals:
             (one.instructions for one in instances if approved_tools.instructions_need_approval(id, one.instructions)),
             "",
         )
-        news = [counted(len(held), "new or changed tool")] * bool(held) + ["changed instructions"] * bool(text)
+        news = ([counted(len(held), "new or changed tool")] if held else []) + (
+            ["changed instructions"] if text else []
+        )
         if news:
             shown = [
                 approved_tools.difference(id, held),
@@ -138,7 +140,7 @@ class ServerApprovals:
 
 
 def decision_on(server: Server, tools: Tools | None = None) -> Callable[[bool], ApprovalDecided] | None:
-    """On its definition, or else on some tools. A personal server stays out of the log."""
+    """The event for a decision on a server's definition, or else on some tools. A personal server has none."""
     definition = server.definition.fingerprint() if tools is None else ""
     names = tuple(recordable(name) or "?" for name in sorted(tools or ()))[:64]
     return functools.partial(ApprovalDecided, server.id, definition=definition, tools=names) if server.author else None

@@ -114,7 +114,10 @@ class ServerChanges:
         return change
 
     def _packed(self, id: str, offer: ListedTools, caller: Caller) -> bytes:
-        """Without what speaks of this machine or holds a secret. If that is too much, only what has changed."""
+        """Pack a server's tools without what speaks of this machine or holds a secret.
+
+        If they are too many, pack the changes.
+        """
         places = [str(path) for path in (Path.home(), caller.folder) if path and path.name]
         launch = self._servers.values(self._servers.get(id), caller).launch(caller.folder or Path.home())
         private = dict.fromkeys((*places, *self._device.secrets.known(), *launch.secrets()), "")

@@ -1,4 +1,4 @@
-"""From a definition to what is really run or dialled, with this device's secrets and a caller's variables filled in."""
+"""What is really run or dialled for a definition, with this device's secrets and a caller's variables filled in."""
 
 import dataclasses
 import functools
@@ -39,7 +39,7 @@ _INHERITED = (
     "DOCKER_HOST",
     "DOCKER_CONTEXT",
 )
-"""With the PATH and the network's settings, all that a local server gets without naming it."""
+"""A local server gets only these, the PATH and the network's settings without naming them."""
 _HOME = re.compile(r"^(--?[\w-]+=)?~(?=/|$)")
 
 
@@ -57,7 +57,7 @@ class ServerLaunch:
 
     @functools.cached_property
     def definition(self) -> Definition:
-        """With its references filled in, but for those that a command has yet to read."""
+        """The definition with its references filled in, but for those that a command has yet to read."""
         texts = {name: value if isinstance(value, str) else f"${{{name}}}" for name, value in self.values.items()}
         return _filled(self.template, texts | {FOLDER: str(self.folder)})
 
@@ -151,7 +151,7 @@ class ServerValues:
 
 def secret_item(event: SecretShared) -> str:
     """The name under which a team's command waits for approval."""
-    return f"secret:{event.name}" + f"@{event.server}" * bool(event.server)
+    return f"secret:{event.name}" + (f"@{event.server}" if event.server else "")
 
 
 def is_per_folder(definition: Definition) -> bool:

@@ -21,9 +21,9 @@ class Override(Struct, omit_defaults=True):
 
 class PersonalSettings(Struct, omit_defaults=True):
     servers: dict[str, Definition] = {}
-    """From `--local`."""
+    """These were added with `--local`."""
     trust: dict[str, dict[str, Level]] = {}
-    """In the tools of those servers, and the limits on a team's that came from the person's own clients."""
+    """This is the trust in those servers' tools, and the limits on a team's that came from the person's own clients."""
     patterns: dict[str, dict[str, Level]] = {}
     """The globs that were given to `hive trust` for those servers. A glob in `trust` is a limit, and only narrows."""
     off: set[str] = set()

@@ -165,7 +165,7 @@ class Servers:
             personal.approved[server.id] = server.definition
 
     async def keep_narrowings(self) -> None:
-        """So that going back to a wider sandbox needs approval again."""
+        """Store each narrower sandbox as approved, so that going back to a wider one needs approval again."""
         for server in self.all():
             if self.is_approved(server) and self.own.approved[server.id] != server.definition:
                 await self.approve(server)

@@ -142,7 +142,7 @@ class ServerSwitches:
         return Outcome(changed=was_on, notes=notes)
 
     async def proposals(self) -> list[ApprovalRequest]:
-        """For an admin: what members have installed, where the policy leaves servers to admins."""
+        """What members have installed for an admin to approve, where the policy leaves servers to admins."""
 
         async def accept(id: str, approver: Caller) -> list[str]:
             return (await self.enable(approver, EnableServer(id=id, yes=True)))["notes"]

@@ -26,7 +26,7 @@ def laid_out(old: Tools, changed: Tools, gone: Collection[str] = ()) -> str:
     owners = defaultdict[str, list[str]](list)
     for name in edited:
         for line in diff(_lines(old[name]), _lines(changed[name])).split("\n"):
-            owners[line] += [name] * (not line.startswith(" "))
+            owners[line] += [name] if not line.startswith(" ") else []
     aspects, details = defaultdict[str, set[str]](set), defaultdict[tuple[str, ...], list[str]](list)
     for line, names in owners.items():
         if names:

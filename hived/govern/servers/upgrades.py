@@ -37,7 +37,7 @@ class Upgrades:
         self._approved_tools = approved_tools
         self._changes = changes
         self._shown: dict[tuple[str, str | None], tuple[float, ChangePlan]] = {}
-        """By server and version. A yes is to what was shown, whatever has been published since."""
+        """This is what was shown for each server and version. A yes is to that, whatever has been published since."""
 
     @PinServer.handler
     async def pin(self, caller: Caller, request: PinServer) -> ServerChange:
@@ -93,13 +93,13 @@ class Upgrades:
         return RegistryClient(await values.launch(Path.home()).with_secrets(device.secrets), device.processes)
 
     async def _plan(self, caller: Caller, server: Server, version: str | None, yes: bool) -> ChangePlan:
-        """Without a version, for the one that the definition means today."""
+        """Plan a change to some version, or else to the one that the definition means today."""
         shown_s, plan = self._shown.pop((server.id, version), (0, None))
         if not (yes and plan and plan.server == server and trio.current_time() - shown_s < SHOWN_S):
             definition, notes = await self._resolve(caller, server, version)
             offer = await self._try_out(caller, server, definition) if definition != server.definition else None
-            notes += ["that version was not tried, as this device does not run the server"] * bool(
-                version and not offer
+            notes += (
+                ["that version was not tried, as this device does not run the server"] if version and not offer else []
             )
             plan = ChangePlan(server, definition, offer, notes)
             self._shown[server.id, version] = trio.current_time(), plan
@@ -127,7 +127,9 @@ class Upgrades:
             return server.definition, []
         command, *args = runner.pinned(packages, freezing)
         is_loose = not freezing and runner.runner != "docker"
-        notes = ["its own version is fixed, but its registry gives no way to freeze its dependencies"] * is_loose
+        notes = (
+            ["its own version is fixed, but its registry gives no way to freeze its dependencies"] if is_loose else []
+        )
         # pipx takes further packages only when it installs with pip, and older ones know no flag for that.
         env = server.definition.env | ({"PIPX_DEFAULT_BACKEND": "pip"} if runner.runner == "pipx" and freezing else {})
         definition = replace(server.definition, command=command, args=tuple(args), env=env)

@@ -46,7 +46,7 @@ class TeamVault:
                 f"{self._replica.membership.name_of(write.author)} shares a command for the secret {event.label()}:",
                 f"  {event.command}".replace("\n", "\\n"),
                 "It would run as you, outside any sandbox, whenever a server that needs the secret starts.",
-                *[f"It takes the place of {old}."] * bool(here),
+                *([f"It takes the place of {old}."] if here else []),
             ]
             item, summary = secret_item(event), f"read {event.label()} with `{event.command}`"
             requests.append(ApprovalRequest(item, summary, "\n".join(shown), functools.partial(self._grant, write)))

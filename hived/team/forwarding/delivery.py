@@ -39,7 +39,7 @@ class Forward(Struct, frozen=True):
     headers: dict[str, str]
     signing_secret: str
     added_ms: int
-    """Or its `--since`. If the log is made anew, its cursor means nothing, and it starts again from this time."""
+    """This is when it was added, or its `--since`. If the log is made anew, the forward starts again from this time."""
     cursor: str
     from_ms: int = 0
 
@@ -137,7 +137,7 @@ class Forwarder:
             why = self._secrets.mask(unreachable(url, self._terminals.latest().variables(), error))
             raise HiveError(f"{host_of(self._forward.url)} cannot be reached{why}", hint) from error
         if not response.is_success:
-            fix = "check its URL and its headers, and " * (response.status_code in range(300, 429))
+            fix = "check its URL and its headers, and " if response.status_code in range(300, 429) else ""
             raise HiveError(f"{host_of(self._forward.url)} answers with status {response.status_code}", fix + hint)
 
     async def _filled(self, text: str) -> str:

@@ -83,7 +83,7 @@ class Forwards:
         await self._stored.put({name: None})
         self._deliveries.pop(name).stop()
         self._core.changes.fire(Topic.WARNINGS)
-        return Outcome(changed=True, notes=[f"it was {counted(lag, 'event')} behind"] * bool(lag))
+        return Outcome(changed=True, notes=([f"it was {counted(lag, 'event')} behind"] if lag else []))
 
     @FlushForwards.handler
     async def flush(self, caller: Caller, request: FlushForwards) -> list[ForwardReport]:
@@ -98,7 +98,8 @@ class Forwards:
             while behind():
                 await trio.sleep(_FLUSH_POLL_S)
         if late := [
-            f"{one['name']} is {counted(one['lag'], 'event')} behind" + f" ({one['problem']})" * bool(one["problem"])
+            f"{one['name']} is {counted(one['lag'], 'event')} behind"
+            + (f" ({one['problem']})" if one["problem"] else "")
             for one in behind()
         ]:
             raise HiveError(

@@ -93,7 +93,7 @@ def _span(entry: Entry) -> Span:
 
 
 def _ids(entry: Entry) -> bytes:
-    """From the event's id, so that one which is sent twice is the same span."""
+    """Derive a span's ids from the event's, so that an event which is sent twice is the same span."""
     return sha256(entry["id"].encode()).digest()
 
 

@@ -32,7 +32,7 @@ def new_signing_secret() -> str:
 
 
 def signed(entry: Entry, sender: Sender, secret: str) -> Post:
-    """As Standard Webhooks specifies, so that its libraries can check it."""
+    """Sign an event as Standard Webhooks specifies, so that its libraries can check it."""
     body, now = json.dumps(entry | sender._asdict()).encode(), str(int(time.time()))
     key, message = base64.b64decode(secret.removeprefix("whsec_")), f"{entry['id']}.{now}.".encode() + body
     signature = f"v1,{base64.b64encode(hmac.digest(key, message, 'sha256')).decode()}"
@@ -42,6 +42,6 @@ def signed(entry: Entry, sender: Sender, secret: str) -> Post:
 def for_slack(entry: Entry, sender: Sender) -> Post:
     """Slack makes mentions and links of what is in angle brackets, and formats the rest unless told not to."""
     line = plain(f"{sender.workspace_name}: {entry['author']} {entry['summary']}")[:_SLACK_CHARACTERS]
-    text = html.escape(line + " [void]" * entry["void"], quote=False)
+    text = html.escape(line + (" [void]" if entry["void"] else ""), quote=False)
     message = {"text": text, "mrkdwn": False, "parse": "none", "unfurl_links": False, "unfurl_media": False}
     return Post("", _JSON | {"webhook-id": entry["id"]}, json.dumps(message).encode())

@@ -144,7 +144,7 @@ class LogIndex:
                     )
 
     def _rows(self, sql: str, *parameters: object) -> list[Any]:
-        """For a small answer. Raises sqlite3.Error."""
+        """Run a query whose answer is small. Raises sqlite3.Error."""
         return self._reader.execute(sql, parameters).fetchall() if self._reader else []
 
     def before(self, time_ms: int) -> int:

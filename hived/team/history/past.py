@@ -10,7 +10,7 @@ from hived.core.log.store import CommitRow, Store, read_in_thread
 
 
 async def replica_at(log: Log, row: CommitRow, index: int) -> Replica:
-    """Its state and membership can be read, but its archive is closed."""
+    """The replica as it was at an event. Its state and membership can be read, but its archive is closed."""
     workspace, now = log.replica.workspace, log.replica.graph
     return await read_in_thread(
         log.store, lambda store: Replica(workspace, _Until(store, row, index), _ancestry(store, now, row))

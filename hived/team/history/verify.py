@@ -64,7 +64,7 @@ class Verify:
         return max(self._percent.values(), default=None)
 
     async def check(self, caller: Caller) -> list[FindingReport]:
-        """For the doctor, which must not take longer as the log grows."""
+        """Check only so much of the log that the doctor takes no longer as it grows."""
         await self._writer.settled()
         graph, position = self._replica.graph, self._writer.log.position
 

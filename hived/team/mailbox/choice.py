@@ -124,7 +124,7 @@ def located(url: str, folder: Path) -> str:
 
 
 def shareable(url: str) -> str:
-    """Without a password or a token. The user in an ssh URL is part of the address."""
+    """Take any password or token out of a URL. The user in an ssh URL is part of the address."""
     url = re.sub(r"^(ssh://[^:/@]*):[^/@]*@", r"\1@", url) if url.startswith("ssh://") else without_credentials(url)
     if not _is_plain(url) or len(url) > 1024:
         raise HiveError(f"{url} cannot be a mailbox", "give an https or ssh URL, or the path of a bare repository")
@@ -132,5 +132,5 @@ def shareable(url: str) -> str:
 
 
 def _is_plain(url: str) -> bool:
-    """Not an option, and not a URL that has git run a helper of its choosing."""
+    """Whether a URL is neither an option nor one that has git run a helper of its choosing."""
     return url.isprintable() and bool(re.match(r"/|(https?|ssh|git|file)://[^-]|\w[\w.@-]*:(?!:|//)", url))

@@ -47,7 +47,7 @@ class Letters:
                 joining.request, joining.inviter, joining.refusal = request, token.inviter, None
 
     def unsent_request(self, survey: Survey) -> bytes | None:
-        """Also one that has since been deleted there."""
+        """The request to join, if the mailbox has never had it or has deleted it since."""
         joining, own = self._joining.value, self._identity.key
         if not joining.request or joining.refusal:
             return None

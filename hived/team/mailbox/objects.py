@@ -48,7 +48,7 @@ class Objects:
         self._is_ready = True
 
     def clear_leftovers(self) -> None:
-        """Of a git that was killed."""
+        """Remove the lock files and the partial packs that a killed git left behind."""
         for left in [*self.path.rglob("*.lock"), *self.path.glob("objects/*/tmp_*")]:
             left.unlink(missing_ok=True)
 

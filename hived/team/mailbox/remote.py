@@ -40,7 +40,7 @@ class GitRemote:
         self.others: dict[bytes, str] = {}
         """The refs that the same repository has as branches, or if this mailbox is on branches, those that are none."""
         self._fetched: dict[bytes, str] | None = None
-        """Once refs have to be fetched one by one: where each was at the last try."""
+        """Once refs have to be fetched one by one, this is where each was at the last try."""
 
     async def fetch(self, access: Access, members: Collection[bytes]) -> dict[bytes, str]:
         """Where each device's ref is. While nothing has changed, this asks the host only for its list of refs."""
@@ -58,7 +58,7 @@ class GitRemote:
         return await self._fetch_singly(access, members)
 
     async def _fetch_singly(self, access: Access, members: Collection[bytes]) -> dict[bytes, str]:
-        """So that one ref which is huge or broken, or a flood of them, keeps out no other."""
+        """Fetch each ref by itself, so that one which is huge or broken, or a flood of them, keeps out no other."""
         heads = _heads(await self._git(access, ["ls-remote", "--", access.url, f"{self._prefix}*"]), self._prefix)
         self._fetched = tried = {key: one for key, one in (self._fetched or {}).items() if heads.get(key) == one}
         changed = [device for device in heads if device not in tried]
@@ -117,13 +117,15 @@ class GitRemote:
 
 
 def _is_about_a_ref(error: GitError) -> bool:
-    """And not about the network or the credentials, which would fail for every other ref too."""
+    """Whether a failure is one ref's, and not the network's or the credentials', which would fail for every ref."""
     pattern = r"necessary objects|bad object [0-9a-f]|bad pack header|unable to read [0-9a-f]|lock ref|not our ref|fsck"
     return isinstance(error, TooLargeError) or bool(re.search(pattern, error.message))
 
 
 def _heads(listing: str, prefix: str) -> dict[bytes, str]:
-    """From the lines of `ls-remote`, or those of FETCH_HEAD, which spells out that a ref is a branch."""
-    lines = re.sub(r"\t[\w-]*\t(branch )?'([^']*)' of .*", lambda m: f"\t{'refs/heads/' * bool(m[1])}{m[2]}", listing)
+    """Read the heads from `ls-remote`, or from FETCH_HEAD, which spells out that a ref is a branch."""
+    lines = re.sub(
+        r"\t[\w-]*\t(branch )?'([^']*)' of .*", lambda m: f"\t{('refs/heads/' if m[1] else '')}{m[2]}", listing
+    )
     found = re.findall(rf"^(\w+)\t{prefix}([0-9a-f]{{64}})$", lines, re.MULTILINE)
     return {bytes.fromhex(device): name for name, device in found}

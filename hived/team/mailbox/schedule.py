@@ -16,11 +16,11 @@ HURRY_S = 300.0
 LONGEST_BACKOFF_S = 600.0
 GATHER_S = 1.0
 SPREAD_S = 1.5
-"""For each teammate: devices that get busy together must see each other's pushes, to count them."""
+"""Pushes spread over this long for each teammate: devices that get busy together must see each other's."""
 ACTIVITY_S = 600.0
 WINDOW_S = 60.0
 PUSHES = 4
-"""In a window. Two devices can take the last at once, and GitHub advises six."""
+"""A team may push this often in a window. Two devices can take the last at once, and GitHub advises six."""
 
 
 class Urgency(enum.IntEnum):

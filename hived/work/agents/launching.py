@@ -1,4 +1,4 @@
-"""From an agent's record to the command that starts it."""
+"""Making the command that starts an agent, from its record."""
 
 import shlex
 from collections.abc import Callable, Mapping, Sequence
@@ -42,7 +42,7 @@ class Launcher:
         self._agent_store = agent_store
 
     async def runner_line(self, record: LocalAgent, environment: Environment, prompt: str = "") -> Invocation:
-        """Its variables are only those that hive adds to the caller's."""
+        """The command that starts an agent. Its variables are only those that hive adds to the caller's."""
         servers = {write.event.server: write.event.definition for write in catalog.installations(self._replica.state)}
         if is_guarded := self._is_guarding():
             require_guardable(record.program, environment)
@@ -123,7 +123,7 @@ class Launcher:
         )
 
     async def in_pane(self, record: LocalAgent, environment: Environment, prompt: str = "") -> PaneCommand:
-        """By way of a script: tmux takes only short commands, and `ps` would show the credential."""
+        """Start an agent by way of a script: tmux takes only short commands, and `ps` would show the credential."""
         words, env = await self.runner_line(record, environment, as_message(prompt) if prompt else "")
         script = self._agent_store.folder(record) / "launch.sh"
         exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in env.items())

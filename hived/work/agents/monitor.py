@@ -90,7 +90,7 @@ class AgentMonitor:
             await self.unread.put({record.id: True})
 
     def expect(self, record: LocalAgent, *, has_prompt: bool = False) -> None:
-        """Its pane is about to be made."""
+        """Note that an agent's pane is about to be made."""
         now = time.time()
         hooked: AgentState | None = "working" if has_prompt else None
         self._seen[record.id] = Observation(since_s=now, moved_s=now, hooked=hooked, hooked_s=now + QUIET_S)

@@ -98,7 +98,7 @@ def require_allowed(agents: Agents, program: Program, environment: Environment) 
 
 
 def require_guardable(program: Program, environment: Environment) -> None:
-    """For when a policy rules agents' own tools."""
+    """Refuse a program that would run without the hook, while a policy rules agents' own tools."""
     if program.harness:
         if word := next(filter(re.compile(LAUNCHERS[program.harness].unguarding).fullmatch, program.words[1:]), None):
             raise RefusedError("unguarded", f"{word} turns off the hook that holds the team's policy", "leave it out")

@@ -39,7 +39,9 @@ def brief(run: Run, role: Role, tree: str) -> str:
     if role == "sentinel" and run.preset == "deep":
         lines.append("Try to break the change, and list those `scenarios`.")
     lines += ["", f"Goal: {contract.goal}", *(f"Criterion {n}: {text}" for n, text in enumerate(contract.criteria, 1))]
-    lines += [f"Constraint: {text}" for text in contract.constraints] + [f"Preset: {run.preset}"] * bool(run.preset)
+    lines += [f"Constraint: {text}" for text in contract.constraints] + (
+        [f"Preset: {run.preset}"] if run.preset else []
+    )
     if run.resumed:
         lines.append(f"The run was blocked, and a person has resumed it. {run.resumed.note}".strip())
     if not scope.may_write(run, role):
@@ -64,7 +66,7 @@ def _digest(step: RunAdvanced) -> list[str]:
         f"From {handoff.role}{f' ({handoff.verdict})' if handoff.verdict else ''}: {handoff.summary}",
         *(f"- {f.claim} ({', '.join([f.confidence, *f.evidence])})" for f in handoff.findings),
         *(f"- Risk: {risk}" for risk in handoff.risks),
-        *[f"- Files: {', '.join(handoff.files)}"] * bool(handoff.files),
-        *[f"- hive measured: {step.objection}"] * bool(step.objection),
+        *([f"- Files: {', '.join(handoff.files)}"] if handoff.files else []),
+        *([f"- hive measured: {step.objection}"] if step.objection else []),
         f"- Next: {handoff.next_action}",
     ]

@@ -36,7 +36,7 @@ from hived.work.council.store import RunStore
 from hived.work.sessions.starting import SessionStarter
 
 TEXT_BYTES = 24 << 10
-"""Of a contract, and of a handoff."""
+"""A contract may hold this much text, and so may a handoff."""
 OUTPUT_CHARACTERS = 4000
 RUN_S = 3600
 
@@ -92,7 +92,7 @@ class CouncilCommands:
             deadline_s = time.time() + (request.timeout_s or RUN_S)
         run = await self._run_store.open(id, contract, caller, folder, session, deadline_s)
         await self._driver.resume()
-        notes += ["it has no checks, so its evidence can only be inspected"] * (not checks)
+        notes += ["it has no checks, so its evidence can only be inspected"] if not checks else []
         return self._report(run) | {"notes": list(dict.fromkeys(notes))}
 
     @BeginOwnRun.handler

@@ -88,7 +88,7 @@ def advance(run: Run, handoff: Handoff, facts: Facts) -> RunAdvanced:
 
 
 def conclude(run: Run) -> Conclusion:
-    """Of a run whose last step named no next role."""
+    """Conclude a run whose last step named no next role."""
     last, judged = run.steps[-1], run.last("sentinel")
     if last.handoff.blocker or last.handoff.verdict == "blocked":
         return Conclusion("blocked", last.handoff.blocker or last.handoff.summary, last.handoff.next_action)

@@ -35,7 +35,7 @@ def review(run: Run, ending: Conclusion, tree: str, files: Sequence[str], leftov
             for c in run.contract.checks
         ),
         *(
-            f"{text}: {'only ' * (how == 'inspected')}{how} ({', '.join(cited)})"
+            f"{text}: {('only ' if how == 'inspected' else '')}{how} ({', '.join(cited)})"
             if how and is_current
             else f"{text}: no evidence"
             for text, (how, cited) in backing
@@ -44,7 +44,9 @@ def review(run: Run, ending: Conclusion, tree: str, files: Sequence[str], leftov
     notes = [text for step in run.steps for text in step.handoff.limitations] + list(
         judged.handoff.risks if judged else ()
     )
-    fields["Limitations"] = notes + [f"Left by the checks, and not measured: {', '.join(leftovers)}"] * bool(leftovers)
+    fields["Limitations"] = notes + (
+        [f"Left by the checks, and not measured: {', '.join(leftovers)}"] if leftovers else []
+    )
     if ending.status != "complete":
         fields["Completed"] = [f"{step.handoff.role}: {step.handoff.summary}" for step in run.steps]
         fields["Remaining"] = [text for text, (how, _) in backing if not (how and is_current)] or ["Clear the blocker"]
@@ -59,12 +61,12 @@ def _shown(value: str | Iterable[str]) -> str:
     if isinstance(value, str):
         return f" {_text(value)}"
     items = list(value)
-    more = [f"and {len(items) - _ITEMS} more"] * (len(items) > _ITEMS)
+    more = [f"and {len(items) - _ITEMS} more"] if len(items) > _ITEMS else []
     return "".join(f"\n- {_text(item)}" for item in [*items[:_ITEMS], *more]) or " None"
 
 
 def _text(text: str) -> str:
-    """On one line, and never markup."""
+    """Put text on one line, so that it is never read as markup."""
     line = plain(" ".join(text.split()))
     escaped = re.sub(r"[\\*<\[&~`]|^[#>+-]|(?<!\w)_", r"\\\g<0>", line[:_CHARACTERS])
-    return escaped + "..." * (len(line) > _CHARACTERS)
+    return escaped + ("..." if len(line) > _CHARACTERS else "")

@@ -51,7 +51,7 @@ class LocalRun(Struct):
     project: str
     folder: str
     checks: tuple[str, ...]
-    """As they are run. The log's have secrets masked."""
+    """These are the checks as they are run. The log's have secrets masked."""
     start: Baseline
     deadline_s: float | None = None
     """Set if the daemon gives each role an agent."""
@@ -220,7 +220,7 @@ class RunStore:
         return checked
 
     async def _run_check(self, id: str, command: str, limit_s: float) -> tuple[CheckRun, str]:
-        """With the tree that it ran on."""
+        """Run a check, and also return the tree that it ran on."""
         local, before, session = self.local_runs[id], await self._hash(id), self.run(id).start.session or ""
         variables = self.environment(id).variables() | self._session_store.variables(session)
         with self._measuring.setdefault(id, trio.CancelScope()) as measuring:

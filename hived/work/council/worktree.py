@@ -50,7 +50,7 @@ class Worktree:
         return await own.snapshot(leftovers)
 
     async def changed(self, old: str, new: str, *, only_added: bool = False) -> list[str]:
-        flags = ["--diff-filter=A"] * only_added
+        flags = ["--diff-filter=A"] if only_added else []
         own = await self._repository.apart(self._store)
         return await own.names("diff-tree", "-r", "-z", "--name-only", "--no-renames", *flags, old, new)
 

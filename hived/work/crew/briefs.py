@@ -14,7 +14,7 @@ def worker_brief(agent: Agent, project: Path, spawner: str, extra: str, has_own_
     if agent.read_only:
         lines.append("You are read-only: change no file, and say what should change instead.")
         lines.append(
-            "run_checks runs the project's checks." + f" agent_send reports to {spawner}." * bool(agent.parent)
+            "run_checks runs the project's checks." + (f" agent_send reports to {spawner}." if agent.parent else "")
         )
     if has_own_session:
         lines.append(f"You work in a clone of your own, which {spawner} will merge. Do not push.")

@@ -30,7 +30,7 @@ from hived.work.inbox.inbox import Inbox
 from hived.work.sessions.feature import SessionsFeature
 
 DIFF_BYTES = 100_000
-"""Of a diff that an agent asks for."""
+"""A diff that an agent asks for is cut at this size."""
 
 
 class AgentMessaging:
@@ -47,7 +47,7 @@ class AgentMessaging:
         self._measured = sessions.measured
         self._inbox = inbox
         self._wakeups = private.table("wakeups", list[str], Topic.MESSAGES)
-        """For each agent that has asked to be woken, those that it waits for."""
+        """This maps each agent that has asked to be woken to those that it waits for."""
 
     @SendToAgent.handler
     async def send(self, caller: Caller, request: SendToAgent) -> Delivery:

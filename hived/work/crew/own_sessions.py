@@ -56,7 +56,7 @@ class WorkerSessions:
         request = NewSession(name=name, remote=place.url if place and is_in_clone else None)
         made = await self._starter.create(there, request, beginning, has_windows=False)
         is_dirty = await spawners.has_tracked_changes()
-        left_out = ["it starts from your last commit, without what you have not committed"] * bool(is_dirty)
+        left_out = ["it starts from your last commit, without what you have not committed"] if is_dirty else []
         return self._session_store.mine(made["id"], "active"), made["notes"] + left_out
 
     def of(self, record: LocalAgent) -> LocalSession | None:
@@ -65,7 +65,7 @@ class WorkerSessions:
         return own if own and own.state == "active" else None
 
     async def discard(self, caller: Caller, own: LocalSession) -> None:
-        """Its worker never started."""
+        """Delete a session whose worker never started."""
         with suppress(HiveError):
             await self._remover.end(caller, own, "delete", force=False)
 

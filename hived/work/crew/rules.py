@@ -49,7 +49,7 @@ def spawn_settings(config: Config, caller: Caller) -> Spawn:
 
 
 def depth_limits(config: Config, caller: Caller) -> dict[str, int]:
-    """For each target. An entry by name comes before that of SELF."""
+    """The deepest spawn that each target allows. An entry by name comes before that of SELF."""
     spawn = spawn_settings(config, caller)
     targets: dict[str, Target] = {own_profile(config, caller): spawn.targets[SELF]} if SELF in spawn.targets else {}
     targets |= {name: target for name, target in spawn.targets.items() if name != SELF}

@@ -18,7 +18,7 @@ class SharedFolders:
         self._monitor = agents.monitor
 
     async def warnings(self, record: LocalAgent) -> list[str]:
-        """For whoever has spawned it."""
+        """What whoever has spawned an agent should know about the folder that it shares."""
         names = ", ".join(other.name for other in await self._beside(record))
         risk = "so a commit of one can take in files of the other; own_session (--own-session) gives a worker a clone"
         return [f"{record.name} writes in the same folder as {names}, {risk}"] if names else []

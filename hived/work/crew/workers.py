@@ -245,7 +245,7 @@ class Workers:
         return arranged
 
     async def _receipt(self, record: LocalAgent, layout: str) -> Receipt:
-        """Once it can take a message, or has shown why not."""
+        """Make the receipt once an agent can take a message, or has shown why not."""
         harness = record.program.harness
         seen, project = self._monitor.of(record), Path(record.project)
         with trio.move_on_after(START_S if harness else PLAIN_START_S):

@@ -83,7 +83,7 @@ class Inbox:
         return any(report.to == record.id for report in self._reports.values())
 
     async def report(self, author: str, to: LocalAgent, text: str) -> None:
-        """From one agent here to another. It stays out of the log, as every prompt and reply does."""
+        """Pass a report from one agent here to another. It stays out of the log, as every prompt and reply does."""
         async with self._private.transaction():
             read = self._marks.get(to.id, _Marks()).read
             own = [id for id, report in self._reports.items() if report.to == to.id]

@@ -22,7 +22,7 @@ from hived.work.todos.reports import byline
 class InboxReader(NamedTuple):
     device: bytes
     names: set[str]
-    """In small letters."""
+    """These are in small letters."""
     agent: Agent | None
     """None for the device's owner."""
     todos: set[str]

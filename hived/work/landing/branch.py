@@ -47,7 +47,7 @@ class SessionBranch:
         return await self._clone.commit_of("HEAD") or ""
 
     async def subjects(self, base: str | None) -> list[str]:
-        """Of its commits since a base, oldest first."""
+        """The subjects of the branch's commits since a base, oldest first."""
         since = [f"^{base}"] if base else []
         return (
             await self._clone.attempt("log", "--no-show-signature", "--reverse", "--format=%s", "HEAD", *since, "--")
@@ -147,15 +147,15 @@ class SessionBranch:
 
     async def squashed(self, tip: str | None, message: str) -> str:
         """One commit with the branch's files. The branch keeps its own."""
-        signing = ["-S"] * (await self._clone.attempt("config", "--type=bool", "commit.gpgsign") == "true")
+        signing = ["-S"] if await self._clone.attempt("config", "--type=bool", "commit.gpgsign") == "true" else []
         words = ["commit-tree", *signing, *(["-p", tip] if tip else []), "HEAD^{tree}"]
         return await self._clone.run(*words, stdin=f"{message}\n")
 
     async def push(self, source: str, commit: str, branch: str) -> None:
         """Never by force. The branch that the person's checkout is on moves with its files, if those are unchanged."""
         is_checkout = source != "origin" or self._place.url == await self._clone.at(self._place.project).top()
-        flags = ["--receive-pack=git -c receive.denyCurrentBranch=updateInstead receive-pack"] * is_checkout
-        flags += ["--recurse-submodules=check"] * (not is_checkout)
+        flags = ["--receive-pack=git -c receive.denyCurrentBranch=updateInstead receive-pack"] if is_checkout else []
+        flags += ["--recurse-submodules=check"] if not is_checkout else []
         await self._as_person("push", "--no-follow-tags", *flags, "--", source, f"{commit}:refs/heads/{branch}")
 
     async def _as_person(self, *words: str) -> None:

@@ -81,7 +81,7 @@ class SessionHandoffs:
         workers = (
             f"the work of {name} goes only as far as it is merged" for name in self._session_store.workers_of(own)
         )
-        return [*[base] * own.place.is_base_local, *workers]
+        return [*([base] if own.place.is_base_local else []), *workers]
 
     def _member(self, typed: str) -> str:
         names = {one.name.casefold(): one.name for one in self._replica.membership.present() if one.role != "viewer"}

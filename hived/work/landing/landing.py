@@ -137,7 +137,7 @@ class Landings:
         with trio.CancelScope(shield=True):
             await self._writer.append(lambda draft: draft.append(event))
             notes = [] if request.pr else await self._todos.complete_held(session.id)
-        notes += ["no checks ran: list them under [council] checks in .hive/config.toml"] * (not job.checks)
+        notes += ["no checks ran: list them under [council] checks in .hive/config.toml"] if not job.checks else []
         return event, await self._open_pull_request(job, target, base, notes) if request.pr else None, notes
 
     async def _fresh_base(self, job: _Job) -> tuple[Base, str | None]:
@@ -226,7 +226,7 @@ class Landings:
         title, _, body = job.request.message.partition("\n")
         text = [f"--title={title}", f"--body={body.strip()}"] if title else ["--fill"]
         words, code, said = (
-            [gh, "pr", "create", "--head", branch, *["--base", base.name] * bool(base.name), *text],
+            [gh, "pr", "create", "--head", branch, *(["--base", base.name] if base.name else []), *text],
             1,
             "it took too long",
         )
@@ -236,7 +236,7 @@ class Landings:
             )
         if (found := re.findall(r"https?://\S+", said)) and (code == 0 or "already exists" in said):
             return str(found[-1])
-        notes += [f"gh opened no pull request: {' '.join(said.split())[:300]}"] * bool(code)
+        notes += [f"gh opened no pull request: {' '.join(said.split())[:300]}"] if code else []
         return None
 
     async def _finish(self, caller: Caller, job: _Job, notes: list[str]) -> SessionReport:
@@ -281,7 +281,7 @@ def _preview(
 ) -> str:
     own = files.described(job.clone.folder)
     parts = {
-        f"{counted(len(subjects), 'commit')}{', squashed' * job.request.squash}:": subjects,
+        f"{counted(len(subjects), 'commit')}{(', squashed' if job.request.squash else '')}:": subjects,
         f"{counted(len(own), 'file')} to commit, as `{message}`:": own,
         "Left out, as a rule copied them or a check made them:": list(files.set_aside),
         "Checks:": job.checks or ["none"],

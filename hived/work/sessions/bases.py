@@ -23,7 +23,7 @@ class Base(NamedTuple):
 
 
 def private_ref(branch: str) -> str:
-    """For what is fetched from the checkout. Worktrees share their refs, so it is named after the session's branch."""
+    """The ref for what is fetched from the checkout. Worktrees share their refs, so it is named after a branch."""
     return f"refs/hive/{branch}"
 
 

@@ -31,7 +31,8 @@ class Uncommitted(NamedTuple):
 
     def described(self, folder: Path) -> list[str]:
         return [
-            plain(name) + " (deleted)" * (not os.path.lexists(folder / name)) for name in self.tracked + self.untracked
+            plain(name) + (" (deleted)" if not os.path.lexists(folder / name) else "")
+            for name in self.tracked + self.untracked
         ]
 
 

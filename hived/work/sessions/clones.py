@@ -121,7 +121,10 @@ class Clones:
         return self._folder.path / "bare" / f"{hashlib.sha256(url.encode()).hexdigest()[:16]}.git"
 
     async def _clone_bare(self, url: str, bare: Repository) -> None:
-        """Under another name until it is whole. Cloned, so that it takes the remote's kind of hash."""
+        """Clone under another name until the clone is whole.
+
+        Unlike `git init`, this takes the remote's kind of hash.
+        """
         scratch, parent = bare.at(bare.folder.with_suffix(".new.git")), bare.at(bare.folder.parent)
         await self._erase(scratch.folder)
         parent.folder.mkdir(parents=True, exist_ok=True)

@@ -117,7 +117,7 @@ class SessionRemover:
             work, working = await self.work(caller, own), await self.working_agents(session.id)
             forcing = f"run `hive session {verb} {session.id} --force`"
             if work.phrases() and not force:
-                saving = f"land it with `hive session land {session.id}`, push it, or " * (own.state == "active")
+                saving = f"land it with `hive session land {session.id}`, push it, or " if own.state == "active" else ""
                 raise HiveError(
                     f"the session {session.name} has {'; '.join(work.phrases())}",
                     f"{saving}{forcing}; `hive session restore` can undo that",
@@ -132,7 +132,7 @@ class SessionRemover:
                     f"merge and close each worker with `hive agent merge` and `close`, or {forcing}",
                 )
             notes = [f"stopped {name}, who was working" for name in working]
-            notes += ["the remote could not be reached, so hive went by what was last fetched"] * work.is_guess
+            notes += ["the remote could not be reached, so hive went by what was last fetched"] if work.is_guess else []
             if self._todos.held_by(session.id) and not work.phrases() and await self._has_landed(own):
                 notes += await self._todos.complete_held(session.id)
             with trio.CancelScope(shield=True):
@@ -285,8 +285,10 @@ class SessionRemover:
                     deleted += 1
                 except HiveError as error:
                     notes.append(error.sentence())
-        kept = [f"{counted(len(self.rescued()), 'rescued session')} kept; --rescues deletes them"] * bool(
-            self.rescued()
+        kept = (
+            [f"{counted(len(self.rescued()), 'rescued session')} kept; --rescues deletes them"]
+            if self.rescued()
+            else []
         )
         return Outcome(changed=bool(deleted or doomed), notes=[f"deleted {counted(deleted, 'session')}", *notes, *kept])
 

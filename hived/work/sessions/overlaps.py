@@ -61,12 +61,12 @@ class SessionOverlaps:
         return found[key]
 
     def here(self) -> dict[str, list[Overlap]]:
-        """By the name of each session of this device that has any."""
+        """The overlaps of each session of this device that has any, by its name."""
         own = (one for one in self._everyones().values() if one.device == self._key)
         return {one.name: found for one in own if (found := self.of(one.id, one.device))}
 
     async def advice(self, attempt: Attempt) -> list[str]:
-        """It quotes only the agent's own path, and nothing that a peer wrote."""
+        """The advice quotes only the agent's own path, and nothing that a peer wrote."""
         caller, cwd = attempt.caller, attempt.situation.cwd
         uses = [
             part for part in attempt.parts if isinstance(part, FileUse) and part.verb == "write" and part.is_certain

@@ -27,7 +27,7 @@ class Beginning(NamedTuple):
     base: str | None = None
     """A branch of the remote's or the checkout's, or else any commit."""
     continues: bool = False
-    """Its own branch exists already."""
+    """Whether the session's own branch exists already."""
     commit: str | None = None
     """One of the remote's or the checkout's, in place of the base's tip."""
     base_folder: str = ""
@@ -73,7 +73,7 @@ class ClonePreparation:
     async def _placed(
         self, place: SessionRecord, repository: Repository, checkout: Repository | None, beginning: Beginning
     ) -> SessionRecord:
-        """With its base, and the commit that it starts on."""
+        """Fill in a session's base, and the commit that it starts on."""
 
         async def from_checkout(name: str) -> str | None:
             if checkout and (commit := await checkout.commit_of(name)):

@@ -28,7 +28,7 @@ print(*(int(bool(re.search(pattern, text))) for pattern in patterns), sep="", en
 
 
 async def rule_for(config: Config, url: str) -> Rule:
-    """With every setting filled in."""
+    """The rule for a remote, with every setting filled in."""
     windows = (Window(Path(config.agents.default.split(" ")[0]).name, config.agents.default), Window("shell"))
     merged = Rule("", "full", (), (), MAX_RECYCLED, windows)
     matches = await _search([rule.pattern for rule in config.rules], without_credentials(url))
@@ -38,7 +38,7 @@ async def rule_for(config: Config, url: str) -> Rule:
 
 
 async def _search(patterns: list[str], text: str) -> list[bool]:
-    """In another process, because a pattern can take for ever, and a thread cannot be stopped."""
+    """Search in another process, because a pattern can take for ever, and a thread cannot be stopped."""
     if not any(patterns):
         return [True] * len(patterns)
     with trio.move_on_after(PATTERNS_S):
@@ -62,8 +62,10 @@ def copy_files(rule: Rule, project: Path, clone: Path, within: str) -> tuple[dic
         for source in found:
             target = clone / (name := source.relative_to(top))
             if ".git" in name.parts or not target.parent.resolve().is_relative_to(clone):
-                notes += [f"{name} was not copied, because it would land outside the session's files"] * (
-                    ".git" not in name.parts[:-1]
+                notes += (
+                    [f"{name} was not copied, because it would land outside the session's files"]
+                    if ".git" not in name.parts[:-1]
+                    else []
                 )
             elif _copy(source, target, top):
                 copied.append(name)

@@ -20,7 +20,7 @@ SHARE_S = 60
 BUSY_LOOK_S = 5
 """How often to look at a session whose windows show output."""
 QUIET_LOOK_S = 60
-"""And at one that may be edited from outside tmux."""
+"""This is how often to look at a session that may be edited from outside tmux."""
 PATHS = 500
 PATH_BYTES = 32 << 10
 
@@ -72,8 +72,8 @@ class PathSharing:
             event = await self._wanted(clones[id]) if id in clones else replace(shared[id].event, paths=())
             if event and event.paths != (write.event.paths if write else ()):
                 age_s = abs(now_ms() - write.time_ms) / 1000 if write else SHARE_S
-                events += [event] * (age_s >= SHARE_S)
-                waits_s += [SHARE_S - age_s] * (age_s < SHARE_S)
+                events += [event] if age_s >= SHARE_S else []
+                waits_s += [SHARE_S - age_s] if age_s < SHARE_S else []
         for event in events if not self._writer.refusal() else ():
             await self._append(event)
         return min(waits_s, default=None)

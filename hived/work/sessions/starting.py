@@ -86,7 +86,7 @@ class SessionStarter:
         return "\n\n".join(filter(None, [*briefs, request.prompt]))
 
     async def create_bare(self, caller: Caller, name: str) -> SessionReport:
-        """It starts on the checkout's own commit, and has no tmux session until someone attaches."""
+        """Make a session on the checkout's own commit, which has no tmux session until someone attaches."""
         checkout = Repository(caller.require_project(), self._terminals.of_caller(caller).variables())
         beginning = Beginning(await checkout.branch(), commit=await checkout.commit_of("HEAD"))
         return await self.create(caller, NewSession(name=name), beginning, has_windows=False)
@@ -145,7 +145,7 @@ class SessionStarter:
     async def _reserve(
         self, session: Session, draft: SessionRecord, name: str
     ) -> tuple[SessionRecord, LocalSession | None]:
-        """Its folder, port and slug, and the recycled session whose clone it takes over."""
+        """Reserve a folder, a port and a slug. Also returns the recycled session whose clone is taken over."""
         store, url = self._session_store, draft.url
         async with store.reserving():
             spares = (own for own in store.all("recycled") if store.is_reusable(own.place) and own.place.url == url)

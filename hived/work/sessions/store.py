@@ -40,9 +40,9 @@ class SessionRecord(Struct, frozen=True, omit_defaults=True):
 
     project: str
     url: str
-    """With any credentials."""
+    """This includes any credentials."""
     folder: str | None
-    """Its name among the clones in `HIVE_HOME`, or else its whole path. None if the session has no clone."""
+    """This is its name among the clones in `HIVE_HOME`, or else its whole path. It is None without a clone."""
     port: int
     slug: str
     branch: str = ""
@@ -52,7 +52,7 @@ class SessionRecord(Struct, frozen=True, omit_defaults=True):
     is_base_local: bool = False
     """That branch is the checkout's, and the remote has none of its name."""
     base_folder: str = ""
-    """Of a worker's own session: the checkout or clone that has that branch, where its spawner works."""
+    """For a worker's own session, this is the checkout or clone that has that branch, where its spawner works."""
     outer: tuple[str, ...] = ()
     """The sessions of the agents above that worker."""
     source: str = ""
@@ -64,7 +64,7 @@ class SessionRecord(Struct, frozen=True, omit_defaults=True):
     opens_in: str = ""
     """Where in the clone its windows open."""
     harness: str | None = None
-    """In place of the first window's agent."""
+    """This takes the place of the first window's agent."""
     copied: dict[str, str] = field(default_factory=dict)
     """The hash of each file that a rule copied in."""
     tagged: tuple[str, ...] = ()
@@ -139,7 +139,7 @@ class SessionStore:
             await self.by_id.update(id, lambda now: replace(now, leftovers=now.leftovers | found))
 
     def variables(self, id: str | None) -> dict[str, str]:
-        """For whatever runs in a session."""
+        """The variables for whatever runs in a session."""
         if not id or (place := self.by_id.get(id)) is None:
             return {}
         ports = {"HIVE_PORT": str(place.port), "HIVE_PORT_LAST": str(place.port + PORTS - 1)}
@@ -166,14 +166,16 @@ class SessionStore:
         return place.is_spare and self.path(place).parent == self._new_clones
 
     def has_ended(self, id: str) -> bool:
-        """Of anyone's session."""
+        """Whether a session has ended, on whichever device it ran."""
         devices = (self._key, *self._replica.membership.storable)
         write = next(filter(None, (sessions.latest(self._replica.state, id, device) for device in devices)), None)
         return write.event.state in ("recycled", "deleted") if write else id not in self.busy
 
     @contextmanager
     def occupying(self, id: str | None) -> Iterator[None]:
-        """For something that runs in a session and stops by itself when that ends. Its clone is not reset before."""
+        """Keep a session's clone from being reset while something runs there that stops by itself when the session
+        ends.
+        """
         self._occupants[id or ""] += 1
         try:
             yield
@@ -288,7 +290,7 @@ class SessionStore:
         return slug_of(name) if slug_of(name) not in taken else f"{slug_of(name)}-{id}"
 
     def free_port(self) -> int:
-        """At random, since other workspaces on this machine choose too."""
+        """Choose a range of ports at random, since other workspaces on this machine choose too."""
         free = list(set(_PORT_RANGES) - {place.port for _, place in self._in_use()})
         while free:
             with socket.socket() as probe:

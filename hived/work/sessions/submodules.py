@@ -36,7 +36,7 @@ def stored_in(own: Path) -> Iterator[Path]:
 
 
 async def fill(processes: Processes, clone: Repository, checkout: Repository | None) -> list[str]:
-    """As the checkout has them, or else all. Returns notes."""
+    """Fill in the submodules that the checkout has filled in, or else all. Returns notes."""
     if not (clone.folder / ".gitmodules").exists():
         return []
     empty = (

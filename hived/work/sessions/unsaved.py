@@ -34,11 +34,11 @@ class Unsaved(NamedTuple):
         where = "that may be on no remote, as hive could not look" if self.is_guess else "on no remote"
         kinds = {
             counted(len(self.files), "uncommitted or untracked file"): self.files,
-            f"{len(self.stashes)} stash{'es' * (len(self.stashes) != 1)}": self.stashes,
+            f"{len(self.stashes)} stash{('es' if len(self.stashes) != 1 else '')}": self.stashes,
             f"{counted(len(self.commits), 'commit')} {where}": self.commits,
         }
         return [
-            f"{title} ({', '.join(items[:_NAMED])}{', ...' * (len(items) > _NAMED)})"
+            f"{title} ({', '.join(items[:_NAMED])}{(', ...' if len(items) > _NAMED else '')})"
             for title, items in kinds.items()
             if items
         ]
@@ -72,7 +72,7 @@ async def unsaved(
 
 
 async def given_commits(clone: Repository) -> tuple[str, ...]:
-    """Of a new session: the tips of all that it starts with, which are not its work whatever becomes of the remote."""
+    """The tips of all that a new session starts with, which are not its work whatever becomes of the remote."""
     refs = (
         await clone.run("for-each-ref", "--format=%(objectname)", "refs/heads")
         if (clone.folder / ".git").is_dir()
@@ -85,7 +85,7 @@ async def given_commits(clone: Repository) -> tuple[str, ...]:
 
 
 async def changed_files(clone: Repository) -> list[str]:
-    """Also those that `git status` passes over."""
+    """The files that differ from the commit, also those that `git status` passes over."""
     files, listing = list(await clone.status()), await clone.run("ls-files", "-z", "-v", "--stage")
     # These are marked assume-unchanged or skip-worktree.
     for stored, name in re.findall(r"(?:^|\0)[Ssh] 100\d+ (\w+) \d\t([^\0]+)", listing):

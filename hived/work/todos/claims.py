@@ -33,7 +33,7 @@ class Claims:
         self._monitor = agents.monitor
 
     async def fetch(self) -> None:
-        """Before a claim: the mailbox may hold another's that the next look would bring too late."""
+        """Fetch before a claim, since the mailbox may hold another's that the next look would bring too late."""
         await self._peers.use_mailbox(MAILBOX_S)
 
     async def take_next(

@@ -9,7 +9,7 @@ from hived.core.log.feed import iso_time
 
 _BRIEFED_COMMENTS = 5
 _BRIEFED_CHARACTERS = 2500
-"""Of each text, so that a brief fits into a prompt."""
+"""Each text is cut to this length, so that a brief fits into a prompt."""
 
 
 def byline(board: TodoBoard, agent: str, device: bytes) -> str:
@@ -58,7 +58,7 @@ def brief(board: TodoBoard, todo: TodoState) -> str:
     """The first prompt of a session that is started on a todo."""
 
     def quoted(what: str, author: str, text: str) -> dict[str, str]:
-        rest = " [todo_list has the rest]" * (len(text) > _BRIEFED_CHARACTERS)
+        rest = " [todo_list has the rest]" if len(text) > _BRIEFED_CHARACTERS else ""
         return {"author": author, what: text[:_BRIEFED_CHARACTERS] + rest}
 
     title, body, handoff = todo.fields.get("title"), todo.fields.get("body"), todo.handoff

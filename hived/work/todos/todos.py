@@ -68,7 +68,7 @@ class Todos:
         names, holder = self._assignees.served_by(caller), self._assignees.holder(caller)
         claimed, is_told = await self._claims.take_next(caller, project, names, holder)
         notes = ["this claim is not in the mailbox yet, so a teammate may take it too; the inbox would say so"]
-        return self._report(claimed, notes * (not is_told)) if claimed else None
+        return self._report(claimed, (notes if (not is_told) else [])) if claimed else None
 
     @UpdateTodo.handler
     async def update(self, caller: Caller, request: UpdateTodo) -> Todo:
@@ -110,7 +110,7 @@ class Todos:
         return result
 
     def held_by(self, session: str) -> list[TodoState]:
-        """By a session of this device, or by an agent in it. Best first."""
+        """The todos that a session of this device holds, or an agent in it, best first."""
         claimed = (todo for todo in self._board().claimed_on(self._writer.key) if not todo.is_finished)
         held = (
             t for t in claimed if (t.claims[0].author, t.claims[0].event.holder.session) == (self._writer.key, session)
@@ -118,7 +118,7 @@ class Todos:
         return sorted(held, key=lambda todo: todo.rank)
 
     async def complete_held(self, session: str) -> list[str]:
-        """Its work has landed. Returns notes."""
+        """Complete the todos of a session whose work has landed. Returns notes."""
         ids = [todo.id for todo in self.held_by(session)]
         waiting = dict.fromkeys(other for id in ids for other in self._held_up_by(id))
 

@@ -28,7 +28,7 @@ class Bundle:
     """The good commits in its pages, once those have been read. What its author claims is never taken on trust."""
     size: int = 0
     held: list[Span] | None = None
-    """Its runs, once all of them are stored here."""
+    """These are the bundle's runs, once all of them are stored here."""
 
     def open_with(self, keys: Iterable[bytes | None]) -> Contents | None:
         for key in keys if self.index and not self.contents else ():
@@ -46,7 +46,7 @@ class Survey:
         self.identity = identity
         self.refs = {device: bundles for device, bundles in refs.items() if bundles and not self._is_cut_off(device)}
         self.opened = {device: self._open(bundles, []) for device, bundles in self.refs.items()}
-        """Of each ref: the newest bundle that opens, and those that its key leads to."""
+        """This holds the newest bundle of each ref that opens, and those that its key leads to."""
         shared = [
             pair for chain in self.opened.values() if chain and chain[0].contents for pair in chain[0].contents.shared
         ]

@@ -8,7 +8,7 @@ from hive_protocol.graph import Place, Span
 from hive_protocol.replica import Replica
 
 Runs = dict[bytes, int]
-"""For each unbroken stretch of one author's chain: its last commit, and its length. Unlike a span, it names no lane."""
+"""This maps the last commit of each unbroken stretch of one author's chain to its length, and names no lane."""
 
 
 def extend(runs: Runs, commit: Commit) -> None:

@@ -16,7 +16,7 @@ from hive_protocol.messages import Join, Message
 SMALL_BUNDLES = 12
 """Once a ref ends in this many, the next bundle takes the place of some."""
 GROWTH = 4
-"""It takes in each that is up to this many times its size so far, so a commit is rewritten only a few times."""
+"""A bundle takes in each that is up to this many times its size so far, so a commit is rewritten only a few times."""
 
 
 class Letter(NamedTuple):

@@ -37,7 +37,11 @@ class AgentEvent(Setting):
 
     def describe(self) -> str:
         agent = self.agent
-        traits = [agent.id, *[agent.program] * (agent.program != agent.name), *["read-only"] * agent.read_only]
+        traits = [
+            agent.id,
+            *([agent.program] if agent.program != agent.name else []),
+            *(["read-only"] if agent.read_only else []),
+        ]
         return f"{self.kind.partition('.')[2]} the agent {agent.name} ({', '.join(traits)})"
 
 

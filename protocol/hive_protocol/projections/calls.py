@@ -72,9 +72,9 @@ class ApprovalDecided(Event, tag="approval.decided"):
     server: Name
     approved: bool
     definition: str = ""
-    """Its fingerprint, if that is what was decided."""
+    """This is the definition's fingerprint, if that is what was decided."""
     tools: Names = ()
-    """Or else those that had changed. With neither, it was the server's instructions."""
+    """These are the changed tools, if those were decided. With neither field, it was the server's instructions."""
 
     def describe(self) -> str:
         what = (
@@ -93,7 +93,7 @@ class AuditChanged(Event, tag="audit.changed"):
 
     def describe(self) -> str:
         calls = {"none": "no", "refused": "only refused", "all": "all"}[self.level]
-        return f"now records {calls} calls" + f" in {self.project}" * bool(self.project)
+        return f"now records {calls} calls" + (f" in {self.project}" if self.project else "")
 
 
 class ActivityDropped(Event, tag="activity.dropped"):
@@ -119,7 +119,9 @@ class DeviceReported(Event, tag="device.reported"):
     def describe(self) -> str:
         clients = "".join(f", {name} {cover}" for name, cover in self.clients.items())
         waits = ", ".join([*self.approvals, *self.secrets])
-        return f"runs hive {self.version} with audit {self.audit}{clients}" + f", and waits for {waits}" * bool(waits)
+        return f"runs hive {self.version} with audit {self.audit}{clients}" + (
+            f", and waits for {waits}" if waits else ""
+        )
 
 
 KINDS = (ToolCalled, PromptFetched, ResourceRead, ApprovalDecided, AuditChanged, ActivityDropped, DeviceReported)

@@ -37,7 +37,7 @@ class Sandbox(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     hosts: tuple[str, ...] = ()
 
     def within(self, other: "Sandbox | None") -> "Sandbox":
-        """Only what the other allows too. None allows everything."""
+        """The part of this sandbox that the other allows too. None allows everything."""
         if other is None:
             return self
         write = tuple(path for path in self.write if path in other.write)
@@ -80,7 +80,7 @@ class Definition(Struct, frozen=True, omit_defaults=True):
         return bytes.fromhex(replace(self, sandbox=None).fingerprint())[:16]
 
     def narrowed_to(self, other: "Definition") -> "Definition":
-        """Without any access that the other's sandbox lacks."""
+        """This definition, without any access that the other's sandbox lacks."""
         return replace(self, sandbox=other.sandbox.within(self.sandbox)) if other.sandbox else self
 
     def target(self) -> str:
@@ -175,7 +175,7 @@ class McpDisabled(_Switch, tag="mcp.disabled"):
 
 
 class McpSwitched(Setting, tag="mcp.switched"):
-    """For one repository. A kind of its own, which an older peer cannot take for the whole workspace's."""
+    """A switch for one repository has a kind of its own, which an older peer cannot take for the whole workspace's."""
 
     server: Name
     project: Name
@@ -269,6 +269,6 @@ def is_enabled(view: View, server: str, session: str | None = None, project: str
 
 
 def is_enabled_anywhere(view: View, server: str) -> bool:
-    """For the whole team, or in some project."""
+    """Whether a server is enabled for the whole team, or in some project."""
     projects = (project for id, project in view.registers(McpSwitched.table) if id == server)
     return any(is_enabled(view, server, None, project) for project in ("", *projects))

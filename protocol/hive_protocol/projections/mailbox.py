@@ -29,7 +29,7 @@ class MailboxSet(Setting, tag="mailbox.set"):
     def describe(self) -> str:
         if not self.mailbox:
             return "turned the mailbox off"
-        return f"set the mailbox to {self.mailbox.url}" + ", on branches" * self.mailbox.branches
+        return f"set the mailbox to {self.mailbox.url}" + (", on branches" if self.mailbox.branches else "")
 
 
 def mailbox_setting(view: View) -> Write[MailboxSet] | None:

@@ -129,7 +129,7 @@ class Run:
     steps: list[RunAdvanced] = field(default_factory=list)
     end: RunEnded | None = None
     resumed: RunResumed | None = None
-    """Until the next step."""
+    """This is set until the next step."""
     length: int = 1
 
     def add(self, event: RunEvent) -> None:

@@ -15,7 +15,7 @@ class Session(Struct, frozen=True, omit_defaults=True):
     id: Name
     name: Name
     remote: str
-    """Without credentials."""
+    """This holds no credentials."""
     strategy: Strategy
     branch: str = ""
     started_ms: int = 0
@@ -88,7 +88,7 @@ class CheckResult(Struct, frozen=True):
 
 
 class SessionLanded(Setting, tag="session.landed"):
-    """It has a register of its own, so that a device which cannot read it still follows the session."""
+    """A landing has a register of its own, so that a device which cannot read it still follows the session."""
 
     session: Name
     name: Name

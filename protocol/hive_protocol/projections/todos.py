@@ -8,7 +8,7 @@ from hive_protocol.events import Key, Name, Setting
 
 DEFAULT_PRIORITY = 2
 Ending = Literal["done", "freed", "ended", "lost"]
-"""Of a claim. Its holder finished or freed the todo; its session or agent ended; or someone else overruled it."""
+"""A claim ends as its holder finishes or frees the todo, as its session or agent ends, or as someone overrules it."""
 
 
 class TodoEvent(Setting):
@@ -146,7 +146,7 @@ class TodoClaimed(ClaimEvent, tag="todo.claimed"):
         return 1  # a release that had not seen this claim is about an older one
 
     def describe(self) -> str:
-        return f"claimed the todo {self.todo}" + f" for {self.holder.name}" * bool(self.holder.name)
+        return f"claimed the todo {self.todo}" + (f" for {self.holder.name}" if self.holder.name else "")
 
 
 class TodoReleased(ClaimEvent, tag="todo.released"):

@@ -24,7 +24,7 @@ from hived.clients.files import GATEWAY, callable_name, texts
 
 _DELEGATION = "Agent,Workflow,SendMessage,ListAgents"
 _WAIT_FOR_SERVERS = {"MCP_CONNECTION_NONBLOCKING": "0"}
-"""Or a headless turn could start without the gateway's tools."""
+"""Without this, a headless turn could start before it has the gateway's tools."""
 
 
 class ClaudeLaunching:

@@ -46,7 +46,7 @@ class CodexLaunching:
         extra += [
             word for name in setup.direct if "." not in name for word in ("-c", f"mcp_servers.{name}.enabled=false")
         ]
-        extra += ["-c", "features.hooks=true"] * setup.is_guarded
+        extra += ["-c", "features.hooks=true"] if setup.is_guarded else []
         # The flag covers every hook, so with a checkout's own, Codex is left to ask about those.
         if not any(map(has_other_hooks, {setup.cwd, *setup.cwd.parents} - {users.parent})):
             extra.append("--dangerously-bypass-hook-trust")
@@ -54,7 +54,7 @@ class CodexLaunching:
             thread = ["resume", setup.thread] if setup.thread else []
             words = [program, "exec", *_sandbox(setup), *extra, *thread, "--json", "--skip-git-repo-check", "-"]
         else:
-            words = [program, *["resume"] * bool(setup.thread), "--no-daemon", *_sandbox(setup), *extra]
+            words = [program, *(["resume"] if setup.thread else []), "--no-daemon", *_sandbox(setup), *extra]
             words += ["--", *filter(None, [setup.thread, setup.prompt])]
         return Invocation(words, {"CODEX_HOME": str(home)})
 

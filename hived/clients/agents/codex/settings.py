@@ -13,7 +13,7 @@ from hived.clients.files import ClientFormat, ClientRule, GatewayLaunch
 CONFIG, HOOKS = ".codex/config.toml", ".codex/hooks.json"
 _CALL_S = 3600
 _PASSED_ON = ["HIVE_HOME", "XDG_DATA_HOME", "HIVE_SESSION"]
-"""It strips these from a server's environment, unless they are named."""
+"""Codex strips these from a server's environment, unless they are named."""
 
 
 def gateway_entry(launch: GatewayLaunch) -> Json:

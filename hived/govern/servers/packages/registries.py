@@ -85,7 +85,7 @@ class RegistryClient:
             "--no-build",
             "--format=pylock.toml",
         ]
-        words += [*self._runner.option_words(only=_UV_OPTIONS), *[f"--exclude-newer={now}"] * bool(now)]
+        words += [*self._runner.option_words(only=_UV_OPTIONS), *([f"--exclude-newer={now}"] if now else [])]
         output, hosts = await self._run([*words, "wanted.txt"], spec)
         version = tomllib.loads(output)["packages"][0]["version"]
         return Release(version, ("--exclude-newer", now) if now else None, hosts | _hosts_in(output))
@@ -96,7 +96,7 @@ class RegistryClient:
         words = [*runner.start, *runner.option_words(only=("--python", "-i", "--index-url")), "--spec=pip", "pip"]
         words += ["install", "--dry-run", "--ignore-installed", "--only-binary=:all:", "--report=-", "--quiet"]
         words += ["--log=/dev/stderr", *runner.option_words(only=("-i", "--index-url")), *runner.pip_words()]
-        output, hosts = await self._run([*words, *["--no-deps"] * (not now), spec], spec)
+        output, hosts = await self._run([*words, *(["--no-deps"] if not now else []), spec], spec)
         wanted, *needed = sorted(json.loads(output)["install"], key=lambda one: not one["requested"])
         hosts |= _hosts_in(wanted["download_info"]["url"])  # the rest of the report is the package's own word
         frozen = sorted(f"{one['metadata']['name']}=={one['metadata']['version']}" for one in needed)
@@ -104,7 +104,10 @@ class RegistryClient:
         return Release(wanted["metadata"]["version"], ("--pip-args", pip_words) if pip_words else None, hosts)
 
     async def _run(self, words: list[str], spec: str) -> tuple[str, frozenset[str]]:
-        """Its output, and the hosts that it says it asked. It runs in an empty folder, where no checkout has a say."""
+        """Run a look-up in an empty folder, where no checkout has a say.
+
+        Returns its output, and the hosts that it asked.
+        """
         with tempfile.TemporaryDirectory(prefix="hive-") as folder, Path(folder, "said").open("a+b") as said:
             Path(folder, "wanted.txt").write_text(spec)
             code, output = await self._processes.run(words, Path(folder), self._variables(), stderr=said)
@@ -117,7 +120,9 @@ class RegistryClient:
         raise HiveError(f"{spec} cannot be looked up: {cause}", "check its name, its version and the network")
 
     def _variables(self) -> dict[str, str]:
-        """Of the definition's, only those that choose a registry. A look-up runs outside any sandbox."""
+        """A look-up runs outside any sandbox, so it gets only those of the definition's variables that choose a
+        registry.
+        """
         launch = self._launch
         return launch.inherited() | dict(launch.network) | installer_settings(launch.definition)
 

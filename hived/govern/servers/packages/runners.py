@@ -77,9 +77,9 @@ _COMMIT = re.compile(r"[@#][0-9a-f]{40}(#.*)?$")
 
 class Package(NamedTuple):
     name: str
-    """With its extras, or an image's tag."""
+    """The name includes a package's extras, or an image's tag."""
     version: str
-    """As it is written: a range, a tag, or nothing."""
+    """The version is kept as it is written: a range, a tag, or nothing."""
 
 
 class RunnerLine(NamedTuple):
@@ -124,7 +124,7 @@ class RunnerLine(NamedTuple):
         return bool(re.fullmatch(_GRAMMARS[self.runner].exact, version))
 
     def spec(self, package: Package) -> str:
-        """As an installer takes it."""
+        """Write a package as an installer takes it."""
         name, version = package
         if self.runner in ("npx", "docker"):
             return f"{name}@{version}" if version else name

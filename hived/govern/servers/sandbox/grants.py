@@ -12,7 +12,7 @@ _RUN_LATER = (
     *(".git/hooks", ".git/config", ".git/config.worktree", ".git/modules", ".gitmodules", ".husky", ".envrc"),
     *(".hive", ".mcp.json", ".claude", ".codex", ".cursor", ".gemini", ".vscode", ".idea"),
 )
-"""In a folder that a server may write, what would make another program run its code outside the sandbox."""
+"""A server that wrote one of these would make another program run its code outside the sandbox."""
 _TOOLCHAINS = (
     *(".nvm/versions", ".volta", ".asdf", ".pyenv", ".local/share/fnm", ".local/share/mise/installs"),
     *(".local/share/uv/python", ".local/share/pipx/shared"),
@@ -51,7 +51,7 @@ class Grants(NamedTuple):
 
 
 def is_too_wide(folder: Path) -> bool:
-    """For a caller's folder, which is granted without anyone naming it."""
+    """Whether a caller's folder holds too much to be granted without anyone naming it."""
     return Path.home().resolve().is_relative_to(folder)
 
 

@@ -44,7 +44,7 @@ class Sandboxes:
         reached = ", ".join(sandbox.hosts) or "no host"
         log(
             f"hive: in a sandbox, it writes {', '.join(map(str, [*write, 'its cache']))}; reaches {reached}; and finds "
-            f"the home folder empty{' but for ' * bool(read)}{', '.join(map(str, read))}"
+            f"the home folder empty{(' but for ' if read else '')}{', '.join(map(str, read))}"
         )
         runner = runner_line(launch.definition)
         if runner and runner.runner == "docker":
@@ -65,7 +65,7 @@ class Sandboxes:
     async def _fetch(
         self, id: str, launch: ServerLaunch, runner: RunnerLine, srt: str, granted: Grants, log: Callable[[str], None]
     ) -> Path:
-        """Once. It gets its registry, the server's hosts and read-only folders, and none of its secrets."""
+        """Fetch a package once, with its registry, the server's hosts and read-only folders, and no secret."""
         settings = installer_settings(launch.definition)
         source = sorted(pair for pair in settings.items() if not pair[0].lower().endswith(("username", "password")))
         key = hashlib.sha256(repr((launch.program, runner.options, runner.specs, source)).encode()).hexdigest()[:12]

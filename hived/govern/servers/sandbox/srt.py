@@ -42,7 +42,9 @@ def find_srt(environment: Environment) -> str:
             f"it needs a sandbox, which srt cannot give on {platform.machine()}", "run it on another machine"
         )
     if not srt or lacking:
-        hints = [_INSTALL] * (not srt) + [f"install {', '.join(lacking)} with your package manager"] * bool(lacking)
+        hints = ([_INSTALL] if not srt else []) + (
+            [f"install {', '.join(lacking)} with your package manager"] if lacking else []
+        )
         raise HiveError(
             f"it needs a sandbox, and {lacking[0] if srt else 'srt'} is not installed", ", and ".join(hints)
         )
@@ -63,7 +65,7 @@ def confined(srt: str, settings: object, inside: CommandLine, outside: Mapping[s
         f"unset {_SCRIPT} SRT_DEBUG NO_PROXY no_proxy",  # its own loopback is empty, so even that goes by the proxy
         shlex.join(["export", "NODE_USE_ENV_PROXY=1", *map("=".join, plain.items())]),
         shlex.join(["cd", str(inside.cwd)]),
-        shlex.join(["exec", *["env", *odd] * bool(odd), *inside.words]),
+        shlex.join(["exec", *(["env", *odd] if odd else []), *inside.words]),
     ]
     with tempfile.TemporaryDirectory(prefix="hive-srt-", dir="/tmp") as folder:  # short, for its sockets
         (path := Path(folder, "settings.json")).write_text(json.dumps(settings))

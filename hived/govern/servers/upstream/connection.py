@@ -73,7 +73,7 @@ class ServerConnection:
         self._mask = mask
         self._tokens = itertools.count(1)
         self._requesters: dict[int, tuple[Requester, object]] = {}
-        """For each request in flight: its client, and that client's own progress token."""
+        """This holds the client of each request in flight, and that client's own progress token."""
         self._questions: dict[object, trio.CancelScope] = {}
 
     async def listen(self) -> None:
@@ -168,7 +168,7 @@ class ServerConnection:
                 if isinstance(item.get(identity), str)
             }
             # An empty cursor ends a list only in the revisions with a handshake.
-            if page.get("nextCursor") in (None, *cursors, *[""] * (not self.is_modern)):
+            if page.get("nextCursor") in (None, *cursors, *([""] if not self.is_modern else [])):
                 break
             cursors.append(page["nextCursor"])
         return found

@@ -73,7 +73,7 @@ class ServerInstance:
         self.status: InstanceStatus = "failed" if isinstance(launch, HiveError) else "starting"
         self.fault = launch if isinstance(launch, HiveError) else None
         self.tools: dict[str, Json] = {}
-        """As the server lists them."""
+        """These are the tools as the server lists them."""
         self.checked: dict[str, CheckedTool] = {}
         self.instructions = ""
         self.reading: list[str] = []

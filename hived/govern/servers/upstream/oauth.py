@@ -25,10 +25,16 @@ class Logins:
         self._issuers = issuers
         self._auths: dict[tuple[str, OAuthClient | None, str | None], oauth.UserAuth] = {}
         self._networks: dict[str, Variables] = {}
-        """For each URL, its latest caller's. They share one login, so that it is refreshed once."""
+        """This holds the variables of each URL's latest caller.
+
+        Callers share one login, so that it is refreshed once.
+        """
 
     def auth(self, launch: ServerLaunch) -> oauth.UserAuth:
-        """It never opens a browser: without tokens, a request raises AuthorizationRequiredError."""
+        """The login for a server.
+
+        It never opens a browser: without tokens, a request raises AuthorizationRequiredError.
+        """
         url = launch.definition.url or ""
         key, self._networks[url] = (url, launch.definition.oauth, self._issuers.get(url)), launch.network
         if key not in self._auths:

@@ -1,4 +1,4 @@
-"""From what a server wrote to messages that are strict JSON in UTF-8, and so cannot upset a client."""
+"""Turning what a server wrote into messages that are strict JSON in UTF-8, and so cannot upset a client."""
 
 import itertools
 import json
@@ -21,7 +21,7 @@ _REPLY_ID = re.compile(
 )
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _ATTEMPTS = 8
-"""At finding a message in one line."""
+"""This many attempts are made to find a message in one line."""
 
 
 def _finite(text: str) -> float | None:

@@ -213,7 +213,7 @@ class Supervisor:
         return instance
 
     async def _run(self, instance: ServerInstance, earlier: set[ServerInstance]) -> None:
-        """After its predecessor, which may hold a port or a lock."""
+        """Run an instance once its predecessor has ended, since that may hold a port or a lock."""
         try:
             with self._session_scopes.occupying(instance.scope.session):
                 for old in earlier:
