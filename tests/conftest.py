@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 from hypothesis import settings
 
@@ -77,3 +79,9 @@ def release1(tmp_path_factory):
 @pytest.fixture(scope="session")
 def release2(tmp_path_factory):
     return Release(2, tmp_path_factory.mktemp("release2"))
+
+
+def pytest_collection_finish():
+    """What has been imported by now stays for good, so the garbage collector need not walk it again and again."""
+    gc.freeze()
+    gc.set_threshold(20_000)

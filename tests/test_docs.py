@@ -1,6 +1,7 @@
 """The manual's examples are run as they stand."""
 
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -32,6 +33,21 @@ def shows(printed, expected):
         if not found:
             return False
     return True
+
+
+def run_line(device, line):
+    """Returns its exit code and its output. Only a line that needs a shell gets one, since that is much slower."""
+    commands, printed = [shlex.split(command, comments=True) for command in line.split(" && ")], ""
+    if re.search(r"[|<>$;~`]", line) or any(words[0] != "hive" for words in commands):
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        ran = subprocess.run(line, shell=True, cwd=device.checkout, env=device.env, **pipes)
+        return ran.returncode, ran.stdout
+    for words in commands:
+        ran = device.run(*words[1:], code=None)
+        printed += ran.stdout + ran.stderr
+        if ran.returncode:
+            break
+    return ran.returncode, printed
 
 
 def test_a_wrong_sentence_is_not_shown():
@@ -66,11 +82,9 @@ def test_the_console_examples_run(page, team, tmp_path):
             line = re.sub(
                 r"\b(TOKEN|RUN|TODO)\b", lambda word: re.findall(PLACEHOLDERS[word[0]], "".join(said))[-1], line
             )
-            pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-            ran = subprocess.run(line, shell=True, cwd=device.checkout, env=device.env, **pipes)
-            assert ran.returncode == expected.startswith("error:"), (line, ran.stdout)
-            assert shows(ran.stdout, expected), (line, ran.stdout)
-            said.append(ran.stdout)
+            code, printed = run_line(device, line)
+            assert code == expected.startswith("error:") and shows(printed, expected), f"{line}\n{printed}"
+            said.append(printed)
 
 
 def test_the_python_examples_run(laptop):

@@ -137,7 +137,7 @@ def test_a_workspace_of_release_2_opens_whole_and_its_hooks_still_hold(team, rel
     assert is_denied("git push --force") and not is_denied("git status")
     for row in before["session list"]:  # These are measured anew.
         del row["agents"], row["added"], row["removed"], row["ahead"], row["behind"]
-    before["agent list"] = [{key: row[key] for key in ("id", "name", "session")} for row in before["agent list"]]
+    before["agent list"] = [{key: row[key] for key in ("agent_id", "name", "session")} for row in before["agent list"]]
     for words, then in before.items():
         now = [row for row in laptop.json(*words.split()) if row.get("source") != "policy"]
         assert holds(now, then), words

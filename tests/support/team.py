@@ -85,13 +85,15 @@ class Teammate:
         # The interpreter reads some variables as it starts, so those need a new one.
         if options.keys() <= {"cwd", "env"} and not any(map(_is_read_at_start, env.items())):
             self._ensure_daemons()
-            exit_code, stdout, stderr = run_forked(list(map(str, [BIN / "hive", *words])), cwd, env, input, 90)
+            exit_code, stdout, stderr = run_forked(
+                list(map(str, [BIN / "hive", *words])), cwd, env, input, self._inside and self._inside.ensure
+            )
         else:
             stdout, stderr = (process := self.start(*words, **options)).communicate(input, timeout=90)
             exit_code = process.returncode
         assert code in (exit_code, None), stdout + stderr
         assert "Traceback" not in stderr
-        return subprocess.CompletedProcess(words, code, stdout, stderr)
+        return subprocess.CompletedProcess(words, exit_code, stdout, stderr)
 
     def json(self, *words, **options):
         return json.loads(self.run(*words, "--json", **options).stdout)

@@ -126,9 +126,8 @@ class ConfigProposals:
     def _preview(self, proposal: _Proposal) -> str:
         id, new = proposal.candidate.id, proposal.shared
         old = self._servers.find(id)
-        shown = [
-            f"{id} would be {'replaced' if old else 'installed'} for the team{', and run here' if new.autoload else ''}:"
-        ]
+        running = ", and run here" if new.autoload else ""
+        shown = [f"{id} would be {'replaced' if old else 'installed'} for the team{running}:"]
         shown += [difference(old.definition, new)] if old else [f"  {line}" for line in lines(new)]
         return "\n".join(shown + [f"It would receive {name}." for name in names_in(new) if name != FOLDER])
 
