@@ -113,6 +113,8 @@ class LandSession(Command[Landing], name="session.land"):
     checks: tuple[str, ...] = ()
     pr: bool = False
     fix: bool = False
+    base: str | None = None
+    keep: bool = False
     yes: bool = False
 
 

@@ -69,3 +69,8 @@ def colour_in_diff(line: str) -> str | None:
     if line.startswith(("diff ", "+++ ", "--- ")):
         return "yellow"
     return {"+": "green", "-": "red", "@": "cyan"}.get(line[:1])
+
+
+def listed(names: Sequence[str], most: int = 10) -> str:
+    """The first of some names, on one line."""
+    return ", ".join(map(plain, names[:most])) + (f" and {len(names) - most:,} more" if len(names) > most else "")

@@ -37,7 +37,7 @@ def _contract(command: Callable[..., None]) -> Callable[..., None]:
         ),
         click.option("--preset", type=click.Choice(["quick", "standard", "deep", "audit"], case_sensitive=False)),
         click.option("--constraint", "constraints", multiple=True, metavar="TEXT", help="What must stay true."),
-        click.option("--check", "checks", multiple=True, metavar="CMD", help="Must pass. Default: [council] checks."),
+        click.option("--check", "checks", multiple=True, metavar="CMD", help="Must pass. Default: the project's."),
         click.option("--criterion", "criteria", multiple=True, required=True, metavar="C", help="What success means."),
         click.argument("goal"),
     ):

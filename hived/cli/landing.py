@@ -1,11 +1,14 @@
 """`hive session diff`, `path`, `land` and `handoff`."""
 
+import functools
 import os
 import shutil
 import sys
+from typing import Any
 
 import click
 
+from hived.api.errors import HiveError
 from hived.api.sessions import DiffSession, GetLandingProgress, HandOffSession, Landing, LandSession, ShowSession
 from hived.api.todos import Todo
 from hived.base.wording import colour_in_diff, plain
@@ -56,25 +59,35 @@ def _landed(landing: Landing) -> None:
 
 
 @click.command()
-@_session
+@click.argument("names", nargs=-1, required=True, metavar="S...", shell_complete=complete_session)
 @click.option("--message", "-m", default="", metavar="TEXT", help="For what is left, or a squash. Default: its todo.")
 @click.option("--squash", is_flag=True, help="Land one commit.")
+@click.option("--base", metavar="BRANCH", help="Land its own commits on this branch. Default: the one it started from.")
 @click.option("--check", "checks", multiple=True, metavar="CMD", help="Must pass, besides the project's checks.")
 @click.option("--pr", is_flag=True, help="Push its own branch instead, and open a pull request with gh.")
-@click.option("--fix", is_flag=True, help="Hand a conflict or a failed check to the session's agent.")
+@click.option("--keep", is_flag=True, help="Keep the session, to go on working.")
+@click.option("--fix", is_flag=True, help="Have its agent mend a conflict or a failed check, and land again.")
 @yes_option
-@reporting(_landed)
-def land(name: str, message: str, squash: bool, checks: tuple[str, ...], pr: bool, fix: bool, yes: bool) -> Landing:
-    """Commit what is left, rebase, run the checks, push to the base, and recycle."""
+@json_option
+def land(names: tuple[str, ...], yes: bool, as_json: bool, **options: Any) -> None:
+    """Commit what is left, combine it with the base, run the checks, push, and recycle.
+
+    Several sessions land in turn, until one fails. With --json, each prints a line.
+    """
     hive = workspace()
 
-    def attempt(yes: bool) -> Landing:
+    def attempt(name: str, yes: bool) -> Landing:
         with progress(lambda: hive.do(GetLandingProgress(session=name))):
-            return hive.do(
-                LandSession(session=name, message=message, squash=squash, checks=checks, pr=pr, fix=fix, yes=yes)
-            )
+            return hive.do(LandSession(session=name, yes=yes, **options))
 
-    return confirmed(attempt, yes)
+    for name in names if names[1:] else ():
+        hive.do(ShowSession(session=name))  # A slip in the last name is found before the first one lands.
+    for number, name in enumerate(names, 1):
+        try:
+            (emit if as_json else _landed)(confirmed(functools.partial(attempt, name), yes))
+        except HiveError as error:
+            untried = f". Not tried: {', '.join(names[number:])}" if names[number:] else ""
+            raise HiveError(f"{name}: {error.message}" if names[1:] else error.message, error.hint + untried) from error
 
 
 @click.command()

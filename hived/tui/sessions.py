@@ -50,7 +50,7 @@ class SessionsView(TableView[Node]):
     BINDINGS = [
         Binding("o", "open", "Open", tooltip="read its agent's screen whole, and answer a prompt; so does enter"),
         Binding("v", "diff", "Diff", tooltip="show everything since its base"),
-        Binding("l", "land(False)", "Land", tooltip="commit, rebase, check, push to its base, and recycle"),
+        Binding("l", "land(False)", "Land", tooltip="commit, combine, check, push to its base, and recycle"),
         Binding("n", "new", "New", tooltip="start a session"),
         Binding("a", "attach", "Attach", tooltip="attach to its tmux session"),
         Binding("s", "send", "Send", tooltip="send text to the agent"),

@@ -21,3 +21,14 @@ def top_folder(folder: Path) -> Path:
 def git_folder(path: Path) -> Path:
     marker = path / ".git"
     return marker if marker.is_dir() else path / marker.read_text("utf-8").removeprefix("gitdir:").strip()
+
+
+def common_folder(path: Path) -> Path:
+    """The git folder that all the worktrees of a repository share."""
+    link = (own := git_folder(path)) / "commondir"
+    return own / link.read_text("utf-8").strip() if link.exists() else own
+
+
+def located(url: str, folder: Path) -> str:
+    """A remote's address, which if it is a path is made whole."""
+    return url if re.match(r"[^/]*:", url) else str((folder / Path(url).expanduser()).resolve())

@@ -19,6 +19,7 @@ from hived.base.git.names import git_folder
 from hived.base.processes import Processes
 
 GitSettings = list[tuple[str, str]]
+SPARSE_FILE = "info/sparse-checkout"
 
 
 @dataclass(frozen=True)
@@ -45,11 +46,14 @@ class Repository:
         return replace(self, variables=variables)
 
     async def run(self, *words: str, env: Mapping[str, str] = {}, stdin: str = "") -> str:
-        """Run a local command, and return its output."""
+        """Run a local command, and return its output without the last line feed."""
+        return os.fsdecode(await self.raw(*words, env=env, stdin=os.fsencode(stdin))).removesuffix("\n")
+
+    async def raw(self, *words: str, env: Mapping[str, str] = {}, stdin: bytes = b"") -> bytes:
         try:
             done = await trio.run_process(
                 command_line(self.folder, words),
-                stdin=os.fsencode(stdin),
+                stdin=stdin,
                 capture_stdout=True,
                 capture_stderr=True,
                 check=False,
@@ -60,7 +64,7 @@ class Repository:
             raise not_installed() from error
         if done.returncode:
             raise GitError(complaint(words[0], done.stderr), f"check the repository in {self.folder}")
-        return os.fsdecode(done.stdout).removesuffix("\n")
+        return done.stdout
 
     def _redirections(self) -> dict[str, str]:
         if self.store is None:
@@ -145,6 +149,16 @@ class Repository:
         flags = ("--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=none")
         return {entry[3:]: entry[:2] != "??" for entry in await self.names("status", *flags)}
 
+    async def ignored(self) -> list[str]:
+        """What git ignores here. A folder that it ignores whole is one name, which ends in a slash."""
+        return await self.names("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+
+    async def attributes(self, attribute: str, names: Collection[str], *flags: str) -> dict[str, str]:
+        """The value of an attribute, for each of some files that has one."""
+        said = await self.run("check-attr", *flags, "-z", "--stdin", attribute, stdin="\0".join(names)) if names else ""
+        values = dict(zip((fields := said.split("\0"))[::3], fields[2::3], strict=False))
+        return {name: value for name, value in values.items() if value not in ("unspecified", "unset", "set")}
+
     async def has_tracked_changes(self) -> bool:
         return bool(await self.attempt("status", "--porcelain", "--untracked-files=no"))
 
@@ -166,5 +180,6 @@ class Repository:
     async def snapshot(self, leaving_out: Collection[str] = ()) -> str:
         """Stage every file that git does not ignore, and return the tree. What is left out stays as it was staged."""
         paths = "\0".join([":/", *(f":(top,exclude,literal){name}" for name in leaving_out)])
-        await self.run("add", "--all", "--pathspec-from-file=-", "--pathspec-file-nul", stdin=paths)
+        sparse = ["--sparse"] if (git_folder(self.folder) / SPARSE_FILE).exists() else []
+        await self.run("add", "--all", *sparse, "--pathspec-from-file=-", "--pathspec-file-nul", stdin=paths)
         return await self.run("write-tree")

@@ -7,18 +7,21 @@ or turns the audit down stays as it was approved, and everything else follows th
 from msgspec.structs import replace
 
 from hive_protocol.projections.calls import AUDIT_LEVELS
-from hived.core.config.schema import Agents, Audit, Config, Council, Rule, Spawn, Target
+from hived.core.config.schema import Agents, Audit, Config, Rule, Spawn, Target
 
 DEFAULT_DEPTH = 1
 
 
 def in_force(wanted: Config, approved: Config) -> Config:
+    # Dropping a check lowers the bar for agents, so that waits too. Moving one to the top of the file does not.
+    checked = wanted if wanted.all_checks == approved.all_checks else approved
     return replace(
         wanted,
+        checks=checked.checks,
         rules=tuple(_rule(rule, approved.rules) for rule in wanted.rules),
         agents=_agents(wanted.agents, approved.agents),
         spawn=_spawn(wanted.spawn, approved.spawn),
-        council=_council(wanted.council, approved.council),
+        council=replace(wanted.council, checks=checked.council.checks, roles=approved.council.roles),
         audit=Audit(max(wanted.audit.calls, approved.audit.calls, key=AUDIT_LEVELS.index)),
     )
 
@@ -62,8 +65,3 @@ def _spawn(wanted: Spawn, approved: Spawn) -> Spawn:
             limit = target_depth(approved, approved.targets[name])
             targets[name] = target if target_depth(granted, target) <= limit else Target(limit)
     return replace(granted, targets=targets)
-
-
-def _council(wanted: Council, approved: Council) -> Council:
-    """Dropping a check lowers the bar for agents, so that waits too."""
-    return replace(wanted, checks=approved.checks, roles=approved.roles)

@@ -78,6 +78,9 @@ class _Tidier:
                 raise ParseError(self._source, self._line(path, key), f"{name} is given twice, in different spellings")
             if name:
                 tidied[name] = self.tidy(value, fields[name], f"{path}.{name}")
+            elif folded(key) in ("checks", "check"):  # To pass over it would land work unchecked.
+                cause = f"{path[1:]}{'.' if path else ''}{key} is unknown; write `checks = [...]` above the first table"
+                raise ParseError(self._source, self._line(path, key), cause)
             elif len(self.warnings) < WARNINGS:
                 hint, place = nearest(key, fields, f"use one of {', '.join(fields)}"), f"{path}.{key}"[1:200]
                 self.warnings.append(f"{self._source}, line {self._line(path, key)}: {place} is unknown; {hint}")

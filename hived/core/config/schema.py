@@ -82,6 +82,8 @@ class Overlaps(Struct, frozen=True):
 
 
 class Config(Struct, frozen=True):
+    checks: tuple[str, ...] = ()
+    check_timeout_s: Seconds | None = None
     mcp_servers: tuple[dict[str, Any], ...] = ()
     rules: tuple[Rule, ...] = ()
     agents: Agents = field(default_factory=Agents)
@@ -89,3 +91,12 @@ class Config(Struct, frozen=True):
     council: Council = field(default_factory=Council)
     audit: Audit = field(default_factory=Audit)
     overlaps: Overlaps = field(default_factory=Overlaps)
+
+    @property
+    def all_checks(self) -> tuple[str, ...]:
+        """The project's checks, with any that are listed under `[council]`."""
+        return tuple(dict.fromkeys(self.checks + self.council.checks))
+
+    @property
+    def check_limit_s(self) -> int:
+        return self.check_timeout_s or self.council.check_timeout_s

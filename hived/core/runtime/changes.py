@@ -38,6 +38,8 @@ class Topic(IntEnum):
     """What waits to be typed into this device's agents."""
     INBOX = auto()
     """Reports between this device's agents, and what has been read."""
+    LANDINGS = auto()
+    """A landing is about to push, and may end without knowing whether that went through."""
     LINKS = auto()
     TOOLS = auto()
     """Which servers are running, what they offer, and what of that is approved."""

@@ -10,7 +10,7 @@ from hived.api.errors import ConfirmationError, HiveError
 from hived.api.history import WriteBackup
 from hived.api.sessions import DeleteSession
 from hived.api.team import SyncPeers
-from hived.base.wording import bulleted
+from hived.base.wording import bulleted, listed
 from hived.core.core import Core
 from hived.core.device.ids import new_id
 from hived.daemon.leaving.unlinking import Unlinking
@@ -59,7 +59,8 @@ class Leaving:
 
     async def _require_saved(self, caller: Caller) -> None:
         for own in self._session_store.all("active", "corrupted", "recycled"):
-            if work := (await self._remover.work(caller, own)).phrases():
+            unsaved = await self._remover.work(caller, own)
+            if work := [*unsaved.phrases(), *([listed(unsaved.extras)] if unsaved.extras else [])]:
                 raise HiveError(
                     f"the session {own.session.name} has {'; '.join(work)}",
                     f"push it, or give it up with `hive session delete {own.session.id} --force` and then "

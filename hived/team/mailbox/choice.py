@@ -11,7 +11,7 @@ from hived.api.caller import Caller
 from hived.api.errors import HiveError
 from hived.base.git import settings as git_settings
 from hived.base.git.command import without_credentials
-from hived.base.git.names import repository_name
+from hived.base.git.names import located, repository_name
 from hived.base.git.repository import GitSettings, Repository
 from hived.base.wording import plain
 from hived.core.approvals.request import ApprovalRequest
@@ -85,9 +85,7 @@ class MailboxChoice:
         if not (route := self._routes[key]):
             return None
         variables = self._terminals.latest(*filter(None, [route.project])).variables()
-        return Access(
-            route.url, Repository(Path(), variables).with_settings(git_settings.for_access(route.settings)).variables
-        )
+        return Access(route.url, Repository(Path(), variables).with_settings(route.settings).variables)
 
     def look_again(self) -> None:
         """A checkout's remotes or its git settings may have changed."""
@@ -97,9 +95,7 @@ class MailboxChoice:
         for project in self._projects():
             for remote in [located(one, project) for one in await Repository(project).remotes()]:
                 if remote == url or (":" in remote and repository_name(remote) == repository_name(url)):
-                    return _Route(
-                        remote, project, await git_settings.of_checkout(Repository(project), is_same_repository=True)
-                    )
+                    return _Route(remote, project, await git_settings.access_of(Repository(project)))
         return None
 
     async def waiting(self) -> Iterable[ApprovalRequest]:
@@ -116,11 +112,6 @@ class MailboxChoice:
             "hive would fetch from it and push the encrypted log to it, with your git credentials."
         )
         return [ApprovalRequest("mailbox", f"sync through {mailbox.url}", detail, grant)]
-
-
-def located(url: str, folder: Path) -> str:
-    """A path is made whole."""
-    return url if re.match(r"[^/]*:", url) else str((folder / Path(url).expanduser()).resolve())
 
 
 def shareable(url: str) -> str:

@@ -14,11 +14,12 @@ from hived.api.command import Outcome
 from hived.api.errors import HiveError, HiveWarning
 from hived.api.status import FindingReport, passed
 from hived.api.team import GetJoinProgress, JoinProgress, MailboxReport, SetMailbox, UseInvitesMailbox
+from hived.base.git.names import located
 from hived.base.git.repository import Repository
 from hived.base.wording import counted
 from hived.core.log.feed import iso_time
 from hived.core.log.writer import Writer
-from hived.team.mailbox.choice import MailboxChoice, located, shareable
+from hived.team.mailbox.choice import MailboxChoice, shareable
 from hived.team.mailbox.letters import Letters
 from hived.team.mailbox.rounds import Rounds
 from hived.team.tickets import Tickets

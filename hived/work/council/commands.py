@@ -70,7 +70,7 @@ class CouncilCommands:
     async def start(self, caller: Caller, request: StartRun) -> RunReport:
         checks = request.checks
         project, id = caller.require_project(), new_id()
-        checks = tuple(dict.fromkeys(checks or (await self._configs.of(project)).council.checks))
+        checks = tuple(dict.fromkeys(checks or (await self._configs.of(project)).all_checks))
         _require_small(
             contract := Contract(
                 request.goal, request.criteria, checks, request.constraints, request.preset, request.allow

@@ -210,7 +210,7 @@ class RunStore:
 
     async def _check(self, id: str, index: int) -> RunChecked:
         local = self.local_runs[id]
-        limit_s = (await self._configs.of(Path(local.project))).council.check_timeout_s
+        limit_s = (await self._configs.of(Path(local.project))).check_limit_s
         ran, tree = await self._run_check(id, local.checks[index], limit_s)
         run = self.run(id)
         self.output(id, run.length).write_text(ran.output, "utf-8")

@@ -28,16 +28,16 @@ class ReviewerChecks:
     async def run(self, caller: Caller, request: RunProjectChecks) -> list[CheckReport]:
         """The caller chooses neither a command nor a folder, and so cannot have anything else run."""
         project, store = caller.require_project(), self._session_store
-        council, place = (await self._configs.of(project)).council, store.by_id.get(caller.session or "")
-        if not council.checks:
-            hint = "the user can list them under [council] checks in .hive/config.toml, and run `hive approve config`"
+        config, place = await self._configs.of(project), store.by_id.get(caller.session or "")
+        if not config.all_checks:
+            hint = "the user can list them as `checks` in .hive/config.toml, and run `hive approve config`"
             raise HiveError("this project has no approved checks", hint)
         folder, reports = store.folder(place) if place else project, []
         variables = self._terminals.of_caller(caller).variables() | store.variables(caller.session)
         async with self._turns[folder]:
             with store.occupying(caller.session):
-                for command in council.checks:
-                    ran = await run_check(self._processes, command, folder, variables, council.check_timeout_s)
+                for command in config.all_checks:
+                    ran = await run_check(self._processes, command, folder, variables, config.check_limit_s)
                     output = self._secrets.mask("\n".join(ran.ending(OUTPUT_LINES)))
                     reports.append(CheckReport(command=command, exit=ran.code, duration_ms=ran.took_ms, output=output))
         return reports

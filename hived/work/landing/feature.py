@@ -1,15 +1,31 @@
 """`hive session land` and `handoff`, and `hive agent merge`."""
 
 from hived.core.core import Core
+from hived.core.runtime.changes import Topic
 from hived.core.runtime.feature import Feature
+from hived.core.runtime.tasks import Reactor
 from hived.work.crew.feature import CrewFeature
+from hived.work.landing.checking import LandingChecks
+from hived.work.landing.finishing import Finisher
 from hived.work.landing.handoff import SessionHandoffs
 from hived.work.landing.landing import Landings
 from hived.work.landing.merging import WorkerMerges
+from hived.work.landing.path import LandingPath
 from hived.work.sessions.feature import SessionsFeature
 from hived.work.todos.feature import TodosFeature
 
 
 def build(core: Core, todos: TodosFeature, sessions: SessionsFeature, crew: CrewFeature) -> Feature:
-    landings = Landings(core, sessions, crew.messaging, todos.todos)
-    return Feature(handlers=[landings, WorkerMerges(core, sessions, crew), SessionHandoffs(core, sessions, todos)])
+    finisher = Finisher(core, sessions, todos, checks := LandingChecks(core.device))
+    path = LandingPath(core, sessions, checks, finisher)
+    return Feature(
+        handlers=[
+            Landings(path, finisher, sessions, crew.messaging, todos.todos),
+            WorkerMerges(path, crew),
+            SessionHandoffs(core, path, finisher, sessions, todos),
+        ],
+        reactors=[
+            Reactor("undo interrupted landings", finisher.undo_after_crash, before_ready=True),
+            Reactor("finish interrupted landings", finisher.finish_after_crash, [Topic.TERMINALS, Topic.LANDINGS]),
+        ],
+    )

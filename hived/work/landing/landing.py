@@ -1,59 +1,38 @@
-"""Commit, rebase, check, push and recycle. Nothing reaches the base unless the checks passed on just that tree."""
-
-import re
-import shutil
-from collections import defaultdict
-from pathlib import Path
-from typing import NamedTuple
-
-import trio
+"""`hive session land`."""
 
 from hive_protocol.projections.board import TodoState
-from hive_protocol.projections.sessions import CheckResult, SessionLanded
 from hived.api.caller import Caller
-from hived.api.crew import SendToAgent
+from hived.api.crew import SendToAgent, WaitForAgents
 from hived.api.errors import ConfirmationError, HiveError
-from hived.api.sessions import AttachSession, GetLandingProgress, Landing, LandSession, PassedCheck, SessionReport
-from hived.base.git.command import GitError
-from hived.base.git.repository import Repository
-from hived.base.wording import bulleted, counted, plain, printable
-from hived.core.core import Core
-from hived.work.checks import run_check
+from hived.api.sessions import AttachSession, GetLandingProgress, Landing, LandSession, PassedCheck
+from hived.base.wording import bulleted, counted, plain
 from hived.work.crew.messaging import AgentMessaging
-from hived.work.landing.branch import SessionBranch, WorkError
-from hived.work.sessions.bases import Base, is_merged
+from hived.work.landing.finishing import Finisher
+from hived.work.landing.job import Job, WorkError
+from hived.work.landing.path import LandingPath, LandingPlan, NothingNewError, UnknownOutcomeError, nothing_new
+from hived.work.landing.pull_requests import open_pull_request
+from hived.work.landing.targets import Target
+from hived.work.sessions.bases import is_merged
 from hived.work.sessions.changes import Uncommitted, uncommitted
 from hived.work.sessions.feature import SessionsFeature
 from hived.work.sessions.store import LocalSession
+from hived.work.sessions.unsaved import extras_of
 from hived.work.todos.todos import Todos
 
-ROUNDS = 5
-"""How often to rebase and check again, when someone else lands meanwhile."""
-CHECKS = 30
-GH_S = 120
-
-
-class _Job(NamedTuple):
-    own: LocalSession
-    request: LandSession
-    branch: SessionBranch
-    clone: Repository
-    checks: list[str]
-    limit_s: int
+FIXES = 2
+"""With `--fix`, this is how often the agent is asked."""
+FIX_S = 3600
 
 
 class Landings:
-    def __init__(self, core: Core, sessions: SessionsFeature, messaging: AgentMessaging, todos: Todos) -> None:
-        self._todos = todos
-        self._writer = core.writer
-        self._configs = core.configs
-        self._processes = core.device.processes
-        self._secrets = core.device.secrets
-        self._outputs = core.device.folder.path / "last-check"
+    def __init__(
+        self, path: LandingPath, finisher: Finisher, sessions: SessionsFeature, messaging: AgentMessaging, todos: Todos
+    ) -> None:
+        self._path = path
+        self._finisher = finisher
         self._sessions = sessions
-        self._session_store = sessions.store
         self._messaging = messaging
-        self._turns: dict[str, trio.Lock] = defaultdict(trio.Lock)
+        self._todos = todos
         self._progress: dict[str, str] = {}
 
     @GetLandingProgress.handler
@@ -62,232 +41,102 @@ class Landings:
 
     @LandSession.handler
     async def land(self, caller: Caller, request: LandSession) -> Landing:
-        job = await self._job(caller, request)
-        session = job.own.session
+        if "\0" in request.message:
+            raise HiveError("a commit's message cannot hold a NUL", "take it out")
+        await self._sessions.reports.inspect()
+        id, fixes = self._sessions.store.with_clone(request.session).session.id, FIXES if request.fix else 0
         try:
-            async with self._session_store.holding(session.id, session.name):
-                event, pull_request, notes = await self._land(job)
-        except WorkError as error:
-            raise await self._failure(caller, job, error) from error
+            while True:
+                try:
+                    return await self._land(caller, self._sessions.store.with_clone(id), request)
+                except WorkError as error:
+                    if not (fixes and request.yes):
+                        fixing = "" if request.fix else "; or add --fix, to hand this to the session's agent"
+                        raise HiveError(error.message, f"{error.hint}, and land again{fixing}") from error
+                    await self._have_fixed(caller, id, request, error)
+                    fixes -= 1
+        except (ConfirmationError, NothingNewError, UnknownOutcomeError):
+            raise
+        except HiveError as error:
+            raise HiveError(f"nothing has landed, as {error.message}", error.hint) from error
         finally:
             self._progress.pop(request.session, None)
-        report = await self._finish(caller, job, notes)
+
+    async def _land(self, caller: Caller, own: LocalSession, request: LandSession) -> Landing:
+        def tell(line: str) -> None:
+            self._progress[request.session] = line
+
+        plan = (await self._path.plan(own, request.checks))._replace(
+            message=request.message,
+            base=request.base,
+            squash=request.squash,
+            for_review=request.pr,
+            completes_todos=not request.pr,
+            recycles=not (request.pr or request.keep),
+        )
+        async with self._path.job(caller, own, tell) as job:
+            files, target = await uncommitted(job.place, job.clone), await self._path.target(job, plan)
+            if not (files.tracked or files.untracked) and not await _has_new_commits(job, target):
+                raise nothing_new(job, target)
+            held = self._todos.held_by(job.id)
+            subject = request.message or (plain(held[0].title) if len(held) == 1 else job.name)
+            if not request.yes:
+                preview = await _preview(job, plan, target, files, subject, held)
+                raise ConfirmationError(f"landing {job.name} needs confirmation", preview=preview)
+            event, target, notes = await self._path.land(job, plan, target, files, subject)
+            pull_request = await open_pull_request(job, target, request.message, notes) if request.pr else None
+            if not request.pr and (request.base or target.notes):  # From now on that is its base.
+                await job.store.update(job.id, base=target.base.name, is_base_local=target.base.source != "origin")
+        if plan.recycles:
+            notes += await self._finisher.recycle(caller, job.id)
+            await self._finisher.pending.put({job.id: None})
+        if not plan.checks:
+            notes.append("no checks ran: list them as `checks` in .hive/config.toml")
         return Landing(
-            session=report,
+            session=await self._sessions.reports.one(job.id, []),
             branch=event.branch,
             commit=event.commit,
-            checks=[
-                PassedCheck(command=one.command, exit=one.exit, duration_ms=one.duration_ms) for one in event.checks
-            ],
+            checks=[PassedCheck(command=c.command, exit=c.exit, duration_ms=c.duration_ms) for c in event.checks],
             pull_request=pull_request,
-            notes=notes + report["notes"],
+            notes=notes,
         )
 
-    async def _job(self, caller: Caller, request: LandSession) -> _Job:
-        await self._sessions.reports.inspect()
-        own = self._session_store.with_clone(request.session)
-        self._writer.require_writable()
-        reading = await self._configs.reading(Path(own.place.project))
-        if reading.error or reading.wanted.council.checks != reading.active.council.checks:
-            raise HiveError(
-                f"hive cannot tell which checks to run: {reading.caveat()[0]}", "settle that, and land again"
-            )
-        checks = list(dict.fromkeys([*reading.active.council.checks, *request.checks]))
-        if len(checks) > CHECKS or "\0" in "".join([*checks, request.message]):
-            raise HiveError(f"a landing takes up to {CHECKS} checks, and no NUL", "put them in a script")
-        await self._sessions.remover.require_at_rest(own.session.id)
-        clone = self._session_store.clone(own.place, caller)
-        return _Job(
-            own,
-            request,
-            SessionBranch(self._processes, own.place, clone),
-            clone,
-            checks,
-            reading.active.council.check_timeout_s,
-        )
-
-    async def _land(self, job: _Job) -> tuple[SessionLanded, str | None, list[str]]:
-        session, place, request = job.own.session, job.own.place, job.request
-        name, files = await job.branch.name(), await uncommitted(place, job.clone)
-        base, tip = await self._fresh_base(job)
-        target = name if request.pr else base.name
-        if request.pr and (base.source != "origin" or name == base.name):
-            raise HiveError(
-                f"a pull request needs a branch besides {base.name}, and that on the remote", "leave out --pr"
-            )
-        if (
-            not files.tracked
-            and not files.untracked
-            and (not await job.branch.subjects(tip) or (tip and await is_merged(job.clone, "HEAD", tip)))
-        ):
-            raise _nothing_new(job, base)
-        held = self._todos.held_by(session.id)
-        message = request.message or (plain(held[0].title) if len(held) == 1 else session.name)
-        if not request.yes:
-            raise ConfirmationError(
-                f"landing {session.name} needs confirmation",
-                preview=_preview(job, target, await job.branch.subjects(tip), files, message, held),
-            )
-        await job.branch.commit(files, message)
-        async with job.branch.without_copies(files):
-            self._progress[request.session] = "Waiting for another landing"
-            async with self._turns[f"{place.url} {target}"]:
-                commit, results = await self._push(job, target)
-        event = SessionLanded(session.id, session.name, target, commit, tuple(results), request.pr)
-        with trio.CancelScope(shield=True):
-            await self._writer.append(lambda draft: draft.append(event))
-            notes = [] if request.pr else await self._todos.complete_held(session.id)
-        notes += ["no checks ran: list them under [council] checks in .hive/config.toml"] if not job.checks else []
-        return event, await self._open_pull_request(job, target, base, notes) if request.pr else None, notes
-
-    async def _fresh_base(self, job: _Job) -> tuple[Base, str | None]:
-        self._progress[job.request.session] = "Fetching the base"
-        base = await self._sessions.fetcher.everything(job.own.place, job.clone)
-        if (tip := await job.clone.commit_of(base.ref)) or job.request.pr:
-            return base, tip
-        if base.name or job.own.place.start:
-            raise HiveError(
-                f"its base {base.name or 'branch'} is gone", "bring that back, or add --pr to push the session's branch"
-            )
-        return base._replace(
-            name=await job.clone.attempt("config", "init.defaultBranch") or "main"
-        ), None  # an empty remote
-
-    async def _push(self, job: _Job, target: str) -> tuple[str, list[CheckResult]]:
-        request, branch = job.request, job.branch
-        for _ in range(ROUNDS):
-            base, tip = await self._fresh_base(job)
-            # A branch that is under review is not rewritten, since pushing it would take force.
-            is_shared = request.pr and await job.clone.commit_of(f"refs/remotes/origin/{target}") is not None
-            if is_shared and request.squash:
-                raise HiveError(f"{target} is pushed already, and a squash would take force", "leave out --squash")
-            if tip and not is_shared:
-                await branch.rebase(base, tip)
-            commit, subjects = await branch.head(), await branch.subjects(tip)
-            if tip and not subjects:
-                raise _nothing_new(job, base)
-            results = await self._check(job)
-            if request.squash and subjects:
-                listed = "".join(f"\n* {subject}" for subject in subjects[1:])
-                commit = await branch.squashed(tip, request.message or f"{subjects[0]}\n{listed}".strip())
-            self._progress[request.session] = f"Pushing to {target}"
-            try:
-                await branch.push(base.source, commit, target)
-            except GitError as error:
-                now = (await self._fresh_base(job))[1]
-                if request.pr or now == tip or now is None:
-                    hint = (
-                        "see the remote's answer"
-                        if request.pr
-                        else "if the branch is protected, add --pr; if your checkout is on it, commit or stash there"
-                    )
-                    raise HiveError(
-                        f"nothing has landed, as {error.message}", f"the work is committed in the session; {hint}"
-                    ) from error
-                if not await job.clone.is_ancestor(commit, now):
-                    continue
-            if request.pr:
-                await job.clone.run("reset", "--quiet", "--soft", commit)
-            return commit, results
-        raise HiveError(f"nothing has landed, as {target} moved {ROUNDS} times while the checks ran", "land again")
-
-    async def _check(self, job: _Job) -> list[CheckResult]:
-        id, place, results = job.own.session.id, job.own.place, []
-        head, before = await job.branch.head(), await job.clone.status()
-        variables = {**job.clone.variables, **self._session_store.variables(id)}
-        for command in job.checks:
-            self._progress[job.request.session] = f"Running {command}"
-            ran = await run_check(self._processes, command, self._session_store.folder(place), variables, job.limit_s)
-            after = await job.clone.status()
-            await self._session_store.note_leftovers(
-                id, [name for name in after.keys() - before.keys() if not after[name]]
-            )
-            if ran.code:
-                await trio.Path(self._outputs).mkdir(exist_ok=True)
-                await trio.Path(saved := self._outputs / f"{place.slug}.log").write_text(ran.output, "utf-8")
-                ending = self._secrets.mask("\n".join(ran.ending(40)))
-                raise WorkError(
-                    f"the check `{command}` exited {ran.code}: {' | '.join(ending.splitlines()[-5:])}",
-                    f"its output is in {saved}; put it right",
-                    f"Make it pass. Its output ends:\n{ending}",
-                )
-            if (changed := [name for name in after if after[name]]) or await job.branch.head() != head:
-                what = ", ".join(changed[:10]) or "the branch"
-                raise HiveError(
-                    f"nothing has landed, as {what} changed while `{command}` ran", "land again, which commits that"
-                )
-            results.append(CheckResult(self._secrets.mask(printable(command))[:1000], ran.code, ran.took_ms))
-        return results
-
-    async def _open_pull_request(self, job: _Job, branch: str, base: Base, notes: list[str]) -> str | None:
-        if (gh := shutil.which("gh", path=job.clone.variables["PATH"])) is None:
-            notes.append("gh was not found, so open the pull request yourself")
-            return None
-        title, _, body = job.request.message.partition("\n")
-        text = [f"--title={title}", f"--body={body.strip()}"] if title else ["--fill"]
-        words, code, said = (
-            [gh, "pr", "create", "--head", branch, *(["--base", base.name] if base.name else []), *text],
-            1,
-            "it took too long",
-        )
-        with trio.move_on_after(GH_S):
-            code, said = await self._processes.run(
-                words, job.clone.folder, {**job.clone.variables, "GH_PROMPT_DISABLED": "1"}
-            )
-        if (found := re.findall(r"https?://\S+", said)) and (code == 0 or "already exists" in said):
-            return str(found[-1])
-        notes += [f"gh opened no pull request: {' '.join(said.split())[:300]}"] if code else []
-        return None
-
-    async def _finish(self, caller: Caller, job: _Job, notes: list[str]) -> SessionReport:
-        """Recycle the session, unless it is under review or still holds something."""
-        id, remover = job.own.session.id, self._sessions.remover
-        if not job.request.pr:
-            try:
-                own = self._session_store.mine(id, "active")
-                work = await remover.work(caller, own)
-                is_litter = (
-                    bool(work.files)
-                    and not work._replace(files=list(set(work.files) - own.place.leftovers.keys())).phrases()
-                )
-                notes += [f"git does not ignore what the checks made, such as {work.files[0]}"] if is_litter else []
-                return await remover.end(caller, own, "recycle", force=is_litter)
-            except HiveError as error:
-                notes.append(f"it is not recycled, because {error.sentence()}")
-        return await self._sessions.reports.one(id, [])
-
-    async def _failure(self, caller: Caller, job: _Job, error: WorkError) -> HiveError:
-        session, message = job.own.session, f"nothing has landed, as {error.message}"
-        if not job.request.fix:
-            return HiveError(
-                message, f"{error.hint}, and land again; or add --fix, to hand this to the session's agent"
-            )
+    async def _have_fixed(self, caller: Caller, id: str, request: LandSession, error: WorkError) -> None:
+        """Hand a fault to the session's agent, and wait until it has stopped."""
+        self._progress[request.session] = f"Waiting for its agent, as {error.message.partition(': ')[0]}"
         try:
-            await self._sessions.starter.attach(caller, AttachSession(session=session.id))
+            await self._sessions.starter.attach(caller, AttachSession(session=id))
             text = f"Your work could not be landed: {error.message.partition(': ')[0]}. {error.task}\nDo not push."
-            await self._messaging.send(caller, SendToAgent(agent=session.id, text=text))
+            await self._messaging.send(caller, SendToAgent(agent=id, text=text))
+            waited = await self._messaging.wait(caller, WaitForAgents(agents=(id,), timeout_s=FIX_S))
         except HiveError as refusal:
-            return HiveError(message, f"{error.hint}. Its agent could not be told: {refusal.message}")
-        return HiveError(message, f"its agent has been told; land again after `hive agent wait {session.id}`")
+            raise HiveError(error.message, f"{error.hint}. Its agent could not be told: {refusal.message}") from error
+        if (state := next(iter(waited["states"].values()))) != "ready":
+            raise HiveError(error.message, f"its agent was told, and is now {state}; see `hive session attach {id}`")
 
 
-def _nothing_new(job: _Job, base: Base) -> HiveError:
-    session = job.own.session
-    return HiveError(f"{base.name} has all that is in {session.name}", f"`hive session recycle {session.id}` ends it")
+async def _has_new_commits(job: Job, target: Target) -> bool:
+    if not await job.subjects(target.tip, target.given):
+        return False
+    return not (target.tip and await is_merged(job.clone, "HEAD", target.tip))
 
 
-def _preview(
-    job: _Job, target: str, subjects: list[str], files: Uncommitted, message: str, held: list[TodoState]
+async def _preview(
+    job: Job, plan: LandingPlan, target: Target, files: Uncommitted, subject: str, held: list[TodoState]
 ) -> str:
-    own = files.described(job.clone.folder)
+    subjects, own = await job.subjects(target.tip, target.given), files.described(job.clone.folder)
+    extras = await extras_of(job.place, job.clone)
     parts = {
-        f"{counted(len(subjects), 'commit')}{(', squashed' if job.request.squash else '')}:": subjects,
-        f"{counted(len(own), 'file')} to commit, as `{message}`:": own,
+        f"{counted(len(subjects), 'commit')}{', squashed' if plan.squash else ''}:": subjects,
+        f"{counted(len(own), 'file')} to commit, as `{subject}`:": own,
         "Left out, as a rule copied them or a check made them:": list(files.set_aside),
-        "Checks:": job.checks or ["none"],
-        "Todos that it completes:": [plain(f"{todo.id}: {todo.title}") for todo in held if not job.request.pr],
+        f"Not landed or seen by the checks, and kept {'in a rescue copy' if plan.recycles else 'here'}:": extras,
+        "Checks:": list(plan.checks) or ["none"],
+        "Todos that it completes:": [plain(f"{todo.id}: {todo.title}") for todo in held if plan.completes_todos],
+        "Mind that:": target.notes,
     }
-    title = f"{job.own.session.name} would be pushed to {target}" + (
-        ", for review." if job.request.pr else ", and recycled."
-    )
-    return "\n".join([title, *(f"{heading}\n{bulleted(lines)}" for heading, lines in parts.items() if lines)])
+    to = target.destination
+    where = f"{to.branch} in {to.source}" if to.is_local else to.branch
+    ending = ", for review" if plan.for_review else ", and recycled" if plan.recycles else ""
+    listed = (f"{heading}\n{bulleted(lines)}" for heading, lines in parts.items() if lines)
+    return "\n".join([f"{job.name} would be pushed to {where}{ending}.", *listed])

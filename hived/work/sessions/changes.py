@@ -1,7 +1,7 @@
 """What a session has changed since its base, uncommitted and untracked files included."""
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -57,12 +57,6 @@ async def uncommitted(place: SessionRecord, clone: Repository) -> Uncommitted:
     )
     own = [name for name in files if name not in aside]
     return Uncommitted([name for name in own if files[name]], [name for name in own if not files[name]], aside)
-
-
-async def stage(clone: Repository, names: Sequence[str], *flags: str, env: Mapping[str, str] = {}) -> None:
-    if names:
-        words = ("add", *flags, "--pathspec-from-file=-", "--pathspec-file-nul")
-        await clone.run(*words, env={**env, "GIT_LITERAL_PATHSPECS": "1"}, stdin="\0".join(names))
 
 
 async def fork_of(place: SessionRecord, clone: Repository) -> str:

@@ -1,6 +1,7 @@
 """Making, resetting and removing the repositories of sessions. All of them lie in hive's own folders."""
 
 import hashlib
+import re
 import shutil
 from collections import defaultdict
 from pathlib import Path
@@ -9,13 +10,14 @@ import trio
 
 from hive_protocol.projections.sessions import Session, Strategy
 from hived.api.errors import HiveError
-from hived.base.git import settings as git_settings
 from hived.base.git.command import GitError
-from hived.base.git.names import git_folder
-from hived.base.git.repository import GitSettings, Repository
+from hived.base.git.names import common_folder, git_folder
+from hived.base.git.repository import Repository
 from hived.core.device.device import Device
 from hived.work.sessions import submodules
 from hived.work.sessions.bases import Fetcher, private_ref
+from hived.work.sessions.ignored import ignored_in, is_tools
+from hived.work.sessions.likeness import Likeness, furnish
 
 _FIRST_CONFIG = "hive-config"
 _KEPT_IN_GIT = ("HEAD", "index", "objects", "refs", "packed-refs", "shallow", "lfs", "reftable", _FIRST_CONFIG)
@@ -29,12 +31,15 @@ class Clones:
         self._processes = device.processes
         self._bare_locks: dict[Path, trio.Lock] = defaultdict(trio.Lock)
 
-    async def obtain(self, url: str, clone: Repository, strategy: Strategy) -> tuple[Repository, list[str]]:
+    async def obtain(
+        self, url: str, clone: Repository, strategy: Strategy, partial: str
+    ) -> tuple[Repository, list[str]]:
         """A repository that is level with the remote, and notes. It is the clone, or the one that worktrees share."""
+        flags = [f"--filter={partial}"] if partial else []
         if strategy == "full" and clone.folder.exists():
             return clone, await self._refresh(clone, url)
         if strategy == "full":
-            words = ["clone", "--progress", "--no-checkout", "--origin=origin", "--", url, str(clone.folder)]
+            words = ["clone", "--progress", "--no-checkout", "--origin=origin", *flags, "--", url, str(clone.folder)]
             await clone.at(clone.folder.parent).transfer(self._processes, *words)
             shutil.copyfile(clone.folder / ".git/config", clone.folder / ".git" / _FIRST_CONFIG)
             return clone, []
@@ -42,7 +47,7 @@ class Clones:
         async with self._bare_locks[bare.folder]:
             notes = await self._refresh(bare, url) if bare.folder.exists() else []
             if not bare.folder.exists():
-                await self._clone_bare(url, bare)
+                await self._clone_bare(url, bare, flags)
             if not (bare.folder / "config.worktree").exists():  # so that each worktree can have settings of its own
                 await bare.run("config", "extensions.worktreeConfig", "true")
                 await bare.attempt("config", "--unset", "core.bare")
@@ -50,11 +55,11 @@ class Clones:
         return bare, notes
 
     async def check_out(
-        self, repository: Repository, clone: Repository, branch: str, start: str | None, settings: GitSettings
+        self, repository: Repository, clone: Repository, branch: str, start: str | None, likeness: Likeness
     ) -> None:
         """`start` is None in an empty repository."""
         if repository.folder == clone.folder:
-            await git_settings.write(clone, settings)
+            await furnish(clone, likeness)
             await clone.run("checkout", "--quiet", "--force", "--no-track", "-B", branch, *filter(None, [start]))
             return
         if start is None:
@@ -63,7 +68,7 @@ class Clones:
             await repository.run(
                 "worktree", "add", "--quiet", "--no-checkout", "--no-track", "-b", branch, str(clone.folder), start
             )
-        await git_settings.write(clone, settings)
+        await furnish(clone, likeness)
         await clone.run("reset", "--quiet", "--hard", "--no-recurse-submodules")
 
     async def reset(self, clone: Repository) -> None:
@@ -81,12 +86,18 @@ class Clones:
         refs = (await clone.run("for-each-ref", "--format=%(refname)")).splitlines()
         doomed = "".join(f"delete {ref}\n" for ref in refs if not ref.startswith("refs/remotes/origin/"))
         await clone.run("update-ref", "--no-deref", "--stdin", stdin=doomed)
-        await clone.run("read-tree", "HEAD")  # forgets which files were to be left unchecked
+        if re.search(r"(^|\0)[a-zS] ", await clone.run("ls-files", "-z", "-v")):
+            await clone.run("read-tree", "HEAD")  # This forgets which files were to be left unchecked.
         await clone.run("reset", "--quiet", "--hard")
         await clone.run("clean", "-ffdxq")
         await self._erase(path / ".git/logs")
         await clone.run("reflog", "expire", "--expire=all", "--all")  # a reftable keeps its logs within
         await clone.run("prune", "--expire=now")
+
+    async def drop_what_tools_made(self, clone: Repository) -> None:
+        for name in await ignored_in(clone):
+            if is_tools(clone.folder / name):
+                await self._erase(clone.folder / name)
 
     async def move(self, session: Session, url: str, source: Path, target: Path) -> None:
         target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -120,7 +131,7 @@ class Clones:
     def _bare(self, url: str) -> Path:
         return self._folder.path / "bare" / f"{hashlib.sha256(url.encode()).hexdigest()[:16]}.git"
 
-    async def _clone_bare(self, url: str, bare: Repository) -> None:
+    async def _clone_bare(self, url: str, bare: Repository, flags: list[str]) -> None:
         """Clone under another name until the clone is whole.
 
         Unlike `git init`, this takes the remote's kind of hash.
@@ -131,7 +142,7 @@ class Clones:
         try:
             tracking = "--config=remote.origin.fetch=+refs/heads/*:refs/remotes/origin/*"
             naming = "--config=clone.defaultRemoteName=origin"
-            words = ["clone", "--progress", "--bare", naming, tracking, "--", url, str(scratch.folder)]
+            words = ["clone", "--progress", "--bare", naming, tracking, *flags, "--", url, str(scratch.folder)]
             await parent.transfer(self._processes, *words)
             if await scratch.attempt("rev-parse", "--verify", "-q", "HEAD") and (
                 default := await scratch.attempt("symbolic-ref", "--short", "HEAD")
@@ -165,8 +176,7 @@ def damage(path: Path) -> str | None:
     if not path.is_dir():
         return "its folder is missing"
     try:
-        own = git_folder(path)
-        common = own / (own / "commondir").read_text("utf-8").strip() if (own / "commondir").exists() else own
+        own, common = git_folder(path), common_folder(path)
         head = (own / "HEAD").read_bytes().strip()
     except (OSError, ValueError):
         return "its repository is missing"

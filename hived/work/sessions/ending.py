@@ -26,12 +26,14 @@ from hived.api.sessions import (
     SessionReport,
 )
 from hived.base.git.command import GitError
-from hived.base.wording import bulleted, counted
+from hived.base.git.repository import Repository
+from hived.base.wording import bulleted, counted, listed
 from hived.core.config.projects import Configs
 from hived.core.log.writer import Writer
 from hived.work.agents.feature import AgentsFeature
 from hived.work.sessions.bases import Fetcher, base_of, is_merged
 from hived.work.sessions.clones import Clones, damage
+from hived.work.sessions.likeness import is_plain
 from hived.work.sessions.listing import SessionReports
 from hived.work.sessions.rules import rule_for
 from hived.work.sessions.store import LocalSession, SessionStore
@@ -110,11 +112,14 @@ class SessionRemover:
         if working := await self.working_agents(id):
             raise HiveError(f"{working[0]} is still working", f"`hive agent wait {id}/{working[0]}` waits for it")
 
-    async def end(self, caller: Caller, own: LocalSession, verb: str, force: bool) -> SessionReport:
+    async def end(
+        self, caller: Caller, own: LocalSession, verb: str, force: bool, *, has_fetched: bool = False
+    ) -> SessionReport:
         session, session_store = own.session, self._session_store
         self._writer.require_writable()
         async with session_store.holding(session.id, session.name):
-            work, working = await self.work(caller, own), await self.working_agents(session.id)
+            work = await self.work(caller, own, earlier=Unsaved([], [], []) if has_fetched else None)
+            working = await self.working_agents(session.id)
             forcing = f"run `hive session {verb} {session.id} --force`"
             if work.phrases() and not force:
                 saving = f"land it with `hive session land {session.id}`, push it, or " if own.state == "active" else ""
@@ -139,11 +144,7 @@ class SessionRemover:
                 await self._windows.end(session.id)
                 await self._agent_store.close(self._windows.agents(session.id))
                 # Again, because an agent may have written until the last moment.
-                if work.phrases() or (await self.work(caller, own, earlier=work)).phrases():
-                    await self._clones.move(
-                        session, own.place.url, session_store.path(own.place), session_store.rescue(session.id)
-                    )
-                    notes.append(f"its work is saved: `hive session restore {session.id}` brings it back")
+                notes += await self._rescue(own, work if work.phrases() else await self.work(caller, own, earlier=work))
                 event = (SessionRecycled if verb == "recycle" else SessionDeleted)(session)
                 await self._writer.append(lambda draft: draft.append(event))
                 await session_store.vacated(session.id)
@@ -152,6 +153,17 @@ class SessionRemover:
                 else:
                     await self._clear(session.id)
         return await self._listing.one(session.id, notes)
+
+    async def _rescue(self, own: LocalSession, work: Unsaved) -> list[str]:
+        """Move a clone aside, if it holds anything that exists nowhere else. Returns notes."""
+        if not work.phrases() and not work.extras:
+            return []
+        id, clone = own.session.id, self._session_store.clone(own.place)
+        if not work.phrases():
+            await self._clones.drop_what_tools_made(clone)
+        await self._clones.move(own.session, own.place.url, clone.folder, self._session_store.rescue(id))
+        what = "its work is saved" if work.phrases() else f"a rescue copy keeps {listed(work.extras)}"
+        return [f"{what}: `hive session restore {id}` brings it back"]
 
     async def work(self, caller: Caller, own: LocalSession, earlier: Unsaved | None = None) -> Unsaved:
         """After an earlier look, the remote is not asked again."""
@@ -202,7 +214,10 @@ class SessionRemover:
         ):
             return False
         try:
-            if not (path := session_store.path(place)).exists():
+            path = session_store.path(place)
+            if not await is_plain(Repository(path if path.exists() else session_store.rescue(id))):
+                return False
+            if not path.exists():
                 await trio.to_thread.run_sync(shutil.copytree, session_store.rescue(id) / ".git", path / ".git", True)
             await self._clones.reset(clone := session_store.clone(place))
             head = await clone.commit_of("HEAD")

@@ -1,7 +1,5 @@
 """Making a new session's clone like the checkout: its branch, git settings, submodules, copied files and set-up."""
 
-import re
-from pathlib import Path
 from typing import NamedTuple
 
 import trio
@@ -10,13 +8,15 @@ from msgspec.structs import replace
 from hive_protocol.projections.sessions import Session
 from hived.api.errors import HiveError
 from hived.base.git import settings as git_settings
-from hived.base.git.names import repository_name
 from hived.base.git.repository import Repository
+from hived.base.wording import counted
 from hived.core.config.schema import Rule
 from hived.core.device.device import Device
 from hived.work.sessions import rules, submodules
-from hived.work.sessions.bases import Fetcher, private_ref
+from hived.work.sessions.bases import Fetcher, base_of, private_ref
 from hived.work.sessions.clones import Clones
+from hived.work.sessions.ignored import stamped
+from hived.work.sessions.likeness import likeness_of
 from hived.work.sessions.store import SessionRecord, SessionStore
 from hived.work.sessions.unsaved import given_commits
 
@@ -47,14 +47,21 @@ class ClonePreparation:
         """Make the clone, for the person whose repository is the project. Returns notes."""
         place = self._session_store.by_id[session.id]
         path, project, variables = self._session_store.path(place), person.folder, person.variables
-        checkout = await checkout_of(person, place.url)
-        settings = await git_settings.of_checkout(person, is_same_repository=checkout is not None)
-        clone = person.at(path).with_settings(git_settings.for_access(settings))
+        likeness = await likeness_of(person, place.url)
+        checkout = person.at(likeness.checkout) if likeness.checkout else None
+        clone = person.at(path)
+        reaching = clone.with_settings(await git_settings.access_of(checkout) if checkout else [])
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        repository, notes = await self._clones.obtain(place.url, clone, session.strategy)
+        repository, notes = await self._clones.obtain(
+            place.url, reaching, session.strategy, likeness.value("remote.origin.partialclonefilter")
+        )
         place = await self._placed(place, repository, checkout, beginning)
-        await self._clones.check_out(repository, clone, session.branch, place.start or None, settings)
-        notes += await submodules.fill(self._processes, clone, checkout)
+        await self._clones.check_out(repository, clone, session.branch, place.start or None, likeness)
+        notes += await submodules.fill(self._processes, reaching, checkout)
+        base = await base_of(place, clone)
+        place = replace(place, base_tip=await clone.commit_of(base.ref) or "")
+        if checkout and not (place.is_base_local or beginning.commit):
+            notes += await _lacking(checkout, base.name, place.start)
 
         within = str(project.relative_to(checkout.folder)) if checkout and checkout.folder in project.parents else ""
         (path / within).mkdir(parents=True, exist_ok=True)
@@ -68,6 +75,7 @@ class ClonePreparation:
             {**variables, **self._session_store.variables(session.id)},
             person.tell,
         )
+        await self._session_store.update(session.id, furnished=await stamped(clone))
         return notes + missing
 
     async def _placed(
@@ -107,6 +115,8 @@ class ClonePreparation:
         if (wanted := beginning.base) is None:
             tip = await repository.commit_of("origin/HEAD") or await repository.commit_of("HEAD")
             return replace(place, start=own or tip or "")
+        if wanted == "HEAD" and (tip := await from_checkout(wanted)):
+            return replace(place, start=own or tip)
         for name in dict.fromkeys([wanted, wanted.removeprefix("origin/")]):
             if tip := await repository.commit_of(f"refs/remotes/origin/{name}"):
                 return replace(place, base="" if name == "HEAD" else name, start=own or tip)
@@ -118,10 +128,17 @@ class ClonePreparation:
         raise HiveError(f"there is no branch {wanted}, on the remote or in the checkout", "name another with --base")
 
 
-async def checkout_of(project: Repository, url: str) -> Repository | None:
-    """The top of the project's checkout, if that is of the repository at some address."""
-    if (top := await project.top()) is None:
-        return None
-    remote = await project.remote() or top
-    remote = remote if re.match("[^/]*:", remote) else str((Path(top) / Path(remote).expanduser()).resolve())
-    return project.at(top) if repository_name(url) in map(repository_name, (top, remote)) else None
+async def _lacking(checkout: Repository, base: str, start: str) -> list[str]:
+    """A note for the base, and for the branch that the checkout is on, if it has commits that were never pushed."""
+    notes = []
+    for branch in filter(None, dict.fromkeys([base, await checkout.branch()])):
+        known = ["--remotes", *filter(None, [start])]
+        count = await checkout.attempt(
+            "rev-list", "--count", "--ignore-missing", f"refs/heads/{branch}", "--not", *known
+        )
+        if count not in (None, "0"):
+            notes.append(
+                f"it lacks {counted(int(count or 0), 'commit')} of your {branch}, not pushed yet; "
+                f"to start from there, push first or add --base {'HEAD' if branch == base else branch}"
+            )
+    return notes

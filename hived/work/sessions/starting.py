@@ -19,6 +19,7 @@ from hived.api.environment import Environment
 from hived.api.errors import HiveError
 from hived.api.sessions import AttachSession, GetSessionProgress, NewSession, RenameSession, SessionReport
 from hived.base.git.command import without_credentials
+from hived.base.git.names import located
 from hived.base.git.repository import Repository
 from hived.core.config.projects import Configs
 from hived.core.device.device import Device
@@ -29,8 +30,9 @@ from hived.work.agents.feature import AgentsFeature
 from hived.work.agents.launching import require_short
 from hived.work.sessions import rules
 from hived.work.sessions.clones import Clones
+from hived.work.sessions.likeness import checkout_of
 from hived.work.sessions.listing import SessionReports
-from hived.work.sessions.preparing import Beginning, ClonePreparation, checkout_of
+from hived.work.sessions.preparing import Beginning, ClonePreparation
 from hived.work.sessions.store import LocalSession, SessionRecord, SessionStore, slug_of
 from hived.work.sessions.windows import Plan, SessionWindows
 from hived.work.todos.feature import TodosFeature
@@ -268,7 +270,7 @@ async def _source(project: Repository, remote: str | None, *, is_needed: bool) -
     url = url or str(project.folder)
     if url.startswith(("-", "ext::", "fd::")) or re.search(r"[\0-\x1f]", url):
         raise HiveError("that is not the address of a repository", "give a URL or a path")
-    return url if re.match("[^/]*:", url) else str((Path(top or project.folder) / Path(url).expanduser()).resolve())
+    return located(url, Path(top or project.folder))
 
 
 async def _below_top(project: Repository, request: NewSession) -> str:

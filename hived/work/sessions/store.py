@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import AsyncIterator, Collection, Iterable, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import trio
 from msgspec import Struct, field
@@ -71,6 +71,14 @@ class SessionRecord(Struct, frozen=True, omit_defaults=True):
     """Commits that it was given, and that no branch of the remote may hold."""
     leftovers: dict[str, str] = field(default_factory=dict)
     """The hash of each file that appeared while checks ran. Landing does not commit these."""
+    furnished: dict[str, int] = field(default_factory=dict)
+    """This maps what git ignored once the clone was set up to the time of its latest change then."""
+    check_made: dict[str, int] = field(default_factory=dict)
+    """This does the same for the ignored files that checks have made."""
+    base_tip: str = ""
+    """This is where its base stood when it last began from there. What that held is not the session's work."""
+    squashed: tuple[str, ...] = ()
+    """These are commits that landed as one, and that hold versions of files which did not land."""
     is_whole: bool = False
     """Set once its creation is in the log."""
     is_spare: bool = False
@@ -132,6 +140,9 @@ class SessionStore:
     def folder(self, place: SessionRecord) -> Path:
         """What stands for the project in a session."""
         return self.path(place) / place.within
+
+    async def update(self, id: str, **fields: Any) -> None:
+        await self.by_id.update(id, lambda now: replace(now, **fields))
 
     async def note_leftovers(self, id: str, names: Collection[str]) -> None:
         if names and (place := self.by_id.get(id)) and place.folder:

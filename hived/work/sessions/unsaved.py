@@ -13,6 +13,7 @@ from hived.base.git.repository import Repository
 from hived.base.wording import counted
 from hived.work.sessions import submodules
 from hived.work.sessions.bases import base_of, is_merged
+from hived.work.sessions.ignored import own_ignored
 from hived.work.sessions.store import SessionRecord, digest
 
 _NAMED = 10
@@ -26,6 +27,8 @@ class Unsaved(NamedTuple):
     is_guess: bool = False
     """The remote could not be asked, so only what its base was last seen to hold counts as saved."""
     is_broken: bool = False
+    extras: Sequence[str] = ()
+    """These exist only here too, but keep no session from ending: they go into a rescue copy unasked."""
 
     def phrases(self) -> list[str]:
         """One for each kind that there is."""
@@ -48,8 +51,7 @@ async def unsaved(
     session: Session, place: SessionRecord, clone: Repository, look: Callable[[], Awaitable[bool]]
 ) -> Unsaved:
     """`look` refreshes the picture of the remote, if it can. Raises GitError if the repository cannot say."""
-    files = [name for name in await changed_files(clone) if name not in place.copied]
-    files += await trio.to_thread.run_sync(_changed_copies, place, clone)
+    files = await trio.to_thread.run_sync(_own_files, place, clone.folder, await changed_files(clone))
     stashes = (await clone.run("stash", "list", "--format=%gs")).splitlines()
     tips = ["--exclude=refs/stash", "--exclude=refs/remotes/*", "--exclude=refs/hive/*", "--all"]
     if session.strategy == "worktree":
@@ -67,8 +69,17 @@ async def unsaved(
     if await _log(clone, ["-1", *tips], known):
         is_guess = not await look()
         bases = [(await base_of(place, clone)).ref, "refs/remotes/origin/HEAD"]
-        commits = await _unmerged(clone, [*tips, *([] if is_guess else ["--not", "--remotes"])], known + bases, bases)
-    return Unsaved(files, stashes, commits + await _in_submodules(clone, place.tagged), is_guess)
+        commits = await _unmerged(
+            place, clone, [*tips, *([] if is_guess else ["--not", "--remotes"])], known + bases, bases
+        )
+    commits += await _in_submodules(clone, place.tagged)
+    return Unsaved(files, stashes, commits, is_guess, extras=[] if place.is_spare else await extras_of(place, clone))
+
+
+async def extras_of(place: SessionRecord, clone: Repository) -> list[str]:
+    return await own_ignored(place, clone) + [
+        f"the commits up to {id[:10]}, from before a squash" for id in place.squashed
+    ]
 
 
 async def given_commits(clone: Repository) -> tuple[str, ...]:
@@ -106,18 +117,36 @@ def _all_in(folder: Path) -> list[str]:
     return [str(file.relative_to(folder)) for file in folder.rglob("*") if file.is_symlink() or not file.is_dir()]
 
 
-def _changed_copies(place: SessionRecord, clone: Repository) -> list[str]:
-    return [name for name, copied in place.copied.items() if digest(clone.folder / name) not in (copied, "")]
+def _own_files(place: SessionRecord, top: Path, changed: Sequence[str]) -> list[str]:
+    """A file that a rule copied or a check made is the session's own only once it has changed."""
+    made = place.leftovers | place.copied
+    own = [name for name in changed if name not in made]
+    return own + [
+        name
+        for name in made
+        if (name in place.copied or name in changed) and digest(top / name) not in (made[name], "")
+    ]
 
 
-async def _unmerged(clone: Repository, tips: list[str], known: list[str], bases: list[str]) -> list[str]:
+async def _unmerged(
+    place: SessionRecord, clone: Repository, tips: list[str], known: list[str], bases: list[str]
+) -> list[str]:
     graph = [line.split() for line in await _log(clone, tips, known, "--format=%H %P")]
     for head in {line[0] for line in graph} - {parent for line in graph for parent in line[1:]}:
-        for base in bases:
-            if await is_merged(clone, head, base):
-                known = [*known, head]
-                break
+        if any([await is_merged(clone, head, base) for base in bases]) or await _is_in_checkout(place, clone, head):
+            known = [*known, head]
     return await _log(clone, tips, known) if graph else []
+
+
+async def _is_in_checkout(place: SessionRecord, clone: Repository, head: str) -> bool:
+    """Whether the person has taken a commit into their own checkout, as it is or squashed."""
+    checkout = clone.at(place.project)
+    if await checkout.attempt("for-each-ref", "--count=1", "--contains", head, "refs/heads", "refs/tags"):
+        return True
+    if not (top := await checkout.top()) or not (theirs := await checkout.commit_of("HEAD")):
+        return False
+    await clone.attempt("fetch", "--no-tags", "--no-recurse-submodules", "--no-write-fetch-head", "--", top, theirs)
+    return await is_merged(clone, head, theirs)
 
 
 async def _in_submodules(clone: Repository, known: Sequence[str]) -> list[str]:
