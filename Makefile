@@ -30,7 +30,7 @@ test-versions: $(READY)
 
 # srt and what it needs, for the tests and the benchmark. Without it, those of the sandbox are skipped.
 sandbox-tools: $(READY)
-	micromamba create -q -y -p $(CURDIR)/$(TOOLS) -c conda-forge nodejs=22 bubblewrap socat ripgrep
+	micromamba create -q -y -p $(CURDIR)/$(TOOLS) -c conda-forge nodejs=22 bubblewrap socat ripgrep git-lfs
 	$(TOOLS)/bin/npm install --silent --global --prefix $(TOOLS) @anthropic-ai/sandbox-runtime@0.0.84
 
 lint: $(READY)

@@ -1,18 +1,30 @@
-"""A new session beside the bare commands that it stands for, and what idle ones cost."""
+"""A new session and a landing, beside the bare commands that they stand for, and what idle sessions cost."""
 
 import itertools
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from bench.measure import Figure, durations, interleaved, ratio, timed
+from bench.measure import Figure, Samples, durations, interleaved, ratio, timed
 from bench.scale import cpu_percent
 from tests.support.agents import tmux
-from tests.support.git import commit, git
+from tests.support.git import commit, git, write
 from tests.support.sandbox import own_team
+from tests.support.sessions import push
+from tests.support.team import Teammate
 
 FILES = 5000
 IDLE_SESSIONS = 50
+BY_HAND = (
+    "status",
+    "add --all",
+    "commit --message Rest",
+    "fetch",
+    "rebase origin/main",
+    "push origin HEAD:main",
+    "checkout --detach origin/main",
+    "clean -ffdx",
+)
 
 
 def run(scratch: Path, quick: bool) -> Iterator[Figure]:
@@ -36,8 +48,37 @@ def run(scratch: Path, quick: bool) -> Iterator[Figure]:
         seconds = interleaved(contenders, 1 if quick else 10)
         yield from durations("new session", seconds)
         yield ratio("new session, over bare", seconds["hive"], seconds["bare"], at_most=1.3)
+        yield from _landing(scratch, laptop, quick)
         if not quick:
             for _ in range(IDLE_SESSIONS - len(laptop.sessions())):
                 laptop.new_session(next(names), remote=str(scratch / "small.git"))
             time.sleep(5)
             yield Figure(f"CPU with {IDLE_SESSIONS} idle sessions", cpu_percent(laptop, 30), "%", at_most=3)
+
+
+def _landing(scratch: Path, laptop: Teammate, quick: bool) -> Iterator[Figure]:
+    """Each lands one commit and one uncommitted file on a base that has moved, and ends with a clean clone."""
+    git(scratch, "clone", "--bare", laptop.checkout, "origin.git")
+    git(laptop.checkout, "remote", "add", "origin", scratch / "origin.git")
+    names = (f"landing-{number}" for number in itertools.count())
+
+    def turn(land: Callable[[str, Path], object]) -> Samples:
+        path = Path(laptop.new_session(name := next(names))["path"])
+        laptop.run("agent", "wait", name)
+        commit(path, {f"{name}/a.py": "a = 1\n"})
+        write(path, {f"{name}/b.py": "b = 2\n"})
+        push(laptop.checkout, {f"{name}/c.py": "c = 3\n"})
+        return timed(lambda: land(name, path))()
+
+    def by_hand(name: str, path: Path) -> None:
+        laptop.run("status")
+        for line in BY_HAND:
+            git(path, *line.split())
+        tmux("kill-session", "-t", name)
+
+    def by_hive(name: str, path: Path) -> None:
+        laptop.run("session", "land", name, "--yes")
+
+    seconds = interleaved({"hive": lambda: turn(by_hive), "by hand": lambda: turn(by_hand)}, 1 if quick else 10)
+    yield from durations("landing", seconds)
+    yield ratio("landing, over by hand", seconds["hive"], seconds["by hand"], at_most=1.5)

@@ -27,7 +27,7 @@ def team(request, tmp_path, own_environment, monkeypatch, caplog):
     if inside:
         monkeypatch.setattr("hived.client.channel.ensure_daemon", inside.ensure)
         monkeypatch.setattr("hived.core.log.log.time", inside.clock)
-    with own_team(tmp_path, inside) as team:
+    with own_team(tmp_path, inside, forks=True) as team:
         yield team
     assert [record.getMessage() for record in caplog.get_records("call") if record.exc_info] == []
 

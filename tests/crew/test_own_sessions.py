@@ -38,7 +38,7 @@ def test_a_conflict_changes_nothing_and_unmerged_work_is_kept(laptop, origin):
     assert "conflicts with main in README.md" in said and git(laptop.checkout, "status", "--short", "-uno") == ""
     assert "is kept" in laptop.run("agent", "close", "w").stdout
     git(Path(laptop.sessions()[0]["path"]), *said.split("`")[1].split()[1:], "-Xours")
-    for name in ("post-merge", "pre-merge-commit", "reference-transaction"):
+    for name in ("post-merge", "post-checkout"):
         write(laptop.checkout, {f".git/hooks/{name}": "#!/bin/sh\ntouch ~/hooked"})
         (laptop.checkout / ".git/hooks" / name).chmod(0o755)
     assert "README.md" in text(Gateway(laptop).call("agent_merge", agent="w"))

@@ -15,9 +15,7 @@ def test_a_teammate_continues_from_the_exact_tree_with_the_note(team, laptop, de
     (path / "README.md").unlink()
     words = ("session", "handoff", "fix", "--to", "Desktop", "--note", "The tests are left")
     preview = laptop.refused(*words)
-    assert (
-        all(word in preview for word in ("Do half", "half done.txt", "README.md (deleted)")) and ".env" not in preview
-    )
+    assert all(word in preview for word in ("Do half", "half done.txt", "README.md (deleted)", "ignores them:\n  .env"))
     assert git(origin, "branch", "--list", "handoff/*") == "" and subjects(path, "HEAD")[0] == "Do half"
     id = laptop.json(*words, "--yes")["id"]
     push(laptop.checkout, {"later.txt": ""})

@@ -1,6 +1,5 @@
 """Getting a session's work to its base."""
 
-import json
 import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -9,18 +8,13 @@ import pytest
 
 from tests.support.agents import diary, do, reaches
 from tests.support.git import commit, git, write
-from tests.support.sessions import SHELL_ONLY, push, start, subjects, wrap
+from tests.support.sessions import SHELL_ONLY, files_on, land, push, start, subjects, wrap
 from tests.support.team import until
 
 
 @pytest.fixture(autouse=True)
 def shell_only(laptop, origin):
     laptop.configure(SHELL_ONLY)
-
-
-def land(teammate, *words, code=0):
-    ran = teammate.run("session", "land", *words, "--yes", "--json", code=code)
-    return ran.stderr if code else json.loads(ran.stdout)
 
 
 def test_the_diff_and_the_list_show_everything_since_the_base(laptop):
@@ -113,7 +107,7 @@ def test_what_checks_leave_behind_is_not_landed(laptop, origin):
 
 def test_checks_that_wait_for_approval_stop_a_landing(laptop):
     write(start(laptop, "fix"), {"a.txt": "one"})
-    write(laptop.checkout, {".hive/config.toml": SHELL_ONLY + "[council]\nchecks = ['touch ~/ran']"})
+    write(laptop.checkout, {".hive/config.toml": "checks = ['touch ~/ran']\n" + SHELL_ONLY})
     assert "hive approve config" in land(laptop, "fix", code=1) and not (Path.home() / "ran").exists()
 
 
@@ -122,8 +116,8 @@ def test_one_flag_hands_a_failure_to_the_agent_who_cannot_land(laptop):
     write(start(laptop, "fix", prompt=do(["sh", "hive session land fix --yes"])), {"a.txt": "one"})
     assert "an agent cannot" in until(lambda: diary("result"))[0]
     reaches(laptop, "fix", "ready")
-    assert "has been told" in land(laptop, "fix", "--fix", "--check", "echo Expected $((2 + 2)); false", code=1)
-    until(lambda: "Expected 4" in diary("message")[-1])
+    assert "exited 1" in land(laptop, "fix", "--fix", "--check", "echo Expected $((2 + 2)); false", code=1)
+    assert ["Expected 4" in message for message in diary("message")] == [False, True, True]
 
 
 def test_a_pull_request_is_pushed_twice_without_force(laptop, origin):
@@ -175,3 +169,69 @@ def test_what_is_left_is_committed_under_the_title_of_the_todo(laptop, origin):
     write(Path(laptop.json("session", "new", "fix", "--todo", id)["path"]), {"a.txt": "one\n"})
     land(laptop, "fix")
     assert git(origin, "log", "-1", "--format=%s").strip() == "Mend the login"
+
+
+def test_with_fix_it_waits_for_the_agent_and_lands_again(laptop, origin):
+    laptop.configure("")
+    write(start(laptop, "fix", prompt="Begin"), {"a.txt": "one"})
+    reaches(laptop, "fix", "ready")
+    write(Path.home(), {"advice": do(["sh", "touch mended.txt"])})
+    assert land(laptop, "fix", "--fix", "--check", "cat ~/advice; test -f mended.txt")["session"]["state"] == "recycled"
+    assert {"a.txt", "mended.txt"} < set(files_on(origin))
+
+
+def test_several_land_in_turn_until_one_fails(laptop, origin):
+    for name, file in {"a": "one.txt", "b": "two.txt", "c": "one.txt", "d": "four.txt"}.items():
+        write(start(laptop, name), {file: name})
+    assert "no session" in land(laptop, "a", "typo", code=1) and len(subjects(origin)) == 1
+    said = land(laptop, "a", "b", "c", "d", code=1)
+    assert "c: nothing has landed" in said and "Not tried: d" in said and subjects(origin)[:-1] == ["b", "a"]
+
+
+@pytest.mark.parametrize("flags", [(), ("--squash",)])
+def test_a_session_that_is_kept_lands_again(laptop, origin, flags):
+    commit(path := start(laptop, "fix"), {"a.txt": "one"}, "First")
+    write(path, {".env": "mine"})
+    assert land(laptop, "fix", "--keep", *flags)["session"]["state"] == "active"
+    commit(path, {"a.txt": "two"}, "Second"), push(laptop.checkout, {"b.txt": ""})
+    assert (path / ".env").read_text() == "mine"
+    land(laptop, "fix", *flags)
+    assert subjects(origin)[:-1] == ["Second", "Move on", "First"]
+
+
+def test_another_base_gets_only_the_sessions_own_commits(laptop, origin):
+    git(laptop.checkout, "push", "origin", "main:stable"), push(laptop.checkout, {"feature.txt": ""})
+    commit(start(laptop, "fix"), {"a.txt": "one"}, "Mend")
+    assert "stable" in land(laptop, "fix", "--base", "stabel", code=1)
+    assert land(laptop, "fix", "--base", "stable")["branch"] == "stable"
+    assert subjects(origin, "stable")[:-1] == ["Mend"] and subjects(origin)[0] == "Move on"
+
+
+def test_stacked_work_lands_after_its_base_was_squashed_and_deleted(laptop, origin):
+    checkout = laptop.checkout
+    git(checkout, "switch", "-c", "first"), commit(checkout, {"a.txt": "1\n"}), commit(checkout, {"a.txt": "2\n"})
+    git(checkout, "push", "origin", "first")
+    commit(start(laptop, "second", base="first"), {"a.txt": "3\n"}, "Second")
+    git(checkout, "switch", "main"), git(checkout, "merge", "--squash", "first"), git(checkout, "commit", "-m", "First")
+    git(checkout, "push", "origin", "main", ":first")
+    assert "merged and deleted" in land(laptop, "second")["notes"][0]
+    assert subjects(origin)[:-1] == ["Second", "First"] and git(origin, "branch") == "* main"
+
+
+def test_a_pull_request_from_a_fork_is_opened_on_the_upstream(laptop, origin, tmp_path):
+    git(tmp_path, "clone", "--bare", origin, "upstream.git")
+    for name, url, folder in (("origin", "me/app", origin), ("upstream", "acme/app", tmp_path / "upstream.git")):
+        git(tmp_path, "config", "--global", f"url.{folder}.insteadOf", f"https://example.com/{url}")
+        git(laptop.checkout, "config", f"remote.{name}.url", f"https://example.com/{url}")
+    write(start(laptop, "fix"), {"a.txt": "one"})
+    commit(laptop.checkout, {"b.txt": ""}, "Upstream moves"), git(laptop.checkout, "push", "upstream", "main")
+    wrap("gh", 'echo "$@" > ~/gh; echo https://example.com/pull/7; exit')
+    branch, asked = land(laptop, "fix", "--pr")["branch"], (Path.home() / "gh").read_text()
+    assert f"--head me:{branch} --base main" in asked and "--repo example.com/acme/app" in asked
+    assert subjects(origin, branch)[:2] == ["fix", "Upstream moves"]
+
+
+def test_a_new_session_says_that_it_lacks_commits_of_the_checkout(laptop):
+    assert laptop.new_session("even")["notes"] == []
+    commit(laptop.checkout, {"a.txt": ""}, "Not pushed")
+    assert "1 commit" in laptop.new_session("behind")["notes"][0]

@@ -87,7 +87,14 @@ WORK = [
     "git init -q inner && echo $W > inner/file",
     "ln -s $W link",
 ]
-HARMLESS = ["true", "echo x > .env", "git branch -f same", "git tag -f mine", "git fetch -q", "touch README.md"]
+HARMLESS = [
+    "true",
+    "mkdir __pycache__; touch __pycache__/x",
+    "git branch -f same",
+    "git tag -f mine",
+    "git fetch -q",
+    "touch README.md",
+]
 
 
 def holds(folder, word):

@@ -11,7 +11,8 @@ from tests.support.git import GIT_CONFIG
 from tests.support.team import BIN, Team
 
 SANDBOXING = ("srt", "node", "bwrap", "socat", "rg")
-PROGRAMS = {name: path for name in ("git", "tmux", *SANDBOXING, "npm", "npx") if (path := shutil.which(name))}
+_WANTED = ("git", "git-lfs", "git-crypt", "tmux", *SANDBOXING, "npm", "npx")
+PROGRAMS = {name: path for name in _WANTED if (path := shutil.which(name))}
 """Whichever versions the developer's PATH leads to."""
 
 
@@ -40,10 +41,10 @@ def sandbox(root):
 
 
 @contextmanager
-def own_team(root, inside=None):
+def own_team(root, inside=None, forks=False):
     """Inside a sandbox: a team that leaves no daemon or agent behind."""
     root.mkdir(exist_ok=True)
-    team = Team(root, inside)
+    team = Team(root, inside, forks)
     try:
         yield team
     finally:

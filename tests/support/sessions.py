@@ -1,10 +1,11 @@
 """Sessions for tests."""
 
+import json
 import os
 import shutil
 from pathlib import Path
 
-from tests.support.git import commit, git
+from tests.support.git import commit, git, write
 
 SHELL_ONLY = '[[rules]]\nwindows = [{ name = "shell" }]\n'
 
@@ -37,3 +38,17 @@ def wrap(program, script):
     real, wrapper = shutil.which(program), Path(os.environ["PATH"].partition(":")[0], program)
     wrapper.write_text(f'#!/bin/sh\nREAL={real}\n{script}\nexec $REAL "$@"\n')
     wrapper.chmod(0o755)
+
+
+def land(teammate, *words, code=0):
+    ran = teammate.run("session", "land", *words, "--yes", "--json", code=code)
+    return ran.stderr if code else json.loads(ran.stdout)
+
+
+def script(path, text):
+    write(path.parent, {path.name: f"#!/bin/sh\n{text}\n"})
+    path.chmod(0o755)
+
+
+def files_on(repository, branch="main"):
+    return git(repository, "ls-tree", "-r", "--name-only", branch).splitlines()

@@ -49,8 +49,9 @@ def _is_read_at_start(variable):
 class Teammate:
     """Acts as its `Hive` client, and can also run the command line."""
 
-    def __init__(self, root, name, inside):
+    def __init__(self, root, name, inside, forks):
         self._inside = inside
+        self._forks = forks
         self.name = name
         self.home = root / name / "home"
         self.checkout = root / name / "checkout"
@@ -83,7 +84,7 @@ class Teammate:
     def run(self, *words, code=0, input="", **options):
         cwd, env = options.get("cwd", self.checkout), options.get("env", self.env)
         # The interpreter reads some variables as it starts, so those need a new one.
-        if options.keys() <= {"cwd", "env"} and not any(map(_is_read_at_start, env.items())):
+        if self._forks and options.keys() <= {"cwd", "env"} and not any(map(_is_read_at_start, env.items())):
             self._ensure_daemons()
             exit_code, stdout, stderr = run_forked(
                 list(map(str, [BIN / "hive", *words])), cwd, env, input, self._inside and self._inside.ensure
@@ -161,8 +162,10 @@ class Teammate:
 
 
 class Team:
-    def __init__(self, root, inside=None):
+    def __init__(self, root, inside=None, forks=False):
+        """With `forks`, commands skip the interpreter's start, which a benchmark must count."""
         self._inside = inside
+        self._forks = forks
         self.root = root
         self.everyone = []
         self.members = []
@@ -182,7 +185,7 @@ class Team:
         self._inside.advance(seconds)
 
     def stranger(self, name):
-        self.everyone.append(Teammate(self.root, name, self._inside))
+        self.everyone.append(Teammate(self.root, name, self._inside, self._forks))
         return self.everyone[-1]
 
     def add(self, name, role="member", by=None, **options):

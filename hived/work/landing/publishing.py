@@ -25,7 +25,9 @@ async def publish(job: Job, commit: str, to: Destination, lfs_objects: list[str]
     if not to.is_local:
         flags = ("--no-follow-tags", "--recurse-submodules=check")
         await job.clone.transfer(job.processes, "push", *flags, "--", to.source, refspec)
-    elif await (there := job.clone.at(to.source)).branch() != to.branch:
+        return
+    # The work may itself bring a hook into the checkout, as with husky, and the merge would run that.
+    if await (there := job.unhooked.at(to.source)).branch() != to.branch:
         await there.run(*_FETCH, "--", str(job.clone.folder), refspec)
     else:
         await branch_at_rest(there)

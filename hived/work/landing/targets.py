@@ -23,7 +23,8 @@ class Target(NamedTuple):
 
 async def find_target(job: Job, fetcher: Fetcher, wanted: str | None, *, for_review: bool) -> Target:
     """Fetch, and look at the base as it is now."""
-    place, clone, notes = job.place, job.clone, []
+    place, clone = job.place, job.clone
+    notes: list[str] = []
     seen = await clone.commit_of((await base_of(place, clone)).ref)
     earlier = [one for one in (seen, place.base_tip) if one] or ([place.start] if place.base and place.start else [])
     if seen and seen != place.base_tip and await clone.is_ancestor(seen, "HEAD"):

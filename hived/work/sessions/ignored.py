@@ -44,7 +44,7 @@ async def stamped(clone: Repository, known: Collection[str] = ()) -> dict[str, i
 
 
 async def own_ignored(place: SessionRecord, clone: Repository, *, but_furnished: bool = False) -> list[str]:
-    """The ignored files that exist only here. `but_furnished` leaves out all that set-up made, even if it has changed."""
+    """The ignored files that exist only here. `but_furnished` leaves out what set-up made, changed or not."""
     names = [name for name in await ignored_in(clone) if not (but_furnished and name in place.furnished)]
     made = place.check_made | place.furnished
     return await trio.to_thread.run_sync(lambda: list(_own(clone.folder, names, made, place.copied)))
