@@ -60,10 +60,11 @@ def _landing(scratch: Path, laptop: Teammate, quick: bool) -> Iterator[Figure]:
     """Each lands one commit and one uncommitted file on a base that has moved, and ends with a clean clone."""
     git(scratch, "clone", "--bare", laptop.checkout, "origin.git")
     git(laptop.checkout, "remote", "add", "origin", scratch / "origin.git")
-    names = (f"landing-{number}" for number in itertools.count())
+    names, tmux_names = (f"landing-{number}" for number in itertools.count()), {}
 
     def turn(land: Callable[[str, Path], object]) -> Samples:
-        path = Path(laptop.new_session(name := next(names))["path"])
+        session = laptop.new_session(name := next(names))
+        path, tmux_names[name] = Path(session["path"]), session["tmux_session"]
         laptop.run("agent", "wait", name)
         commit(path, {f"{name}/a.py": "a = 1\n"})
         write(path, {f"{name}/b.py": "b = 2\n"})
@@ -74,7 +75,7 @@ def _landing(scratch: Path, laptop: Teammate, quick: bool) -> Iterator[Figure]:
         laptop.run("status")
         for line in BY_HAND:
             git(path, *line.split())
-        tmux("kill-session", "-t", name)
+        tmux("kill-session", "-t", tmux_names[name])
 
     def by_hive(name: str, path: Path) -> None:
         laptop.run("session", "land", name, "--yes")

@@ -51,6 +51,7 @@ class SessionsView(TableView[Node]):
         Binding("o", "open", "Open", tooltip="read its agent's screen whole, and answer a prompt; so does enter"),
         Binding("v", "diff", "Diff", tooltip="show everything since its base"),
         Binding("l", "land(False)", "Land", tooltip="commit, combine, check, push to its base, and recycle"),
+        Binding("L", "land(False, True)", show=False, tooltip="land, and go on working"),
         Binding("n", "new", "New", tooltip="start a session"),
         Binding("a", "attach", "Attach", tooltip="attach to its tmux session"),
         Binding("s", "send", "Send", tooltip="send text to the agent"),
@@ -157,14 +158,16 @@ class SessionsView(TableView[Node]):
         )
 
     @action
-    async def action_land(self, pr: bool) -> str:
+    async def action_land(self, pr: bool, keep: bool = False) -> str:
         session = self._session
         message = await self.ask("The message for what is not committed", answer=session["name"])
 
         async def attempt(yes: bool, fix: bool = False) -> Landing:
             if yes:
                 self.tell(f"Landing {session['name']}...")
-            return await self.daemon.do(LandSession(session=session["id"], message=message, pr=pr, fix=fix, yes=yes))
+            return await self.daemon.do(
+                LandSession(session=session["id"], message=message, pr=pr, keep=keep, fix=fix, yes=yes)
+            )
 
         try:
             landing = await self.confirmed(attempt)

@@ -58,4 +58,4 @@ def test_a_long_join_through_the_mailbox_shows_progress(team, laptop, history, t
     mailbox.use(laptop, mailbox.bare(tmp_path))
     held = []
     joined = team.stranger("desktop").join(laptop.invite()["token"], progress=lambda events, _: held.append(events))
-    assert any(0 < events < COMMITS < joined["events"] for events in held)
+    assert held == sorted(held) and held[0] < COMMITS < joined["events"]

@@ -22,13 +22,14 @@ def test_a_kill_after_any_step(laptop, origin, step):
     write(path, {"b.txt": "two", ".env": "mine"}), push(laptop.checkout, {"c.txt": "three"})
     # A check runs `git version`, after it has made a file and changed another.
     check = "touch report.xml; test -d ~/killed || echo more >> a.txt; git version"
-    kill = f'$REAL "$@"; kill -9 {laptop.status()["pid"]}; exit 1'
+    pid = laptop.status()["pid"]
+    kill = f'$REAL "$@"; kill -9 {pid}; exit 1'
     is_landing = f"test -e {path}/.git/FETCH_HEAD"
     (path / ".git/FETCH_HEAD").unlink(missing_ok=True)
     wrap("git", f'case " $* " in *" {step} "*) {is_landing} && mkdir ~/killed && {{ {kill}; }};; esac')
     laptop.run("session", "land", "fix", "--yes", "--check", check if step == "version" else "true", code=1)
     assert (Path.home() / "killed").exists()
-    until(lambda: not laptop.folder.is_served()), laptop.run("up")
+    until(lambda: laptop.run("up", code=None).code == 0 and laptop.status()["pid"] != pid)
     if step in UNDONE:
         assert subjects(origin)[0] == "Move on" and git(path, "branch", "--show-current").startswith("fix-")
         assert [(path / name).read_text() for name in ("a.txt", "b.txt", ".env")] == ["one", "two", "mine"]
@@ -38,4 +39,5 @@ def test_a_kill_after_any_step(laptop, origin, step):
     landed = laptop.run("log", "--kind", "session.landed", "--json").stdout
     assert landed.count("session.landed") == 1 and git(origin, "rev-parse", "main") in landed
     assert laptop.json("todo", "show", todo)["status"] == "done"
-    assert (Path(laptop.json("session", "restore", "fix")["path"]) / ".env").read_text() == "mine"
+    until(lambda: laptop.run("session", "restore", "fix", code=None).code == 0)
+    assert (Path(laptop.json("session", "list")[0]["path"]) / ".env").read_text() == "mine"

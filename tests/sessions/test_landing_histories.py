@@ -39,7 +39,9 @@ def run(folder, line, word="", number=1):
 def words_in(folder):
     """The words in a repository's files, links and objects, filtered or not."""
     objects = "git cat-file --batch-all-objects --batch"
-    return set(run(folder, f"({objects}; grep -rhs . .; ls -l) | grep -ao 'w[0-9]\\{{9\\}}'").stdout.split())
+    return set(
+        run(folder, f"({objects}; grep -rhs --exclude-dir=.git . .; ls -l) | grep -ao 'w[0-9]\\{{9\\}}'").stdout.split()
+    )
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -46,7 +46,7 @@ async def follow(
     """Wait for a command for as long as it reports progress, and raise its complaint."""
     said = b""
     with trio.move_on_after(silence_s) as silence:
-        async for chunk in run.stderr:
+        async for chunk in run.stderr or run.stdout:
             said, silence.relative_deadline = (said + chunk)[-4096:], silence_s
             tell(without_credentials(re.split("[\r\n]", said.decode(errors="replace").strip())[-1]))
         if await run.wait() == 0:
@@ -74,7 +74,9 @@ def complaint(verb: str, stderr: bytes) -> str:
         line
         for line in lines
         if re.match(r"fatal:|error:|ssh:|.*denied|Host key| ! \[|remote: (?!.*(%|done|Total))\S", line)
-    ] or lines[-3:]
+    ]
+    if all("failed to push some refs" in line for line in causes):  # Then a hook has refused, in its own words.
+        causes = lines[-4:]
     return without_credentials(f"git {verb} failed: {' '.join(map(str.strip, causes[:4]))}")
 
 

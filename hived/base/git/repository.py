@@ -8,7 +8,7 @@ from collections.abc import AsyncIterator, Callable, Collection, Mapping, Sequen
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from subprocess import DEVNULL, PIPE
+from subprocess import DEVNULL, PIPE, STDOUT
 from typing import Any, Self
 
 import trio
@@ -84,7 +84,7 @@ class Repository:
     async def transfer(self, processes: Processes, *words: str) -> None:
         """Run a command that talks to a remote, signs, or runs hooks. It has no terminal, so nothing can ask."""
         line, env = command_line(self.folder, words), environment(self.variables)
-        async with processes.spawn(line, self.folder, env, stdin=DEVNULL, stdout=DEVNULL, stderr=PIPE) as run:
+        async with processes.spawn(line, self.folder, env, stdin=DEVNULL, stdout=PIPE, stderr=STDOUT) as run:
             await follow(run, words[0], self.tell)
 
     @asynccontextmanager

@@ -28,11 +28,11 @@ async def commit_leftovers(job: Job, files: Uncommitted, message: str) -> None:
     if nested := [name for name in files.untracked if name.endswith("/")]:
         raise HiveError(f"{nested[0]} is a repository of its own", "make it a submodule, or move it out")
     if names := files.tracked + files.untracked:
-        await vetting.require_filters(job, names, await job.head())
+        clone = job.insisting_on((await vetting.require_filters(job, names, await job.head())).values())
         await vetting.require_no_markers(job, names, await job.head())
         if staged := [name for name, is_tracked in files.set_aside.items() if is_tracked]:
             await job.clone.run("reset", "--quiet", "--", *(f":(literal){name}" for name in staged))
-        if await job.clone.snapshot(files.set_aside) != await job.clone.attempt("rev-parse", "HEAD^{tree}"):
+        if await clone.snapshot(files.set_aside) != await job.clone.attempt("rev-parse", "HEAD^{tree}"):
             await commit(job, message)
     if stray := [name for name in await changed_files(job.clone) if name not in files.set_aside]:
         raise WorkError(

@@ -1,5 +1,6 @@
 """What the steps of a landing work with."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from hived.api.environment import Variables
@@ -40,6 +41,10 @@ class Job:
     def unhooked(self) -> Repository:
         """The clone, for the steps in between, which make no commit of the person's."""
         return self.clone.with_settings([("core.hooksPath", "/dev/null"), ("rerere.enabled", "false")])
+
+    def insisting_on(self, filters: Iterable[str]) -> Repository:
+        """The clone, with some filters required. Otherwise git stores a file as it is when its filter fails."""
+        return self.clone.with_settings([(f"filter.{name}.required", "true") for name in set(filters)])
 
     async def head(self) -> str:
         return await self.clone.commit_of("HEAD") or ""

@@ -106,7 +106,7 @@ class Landings:
         self._progress[request.session] = f"Waiting for its agent, as {error.message.partition(': ')[0]}"
         try:
             await self._sessions.starter.attach(caller, AttachSession(session=id))
-            text = f"Your work could not be landed: {error.message.partition(': ')[0]}. {error.task}\nDo not push."
+            text = f"Your work could not be landed: {error.message.partition(': ')[0]}. Do not push. {error.task}"
             await self._messaging.send(caller, SendToAgent(agent=id, text=text))
             waited = await self._messaging.wait(caller, WaitForAgents(agents=(id,), timeout_s=FIX_S))
         except HiveError as refusal:

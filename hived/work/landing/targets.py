@@ -86,12 +86,17 @@ async def _for_review(job: Job, base: Base) -> tuple[Base, Destination]:
     chosen = (name for name in remotes if likeness.value(f"remote.{name}.gh-resolved") == "base")
     upstream, fork = next(chosen, "upstream"), likeness.value("remote.pushdefault")
     if upstream != "origin" and upstream in remotes:
-        await job.clone.transfer(job.processes, "fetch", "--no-tags", "--no-recurse-submodules", "--prune", upstream)
+        await _fetch(job, upstream)
         if await job.clone.commit_of(ref := f"refs/remotes/{upstream}/{base.name}"):
             base = Base(base.name, ref, upstream)
     if fork in remotes and fork != "origin":
-        await job.clone.transfer(job.processes, "fetch", "--no-tags", "--no-recurse-submodules", "--prune", fork)
+        await _fetch(job, fork)
     return base, Destination(fork if fork in remotes else "origin", job.branch)
+
+
+async def _fetch(job: Job, remote: str) -> None:
+    flags = ("--no-tags", "--no-recurse-submodules", "--prune")
+    await job.clone.transfer(job.processes, "fetch", *flags, "--", remote, f"+refs/heads/*:refs/remotes/{remote}/*")
 
 
 def hosted_name(job: Job, remote: str, *, for_pushing: bool = False) -> str | None:

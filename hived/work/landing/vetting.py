@@ -39,7 +39,7 @@ async def vet(job: Job, commit: str, known: Sequence[str | None]) -> list[str]:
         content = await job.clone.raw("cat-file", "blob", version.blob)
         if filters[version.name] == "lfs" and (pointer := _LFS_POINTER.match(content)):
             objects.append(pointer[1].decode())
-        elif not await _is_filtered(job, version, content):
+        elif not await _is_filtered(job, version, content, filters[version.name]):
             cause = f"a commit holds {plain(version.name)} as it was before its filter, {plain(filters[version.name])}"
             raise WorkError(cause, f"run `git add --renormalize .`, and then {_REWRITE}", "Redo it with the filter on.")
     return objects
@@ -82,10 +82,10 @@ async def _changed_since(job: Job, base: str) -> list[str]:
     return changed + await job.clone.names("ls-files", "-z", "--others", "--", pattern)
 
 
-async def _is_filtered(job: Job, version: NewVersion, content: bytes) -> bool:
+async def _is_filtered(job: Job, version: NewVersion, content: bytes, filter: str) -> bool:
     """Whether the filter would store this as it is, or else turns it into something else on the way out."""
     with suppress(GitError):
-        stored = await job.clone.raw("hash-object", "--stdin", f"--path={version.name}", stdin=content)
+        stored = await job.insisting_on([filter]).raw("hash-object", "--stdin", f"--path={version.name}", stdin=content)
         if stored.decode().strip() == version.blob:
             return True
         smudged = await job.clone.raw("cat-file", "--filters", f"--path={version.name}", version.blob)
