@@ -17,6 +17,9 @@ class ForwardReport(TypedDict):
     lag: int
     """How many events it has yet to look at."""
     problem: str | None
+    rejected: int
+    """How many records the receiver would not take. `rejection` is its latest reason."""
+    rejection: str | None
 
 
 class AddedForward(TypedDict):

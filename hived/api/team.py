@@ -115,6 +115,7 @@ class RemoveMember(Command[Removal], name="members.remove"):
     reason: str = ""
     void_from: str | None = None
     accept_late: bool = False
+    offline: bool = False
     recovery_key: bytes | None = None
     yes: bool = False
 

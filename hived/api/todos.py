@@ -32,6 +32,8 @@ class Todo(TypedDict):
     archived: bool
     project: str
     author: str
+    own: bool
+    """Whether this device's person wrote all of its text, and no teammate or agent any."""
     comments: list[Comment]
     priority: int
     ready: bool
@@ -62,6 +64,7 @@ class ListTodos(Command[list[Todo]], name="todo.list", who=Who.ANYONE, tool="tod
     everything: Annotated[bool, Constraint(description="Done and archived too.")] = False
     ready: bool = False
     assignee: Annotated[str, Constraint(description="A name, me or nobody.")] | None = None
+    offset: Annotated[int, Constraint(ge=0)] = 0
 
 
 class ShowTodo(Command[Todo], name="todo.show", who=Who.ANYONE):

@@ -25,6 +25,7 @@ from hived.base import open_files
 MARK = "HIVE_PROCESS"
 GRACE_S = 2.0
 OUTPUT_BYTES = 8 << 20
+_KEY_AGENTS = ("gpg-agent", "keyboxd", "scdaemon")
 
 
 class Finished(NamedTuple):
@@ -46,9 +47,12 @@ class Processes:
 
     @asynccontextmanager
     async def spawn(
-        self, words: Sequence[str], cwd: Path, env: Mapping[str, str], **pipes: Any
+        self, words: Sequence[str], cwd: Path, env: Mapping[str, str], *, is_marked: bool = True, **pipes: Any
     ) -> AsyncIterator[trio.Process]:
-        """Leaving the block ends the process, with all that it started."""
+        """Leaving the block ends the process, with all that it started.
+
+        Without a mark, what has left its group lives on, as the agent that a vault starts should.
+        """
         if open_files.are_short():
             raise out_of_files()
         mark = self._marks / secrets.token_hex(16)
@@ -57,7 +61,7 @@ class Processes:
         try:
             try:
                 process = await trio.lowlevel.open_process(
-                    words, cwd=cwd, env={**env, MARK: mark.name}, start_new_session=True, **pipes
+                    words, cwd=cwd, env={**env, MARK: mark.name if is_marked else ""}, start_new_session=True, **pipes
                 )
             except (OSError, ValueError) as error:
                 raise _unlaunchable(words[0], cwd, error) from error
@@ -132,10 +136,15 @@ def _find(marks: Collection[str], groups: set[int]) -> list[psutil.Process]:
     for process in psutil.process_iter():
         with suppress(psutil.Error, OSError, SystemError):  # the last from environ(), on macOS
             running[process] = group = os.getpgid(process.pid)
-            if group not in groups and process.environ().get(MARK) in marks:
+            if group not in groups and process.environ().get(MARK) in marks and not _is_key_agent(process):
                 groups.add(group)
     groups.discard(os.getpgid(0))
     return [process for process, group in running.items() if group in groups and _is_alive(process)]
+
+
+def _is_key_agent(process: psutil.Process) -> bool:
+    """Whether a process is one that signing or fetching starts, to keep a person's key unlocked for next time."""
+    return process.name() in _KEY_AGENTS or "credential-cache--daemon" in " ".join(process.cmdline()[:2])
 
 
 def _wait(victims: list[psutil.Process]) -> None:

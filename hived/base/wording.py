@@ -36,8 +36,14 @@ def printable(text: str) -> str:
 
 
 def as_message(text: str, *, is_typed: bool = False) -> str:
-    """Text for an agent's input, where a control character is a key and a first `!` or `/` is a command."""
-    lines = re.sub("[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", re.sub("\r\n?", "\n", printable(text))).strip()
+    """Text for an agent's input, where a control character is a key and a first `!` or `/` is a command.
+
+    An `@` that starts a word would have the agent's program attach a file, and ask no hook.
+    """
+    text = re.sub(
+        r"(?<![\w\\])@(?=\S)", r"\\@", re.sub("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]", "", text), flags=re.ASCII
+    )
+    lines = re.sub("\r\n?", "\n", printable(text)).strip()
     return f"[hive] {lines}" if is_typed or not lines[:1].isalnum() else lines
 
 

@@ -63,8 +63,19 @@ def add(
 
 
 def _show(forwards: list[ForwardReport]) -> None:
-    rows = ((f["name"], f["format"], f["to"], " ".join(f["kinds"]) or "all", f["lag"], f["problem"]) for f in forwards)
-    table(["name", "format", "to", "kinds", "lag", ""], rows, "This device forwards nothing.")
+    rows = (
+        (
+            f["name"],
+            f["format"],
+            f["to"],
+            " ".join(f["kinds"]) or "all",
+            f["lag"],
+            f["rejected"],
+            f["problem"] or f["rejection"],
+        )
+        for f in forwards
+    )
+    table(["name", "format", "to", "kinds", "lag", "rejected", ""], rows, "This device forwards nothing.")
 
 
 @forward.command("list")

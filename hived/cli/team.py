@@ -194,17 +194,24 @@ def _removed(removal: Removal) -> None:
 @click.option("--reason", default="", help="What the device will be told.")
 @click.option("--void-from", metavar="EVENT", help="Also void this event of its own, and all it wrote since.")
 @click.option("--accept-late", is_flag=True, help="For a removed device: count all it wrote that has arrived.")
+@click.option("--offline", is_flag=True, help="Do not first fetch what it has written.")
 @_recovery_key
 @yes_option
 @reporting(_removed)
 def remove(
-    name: str, reason: str, void_from: str | None, accept_late: bool, recovery_key: str | None, yes: bool
+    name: str, reason: str, void_from: str | None, accept_late: bool, offline: bool, recovery_key: str | None, yes: bool
 ) -> Removal:
     """Cut a device off, and void whatever it writes from now on."""
     hive = workspace()
     return confirmed(
         lambda yes: hive.remove_member(
-            name, reason=reason, void_from=void_from, accept_late=accept_late, recovery_key=recovery_key, yes=yes
+            name,
+            reason=reason,
+            void_from=void_from,
+            accept_late=accept_late,
+            offline=offline,
+            recovery_key=recovery_key,
+            yes=yes,
         ),
         yes,
     )

@@ -105,13 +105,20 @@ class Calls:
         reason: str = "",
         void_from: str | None = None,
         accept_late: bool = False,
+        offline: bool = False,
         recovery_key: PathLike | None = None,
         yes: bool = False,
     ) -> Removal:
         key = read_file(recovery_key) if recovery_key else None
         return self._channel.call(
             RemoveMember(
-                name=name, reason=reason, recovery_key=key, yes=yes, void_from=void_from, accept_late=accept_late
+                name=name,
+                reason=reason,
+                recovery_key=key,
+                yes=yes,
+                void_from=void_from,
+                accept_late=accept_late,
+                offline=offline,
             )
         )
 

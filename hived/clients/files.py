@@ -39,6 +39,13 @@ class ClientRule(NamedTuple):
     kind: Literal["deny", "ask", "only", "allow"]
     tools: Sequence[str]
     """Globs."""
+    but: Sequence[str] = ()
+    """These tools are exceptions to a rule about `*`."""
+    but_read_only: bool = False
+    is_for_some: bool = False
+    """Whether it binds only some of the client's agents, and so is never the whole team's."""
+    needs_entry: bool = False
+    """Whether it holds only for a server that the client has."""
 
 
 class ClientFormat(NamedTuple):
@@ -88,10 +95,20 @@ def read_client_files(
     """Blocks. Every file of some clients that exists, the project's first."""
     own, users = dict[Path, ClientFormat](), dict[Path, ClientFormat]()
     for client in clients:
-        own |= {project / name: client for name in (*client.in_project, *client.rule_files) if project}
-        users |= {client.home_file(name, variables, home): client for name in (*client.in_home, *client.rule_files)}
+        own |= {
+            one: client
+            for name in (*client.in_project, *client.rule_files)
+            if project
+            for one in _files(project / name)
+        }
+        for name in (*client.in_home, *client.rule_files):
+            users |= dict.fromkeys(_files(client.home_file(name, variables, home)), client)
     found = (_read(client, path, stamp_of(path), project) for path, client in (own | users).items())
     return [file for file in found if file]
+
+
+def _files(path: Path) -> list[Path]:
+    return sorted(path.parent.glob(path.name)) if "*" in path.name else [path]
 
 
 @functools.lru_cache(64)

@@ -1,7 +1,8 @@
 """Where each client keeps its servers, and how it limits their tools."""
 
+import fnmatch
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import trio
@@ -29,12 +30,48 @@ def _gemini_rules(document: Json, server: str) -> Iterator[ClientRule]:
             yield ClientRule("deny", [tool])
     if server in texts(as_object(document.get("mcp")).get("excluded")):
         yield ClientRule("deny", ["*"])
+    if (allowed := texts(as_object(document.get("mcp")).get("allowed"))) and server not in allowed:
+        yield ClientRule("deny", ["*"], needs_entry=True)
+    rules = map(as_object, found) if isinstance(found := document.get("rule"), list) else ()
+    ranked = sorted(rules, key=lambda rule: number if isinstance(number := rule.get("priority"), int) else 0)
+    yield from _last_wins(pair for rule in ranked for pair in _of_gemini_policy(rule, server))
+
+
+def _of_gemini_policy(rule: Json, server: str) -> Iterator[tuple[str, object]]:
+    """A rule with a condition that hive cannot carry over never allows, and otherwise asks."""
+    level = "ask" if rule.get("decision") == "ask_user" else rule.get("decision")
+    if rule.keys() & {"argsPattern", "modes", "subagent", "toolAnnotations", "interactive"}:
+        level = None if level == "allow" else "ask" if level == "ask" or "modes" not in rule else None
+    for name in texts(rule.get("toolName")) or ["*"] if level else ():
+        tool = re.sub(f"^(mcp_{re.escape(server)}_|{re.escape(server)}__)|^mcp_(\\*_)?(?=\\*)", "", name)
+        if rule.get("mcpName") in (server, "*") or (tool != name and not rule.get("mcpName")):
+            yield tool, level
+
+
+def _last_wins(levels: Iterable[tuple[str, object]]) -> Iterator[ClientRule]:
+    """Read a list of tools' globs and their levels, in which a later one overrides those that it covers."""
+    table: dict[str, object] = {}
+    for glob, level in levels:
+        table = {other: one for other, one in table.items() if not fnmatch.fnmatchcase(other, glob)} | {glob: level}
+    for glob, level in table.items():
+        if level in ("deny", "ask"):
+            but = [other for other in table if "*" not in other and table[other] != "deny"] if glob == "*" else []
+            yield ClientRule("deny" if level == "deny" else "ask", [glob], but)
 
 
 def _opencode_rules(document: Json, server: str) -> Iterator[ClientRule]:
-    for name, value in (as_object(document.get("tools")) | as_object(document.get("permission"))).items():
-        if (name == f"{server}*" or name.startswith(f"{server}_")) and value in (False, "deny", "ask"):
-            yield ClientRule("ask" if value == "ask" else "deny", [name.removeprefix(server).removeprefix("_")])
+    def levels(settings: Json) -> Iterator[tuple[str, object]]:
+        for name, value in (*as_object(settings.get("tools")).items(), *as_object(settings.get("permission")).items()):
+            level = as_object(value).get("*") if isinstance(value, dict) else value
+            level = "deny" if level is False else "allow" if level is True else level
+            if name.startswith(f"{server}_"):
+                yield name.removeprefix(f"{server}_"), level
+            elif name != "*" and name.endswith("*") and f"{server}_".startswith(name[:-1]):
+                yield "*", level
+
+    yield from _last_wins(levels(document))
+    for agent in (*as_object(document.get("agent")).values(), *as_object(document.get("mode")).values()):
+        yield from (rule._replace(is_for_some=True) for rule in _last_wins(levels(as_object(agent))))
 
 
 def _opencode_entry(launch: GatewayLaunch) -> Json:
@@ -72,6 +109,7 @@ FORMATS = (
         "mcpServers",
         "google",
         "gemini",
+        rule_files=(".gemini/policies/*.toml",),
         rules=_gemini_rules,
         needs="Gemini ignores the entry until you trust this folder in it",
     ),

@@ -38,7 +38,10 @@ def rules_in(files: Sequence[ClientFile], ids: Mapping[tuple[str, str], str]) ->
         for (client, name), id in ids.items():
             if client == file.client.name:
                 rules = [*_of_entry(as_object(entries.get(name))), *file.client.rules(file.document, name)]
-                found += [FoundRule(id, rule, file) for rule in rules]
+                has_entry = any(
+                    one.name == name for own in files if own.client is file.client for one in own.candidates
+                )
+                found += [FoundRule(id, rule, file) for rule in rules if has_entry or not rule.needs_entry]
     return found
 
 
@@ -59,7 +62,7 @@ def renamed(rules: Iterable[FoundRule], kind: str) -> list[str]:
         for one in rules
         for tool in one.rule.tools
         # A glob over hashed names could take in another server's.
-        if one.rule.kind == kind and ("*" not in tool or "__" in tool_names.pattern(one.server))
+        if one.rule.kind == kind and not one.rule.but and ("*" not in tool or "__" in tool_names.pattern(one.server))
     )
     return list(dict.fromkeys(names))
 

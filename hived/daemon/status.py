@@ -167,11 +167,11 @@ class StatusCommands:
         return own + [one for source in self._sources for one in await source(caller)] + self._failures.warnings()
 
     def _warnings(self) -> list[HiveWarning]:
-        replica, warnings = self._replica, [HiveWarning("widened", text) for text in self._writer.widened]
+        replica, warnings = self._replica, list[HiveWarning]()
         membership, refusal = replica.membership, self._writer.refusal()
         own = membership.members.get(self._key)
         is_viewer = own and own.role == "viewer" and not own.removal and not self._settings.value.dismissal
-        if refusal and (self._writer.failure or not is_viewer):
+        if refusal and (self._writer.failure or not (is_viewer or self._writer.loss())):
             warnings.append(refusal.warning("log-failed" if self._writer.failure else "not-a-member"))
         for key in sorted(replica.graph.forked_authors()):
             if not (key in membership.members and membership.members[key].removal):

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 LINE_CHARACTERS = 1 << 20
 PARTS = 2000
+WORDS = 50_000
 NESTING = 8
 """This is how deep `sh -c` may be nested within `sh -c`."""
 _FOLDERS = 8
@@ -39,7 +40,7 @@ def parts_of(line: str, cwd: Path) -> list[Part]:
     try:
         reader.read(line)
     except (RecursionError, _TooMuchError):
-        return [*reader.parts, Unclear(f"it nests too deeply, or has over {PARTS:,} parts")]
+        return [*reader.parts, Unclear(f"it nests too deeply, or has over {PARTS:,} parts or {WORDS:,} words")]
     return list(reader.parts)
 
 
@@ -64,7 +65,7 @@ class _LineReader:
         self._folders = [Word("")]
         """Where the shell may be by now, from where it started."""
         self._known: dict[str, Sequence[str]] = {"HOME": [str(Path.home())]}
-        self._depth = 0
+        self._depth = self._words = 0
 
     def read(self, line: str) -> None:
         if self._depth > NESTING:
@@ -194,6 +195,9 @@ class _LineReader:
     def _command(self, words: Sequence[Word], given: Word | None) -> None:
         if not words:
             return
+        self._words += len(words)
+        if self._words > WORDS:
+            raise _TooMuchError
         texts = [word.text for word in words]
         name, inner = utilities.program_of(texts), utilities.wrapped(texts)
         script = utilities.script_in(texts)

@@ -1,18 +1,21 @@
 """Promoting, removing and finding members."""
 
+import functools
 from collections.abc import Callable
 
 from hive_protocol.commit import Class
 from hive_protocol.draft import Draft
-from hive_protocol.events import spell
+from hive_protocol.events import Setting, event_id, spell
+from hive_protocol.graph import Span
 from hive_protocol.keys import Identity
 from hive_protocol.membership import ROLES, Member, MemberAdmitted, MemberRemoved, Membership
-from hive_protocol.projections import catalog, vault
+from hive_protocol.projections import SETTINGS, catalog, vault
+from hive_protocol.projections.kept import RestrictionSettled
 from hived.api.caller import Caller
 from hived.api.command import Outcome
 from hived.api.errors import ConfirmationError, HiveError, nearest
-from hived.api.team import MemberReport, PromoteMember, Removal, RemoveMember
-from hived.base.wording import bulleted, counted
+from hived.api.team import MemberReport, PromoteMember, Removal, RemoveMember, SyncPeers
+from hived.base.wording import bulleted, counted, listed
 from hived.clients.manifests.references import is_secret_name, names_in
 from hived.core.device import keys
 from hived.core.device.device import Device
@@ -21,10 +24,14 @@ from hived.core.log.log import now_ms
 from hived.core.log.notices import StandingChange, standing_changes
 from hived.core.log.writer import Writer
 from hived.core.runtime.pacing import paced
+from hived.team.peers import Peers
+
+FETCH_S = 20
 
 
 class Members:
-    def __init__(self, writer: Writer, device: Device) -> None:
+    def __init__(self, writer: Writer, device: Device, peers: Peers) -> None:
+        self._peers = peers
         self._writer = writer
         self._replica = writer.replica
         self._identity = device.identity
@@ -57,7 +64,7 @@ class Members:
 
     @RemoveMember.handler
     async def remove(self, caller: Caller, request: RemoveMember) -> Removal:
-        signer, reason = self._signer(request.recovery_key), self._secrets.mask(request.reason)[:1024]
+        signer, reason = self._signer(request.recovery_key), self._writer.screen.mask(request.reason)[:1024]
 
         def remove(draft: Draft) -> Member:
             self._writer.require_admin("remove a member", signer.key)
@@ -71,22 +78,55 @@ class Members:
             draft.append(MemberRemoved(member.key, member.name, self._cut(member, request.void_from), reason))
             return member
 
+        member, _ = await self._rehearse(remove, signer)
+        fetched = [] if request.offline or member.removal else await self._fetch(member)
         member, changes = await self._rehearse(remove, signer)
         if not request.yes:
             raise ConfirmationError(
-                f"removing {member.name} needs confirmation", preview=self._preview(member, changes)
+                f"removing {member.name} needs confirmation", preview=self._preview(member, changes, fetched)
             )
+        # The admin has seen these in the preview, and so has decided about them.
+        dropped = [
+            one.id for one in changes if not one.counts and isinstance(one.event, Setting) and one.event.restricts()
+        ]
+        commands = [one.event.label() for one in vault.shared(self._replica.state) if one.author == member.key]
         await self._writer.append(remove, Class.MEMBERSHIP, signer)
+        for start in range(0, len(dropped) if request.void_from else 0, 1000):
+            await self._writer.append(functools.partial(_settle, dropped[start : start + 1000]), signer=signer)
         restored = sum(change.counts for change in changes)
         notes, rotate = (
             ["it keeps the history that it already has, and any secrets that were set on it"],
             self._in_use(),
         )
+        if commands:
+            notes.append(
+                f"its commands for {', '.join(commands)} no longer run; share each with `hive secret set --team`"
+            )
         if rotate:
             notes.append(f"rotate these, and end its access to any vault: {', '.join(rotate)}")
         if not any(other.role == "admin" for other in self._replica.membership.present()):
             notes.append("no admin is left: run `hive members promote NAME --role admin --recovery-key FILE`")
         return Removal(name=member.name, voided=len(changes) - restored, restored=restored, rotate=rotate, notes=notes)
+
+    async def _fetch(self, member: Member) -> list[str]:
+        """Fetch what the member has already shared, since the removal voids all else. Returns lines about that."""
+        before = {lane.top.lane: lane.top.seq for lane in self._replica.graph.lanes_of(member.key)}
+        hint = "try again when that works, or add --offline, which voids whatever it wrote that this device lacks"
+        try:
+            synced = await self._peers.sync(Caller(), SyncPeers(timeout=FETCH_S))
+        except HiveError as error:
+            raise HiveError(f"hive cannot fetch what {member.name} has written: {error.message}", hint) from error
+        others = [peer["name"] for peer in synced["unreachable"] if peer["device"] != member.key.hex()]
+        if others and not (synced["synced"] or synced["mailbox"]):
+            raise HiveError(f"{listed(others)} may hold what {member.name} has written, and cannot be reached", hint)
+        tops = [lane.top for lane in self._replica.graph.lanes_of(member.key)]
+        spans = [Span(top.lane, before.get(top.lane, 0), top.seq) for top in tops]
+        commits = (one.commit for one in self._replica.archive.spans(spans) if one.commit.header.class_ is Class.STATE)
+        return [
+            self._line(StandingChange(event_id(commit.id, index), member.key, event, True))
+            for commit in commits
+            for index, event in enumerate(SETTINGS.read(commit.records))
+        ]
 
     def _in_use(self) -> list[str]:
         """The names of the secrets that the team's servers are given."""
@@ -130,8 +170,10 @@ class Members:
         batch = self._replica.stage([self._replica.seal(draft, signer, now_ms())])
         return member, await paced(standing_changes(self._replica, batch))
 
-    def _preview(self, member: Member, changes: list[StandingChange]) -> str:
+    def _preview(self, member: Member, changes: list[StandingChange], fetched: list[str]) -> str:
         lines = [f"{member.name} ({member.role}, {member.key.hex()[:12]}) will be cut off."]
+        if fetched:
+            lines += ["These have just arrived from it, and stand unless --void-from names them:", bulleted(fetched)]
         for counts, fate in ((False, "become void"), (True, "count again")):
             if events := [self._line(change) for change in changes if change.counts == counts]:
                 lines += [f"{counted(len(events), 'event')} will {fate}:", bulleted(events)]
@@ -143,6 +185,11 @@ class Members:
     def _line(self, change: StandingChange) -> str:
         commit, index = spell(change.id).split(":")
         return f"{commit[:8]}:{index} {self._replica.membership.name_of(change.author)} {change.event.describe()}"
+
+
+def _settle(ids: list[bytes], draft: Draft) -> None:
+    for id in ids:
+        draft.append(RestrictionSettled(id))
 
 
 def report(membership: Membership, own_key: bytes) -> list[MemberReport]:

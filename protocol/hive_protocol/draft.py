@@ -24,6 +24,8 @@ class Draft:
         self.class_ = class_
         self.events: list[Event] = []
         self.records: list[Record] = []
+        self.screen: Callable[[Event], Event] | None = None
+        """This sees each event first, and may give another in its place, or raise."""
         self._state = state
         self._holds_settings = class_ is Class.STATE
         self._latest: dict[str, dict[Key, int]] = {table: {} for table in state.tables}
@@ -46,7 +48,7 @@ class Draft:
         index = len(self.events)
         if index == limits.COMMIT_EVENTS:
             raise self._full()
-        ref = INDEXES[index]
+        ref, event = INDEXES[index], self.screen(event) if self.screen else event
         if self._holds_settings:
             setting: Any = event
             key, latest = setting.key(self.author), self._latest[setting.table]

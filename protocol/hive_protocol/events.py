@@ -41,6 +41,8 @@ class Event(Struct, tag_field="kind", kw_only=True, omit_defaults=True, gc=False
     """A peer that cannot read this event has to stop enforcing and ask to be upgraded."""
 
     admin_only: ClassVar[bool] = False
+    exact: ClassVar[tuple[str, ...]] = ()
+    """These fields say what runs, what is allowed or where to connect, so a secret in them cannot just be masked."""
 
     @property
     def kind(self) -> str:
@@ -71,6 +73,10 @@ class Setting(Event, kw_only=True):
     def precedence(self) -> int:
         """Among concurrent writes the highest wins. Stricter values rank higher."""
         return 0
+
+    def restricts(self) -> bool:
+        """Whether more might be allowed if this write were lost."""
+        return False
 
     def meaning(self) -> object:
         """Concurrent writes that mean the same are no conflict."""

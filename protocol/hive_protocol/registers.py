@@ -69,7 +69,11 @@ class Register(Struct, Generic[S], array_like=True, gc=False):
         """The live writes, winner first."""
         if len(self.live) == 1:
             return list(self.live.values())
-        return sorted(self.live.values(), key=lambda w: (w.event.precedence(), w.depth, w.id), reverse=True)
+        return ranked(self.live.values())
+
+
+def ranked(writes: Iterable[Write[S]]) -> list[Write[S]]:
+    return sorted(writes, key=lambda w: (w.event.precedence(), w.depth, w.id), reverse=True)
 
 
 class View(Protocol):

@@ -9,7 +9,7 @@ from hive_protocol.events import INDEXES, Key, Unreadable
 from hive_protocol.graph import Stored
 from hive_protocol.membership import Role
 from hive_protocol.projections import SETTINGS, TABLES
-from hive_protocol.registers import Register, Write
+from hive_protocol.registers import Register, Write, ranked
 
 
 class State:
@@ -17,6 +17,8 @@ class State:
         self.tables: dict[str, dict[Key, Register[Any]]] = {table: {} for table in TABLES}
         self.unreadable: Counter[str] = Counter()
         self.must_understand: set[str] = set()
+        self.kept: dict[tuple[str, Key], list[Write[Any]]] = {}
+        """This device goes on reading these void writes as live. They are no part of the digest."""
         self._spellings: dict[tuple[str, Key], list[Key]] = {}
         self._spelled: Counter[str] = Counter()
 
@@ -49,7 +51,8 @@ class State:
 
     def live(self, table: str, key: Key) -> list[Write[Any]]:
         register = self.tables[table].get(key)
-        return register.ranked() if register else []
+        writes = register.ranked() if register else []
+        return ranked([*writes, *self.kept.get((table, key), ())]) if self.kept else writes
 
     def registers(self, table: str) -> Iterable[Key]:
         return self.tables[table].keys()

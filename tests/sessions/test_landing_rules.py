@@ -1,6 +1,5 @@
 """The rules of a landing, on repositories that are not plain."""
 
-import os
 import subprocess
 from pathlib import Path
 
@@ -158,4 +157,4 @@ def test_a_merge_of_a_worker_runs_the_checks(laptop):
     write(path := Path(laptop.sessions()[0]["path"]), {"a.txt": "one"})
     assert "exited 1" in laptop.run("agent", "merge", "w", code=1).stderr
     write(path, {"wanted.txt": ""}), laptop.run("agent", "merge", "w")
-    assert os.path.exists(laptop.checkout / "a.txt")
+    assert Path(laptop.checkout / "a.txt").exists()

@@ -47,8 +47,8 @@ async def follow(
     said = b""
     with trio.move_on_after(silence_s) as silence:
         async for chunk in run.stderr or run.stdout:
-            said, silence.relative_deadline = (said + chunk)[-4096:], silence_s
-            tell(without_credentials(re.split("[\r\n]", said.decode(errors="replace").strip())[-1]))
+            said, silence.relative_deadline = (said + chunk)[-(1 << 16) :], silence_s
+            tell(without_credentials(re.split("[\r\n]", said[-1000:].decode(errors="replace").strip())[-1]))
         if await run.wait() == 0:
             return
     if silence.cancelled_caught:
@@ -77,7 +77,8 @@ def complaint(verb: str, stderr: bytes) -> str:
     ]
     if all("failed to push some refs" in line for line in causes):  # Then a hook has refused, in its own words.
         causes = lines[-4:]
-    return without_credentials(f"git {verb} failed: {' '.join(map(str.strip, causes[:4]))}")
+    verdicts = [line for line in causes[4:] if re.match(r" ! \[|fatal:", line)][:2]  # A host may say much before these.
+    return without_credentials(f"git {verb} failed: {' '.join(line.strip()[:500] for line in causes[:4] + verdicts)}")
 
 
 def not_installed() -> HiveError:

@@ -29,7 +29,7 @@ class Device:
         self.terminals = Terminals(self.settings, self.changes)
         self.keeping = Keeping(self.identity.key)
         self.processes = Processes(folder.path / "processes")
-        self.secrets = Secrets(self.private, self.processes)
+        self.secrets = Secrets(self.private, self.processes, self.identity.key)
         self._inherited_path = os.environ.get("PATH", os.defpath)
         for own in (folder.home.path, folder.path, *folder.path.glob("revisions/*")):
             remove_scratch(own)

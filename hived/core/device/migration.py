@@ -35,6 +35,9 @@ def migrate(folder: Folder) -> None:
     contents = {name: path.read_bytes() for name, path in paths.items() if path.is_file()}
     if not folder.private.exists():
         records = Records()
+        if not contents and folder.daemon_log.exists() and folder.database.exists():
+            private_file.set_aside(folder, folder.private.name, b"It was missing.\n")
+            records[LOSSES] = b"true"
         for name, content in contents.items():
             try:
                 records |= _records(name, content)

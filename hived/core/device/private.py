@@ -67,8 +67,8 @@ class PrivateStore:
         return [
             HiveWarning(
                 "private-state",
-                f"some of this device's private state could not be read, and was set aside as {aside}",
-                "approvals, secrets and personal settings that were lost must be given again, "
+                f"some of this device's private state was missing or unreadable, see {aside}",
+                "forwards, approvals, secrets and personal settings that were lost must be given again, "
                 f"any session's files are still in {self._folder.clones}, and deleting that file clears this warning",
             )
             for aside in sorted(self._folder.path.glob("unreadable-*"))

@@ -1,7 +1,9 @@
 """This device's secrets: values that it stores, and commands that read one from a vault. The log holds no value."""
 
+import hashlib
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 from typing import Any
@@ -31,13 +33,23 @@ class VaultCommand(Struct, frozen=True):
     is_teams: bool = False
 
 
+class Fingerprint(Struct, frozen=True):
+    """This is enough to recognise a value that is never stored. Its key in the table is the value's salted hash."""
+
+    name: str
+    first: str
+    length: int
+
+
 class Secrets:
-    def __init__(self, private: PrivateStore, processes: Processes) -> None:
+    def __init__(self, private: PrivateStore, processes: Processes, salt: bytes) -> None:
         self._private = private
         self._processes = processes
         self._by_server = private.table("secrets", dict[str, str | VaultCommand], Topic.SECRETS)
         self._read: dict[str, str] = {}
         """The name of each value that a command has given. They are only ever in memory."""
+        self._salt = salt
+        self._fingerprints = private.table("secret fingerprints", Fingerprint, Topic.FINGERPRINTS)
 
     def get(self, name: str, server: str | None = None) -> str | VaultCommand | None:
         """The server's own entry, or else the one for all servers."""
@@ -73,7 +85,7 @@ class Secrets:
 
         words, pipes = ["/bin/sh", "-c", command.text], {"stdin": DEVNULL, "stdout": PIPE, "stderr": PIPE}
         async with (
-            self._processes.spawn(words, Path.home(), variables, **pipes) as process,
+            self._processes.spawn(words, Path.home(), variables, is_marked=False, **pipes) as process,
             trio.open_nursery() as tasks,
         ):
             tasks.cancel_scope.relative_deadline = COMMAND_S
@@ -85,6 +97,7 @@ class Secrets:
         if len(value) >= SHORTEST_MASKED:
             self._read = dict([*self._read.items(), (value, name)][-_REMEMBERED:])
         if code == 0 and _is_usable(value):
+            await self.remember({value: name})
             return value
         said = self.mask(complaint.decode(errors="replace")).strip().rpartition("\n")[2][:200]
         outcome = {None: f"did not finish in {COMMAND_S} s", 0: "printed no usable value"}.get(
@@ -94,6 +107,29 @@ class Secrets:
             f"the command for {name}, `{command.text}`, {outcome}" + (f": {said}" if said else ""),
             f"unlock the vault or correct it, and run `hive secret refresh {name}`",
         )
+
+    async def remember(self, names: Mapping[str, str]) -> None:
+        """Keep some values that this device was given out of the log, also after a restart."""
+        fresh = {
+            key: Fingerprint(name, value[0], len(value))
+            for value, name in names.items()
+            if len(value) >= SHORTEST_MASKED and (key := self._hash(value)) not in self._fingerprints
+        }
+        if fresh:
+            with suppress(HiveError):
+                await self._fingerprints.put(dict.fromkeys(list(self._fingerprints)[:-_REMEMBERED]) | fresh)
+
+    def found_in(self, text: str) -> dict[str, str]:
+        """The name of each secret of this device that some text may hold."""
+        found = self.known()
+        for first, length in {(one.first, one.length) for one in self._fingerprints.values()}:
+            for match in re.finditer(f"(?=({re.escape(first)}.{{{length - 1}}}))", text, re.DOTALL):
+                if fingerprint := self._fingerprints.get(self._hash(match[1])):
+                    found[match[1]] = fingerprint.name
+        return found
+
+    def _hash(self, value: str) -> str:
+        return hashlib.blake2b(value.encode(errors="replace"), digest_size=12, key=self._salt).hexdigest()
 
     def known(self) -> dict[str, str]:
         """The name of each value that is worth masking, longest value first."""

@@ -9,10 +9,8 @@ from msgspec import Struct
 from hive_protocol.commit import Class
 from hive_protocol.events import Event, event_id
 from hive_protocol.graph import Stored
-from hive_protocol.projections import VOCABULARIES, policy, trust
-from hive_protocol.projections.catalog import in_session
+from hive_protocol.projections import VOCABULARIES
 from hive_protocol.replica import Batch, Replica, counts
-from hive_protocol.state import State
 
 _EVENTS_A_NOTICE = 1000
 
@@ -58,16 +56,3 @@ def notices_for(replica: Replica, batch: Batch) -> Iterator[Notice]:
         while ids := [change.id for change in itertools.islice(run, _EVENTS_A_NOTICE)]:
             kind: Literal["log.voided", "log.restored"] = "log.restored" if now else "log.voided"
             yield Notice(kind, ids, cause.id, cause.header.author, cause.header.time_ms)
-
-
-def widenings(before: State, after: State) -> list[str]:
-    """Warnings, for when voided events were what kept something out."""
-    holding = [write.event.policy for write in policy.in_force(after)]
-    lost = (write.event for write in policy.in_force(before) if write.event.policy not in holding)
-    return [
-        *(
-            f"a change of membership widened trust in {server} {tool}{in_session(session)}"
-            for server, tool, session in trust.widened(before, after)
-        ),
-        *(f"a change of membership took a version of {event.subject()} out of force" for event in lost),
-    ]

@@ -16,6 +16,7 @@ _BY_TABLE = {
     "secrets": Topic.SECRETS,
     "policies": Topic.POLICY,
     **{kind.table: Topic.TRUST for kind in trust.KINDS},
+    "void restrictions": Topic.MEMBERS,
     "sessions": Topic.SESSIONS,
     "landings": Topic.SESSIONS,
     "session paths": Topic.MEASUREMENTS,
@@ -39,6 +40,8 @@ def fired_by(commits: Iterable[Commit]) -> set[tuple[Topic, str | None]]:
             return _EVERYTHING  # any event may have become void, or count again
         elif b"agent.changed" in (commit.packed.body or b""):
             fired.add((Topic.AGENT_STATES, None))
+    if ("restriction.settled", None) in written:
+        return _EVERYTHING
     # A kind that this version cannot read may be one that stops tool calls.
     return fired | {
         (_BY_KIND.get(str(kind), Topic.TRUST), None if kind in _ABOUT_MANY else server) for kind, server in written

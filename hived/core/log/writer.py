@@ -28,7 +28,9 @@ from hived.api.errors import HiveError
 from hived.core.device.device import Device
 from hived.core.log import snapshots
 from hived.core.log.log import Log, Pending, now_ms
-from hived.core.log.notices import notices_for, widenings
+from hived.core.log.memory import LogMemory
+from hived.core.log.notices import notices_for
+from hived.core.log.screening import SecretScreen
 from hived.core.log.store import DamagedError
 from hived.core.log.topics import fired_by
 from hived.core.runtime.broadcast import Broadcast
@@ -81,7 +83,8 @@ class Writer:
         """Tells of activity that is kept out of the log, because many machines hold this key."""
         self.failure = "the disk is full" if log.store.lacks_room else None
         """Why nothing can be stored for now."""
-        self.widened: list[str] = []
+        self.memory = LogMemory(log.replica, device)
+        self.screen = SecretScreen(device)
         self._identity = device.identity
         self._settings = device.settings
         self._changes = device.changes
@@ -113,7 +116,8 @@ class Writer:
     def rehearse(self, command: Callable[[Draft], T]) -> T:
         """Raise what `append` would, and append nothing: for a command with an outside effect to come."""
         self.require_writable()
-        return self.replica.draft(self.key).run(command)
+        (draft := self.replica.draft(self.key)).screen = self.screen
+        return draft.run(command)
 
     def require_writable(self) -> None:
         if refusal := self.refusal():
@@ -127,7 +131,7 @@ class Writer:
     def note(self, event: Event) -> None:
         """Record activity within a second, without waiting for the disk."""
         if self.is_shared:
-            self.unshared.send(event)
+            self.unshared.send(self.screen(event))
         elif len(self._activity) < ACTIVITY_EVENTS:
             self._activity.append(event)
             self._noted.set()
@@ -140,7 +144,7 @@ class Writer:
 
     async def flush_activity(self) -> None:
         """Return once the activity noted so far is durable, unless the log is read-only."""
-        if (self._activity or self._dropped or not self.is_idle()) and not self.failure:
+        if (self._activity or self._dropped or not self.is_idle()) and not (self.failure or self.memory.lost_tips):
             self._queue_activity()
             await self.accept([])
 
@@ -148,7 +152,7 @@ class Writer:
         return not self._jobs and not self._is_stepping
 
     async def writable(self) -> None:
-        while self.failure:
+        while self.failure or self.memory.lost_tips:
             await self._changed.wait()
 
     async def changed(self, since: int) -> None:
@@ -187,6 +191,8 @@ class Writer:
                 f"the log is read-only, because a write failed: {self.failure}",
                 "free some disk space, or check the disk, and hive resumes by itself",
             )
+        if self.memory.lost_tips and key == own:
+            return self.loss()
         if member and member.removal:
             act = member.removal
             return HiveError(
@@ -203,6 +209,24 @@ class Writer:
         if membership.role(key) is None:
             return HiveError("this device has not fetched the workspace yet", "run `hive sync` while a peer is up")
         return None
+
+    def loss(self) -> HiveError | None:
+        """What to say while the log lacks commits that it once had, and that matter."""
+        if not (self.memory.lost_tips or self.memory.lost_restrictions):
+            return None
+        return HiveError(
+            "this device's log was damaged or deleted, and has not been fetched again yet",
+            "run `hive sync` or `hive restore FILE`; if nobody has what is lost, `hive approve log` goes on without it",
+        )
+
+    async def accept_loss(self, *, of_restrictions: bool) -> None:
+        await self.memory.accept_loss(of_restrictions=of_restrictions)
+        self._tell_of_recovery()
+
+    def _tell_of_recovery(self) -> None:
+        for topic in (Topic.POLICY, Topic.WARNINGS, Topic.APPROVALS):
+            self._changes.fire(topic)
+        self._wake()
 
     async def run(self) -> None:
         try:
@@ -229,6 +253,8 @@ class Writer:
             await self._step()
         if self.log.position > self.log.snapshot_position:
             await self._snapshot()
+        with suppress(HiveError):
+            await self.memory.save()
 
     def _refuse_queued(self) -> None:
         while self._jobs:
@@ -306,6 +332,7 @@ class Writer:
     def _gather(self, first: _Append, jobs: list[_Job]) -> Draft:
         """Run the queued commands that can share the first one's commit."""
         draft = self.replica.draft(first.signer.key, first.class_)
+        draft.screen = self.screen
         refusal = self.refusal(first.signer.key, first.class_)
         while self._jobs:
             job = self._jobs[0]
@@ -356,8 +383,8 @@ class Writer:
         self._revealing = True
         await paced(self.log.reveal(pending))
         self._revealing = False
-        if self.replica.state is not before:
-            self.widened += widenings(before, self.replica.state)
+        if self.memory.follow(before):
+            self._tell_of_recovery()
         self._wake()
         commits = [stored.commit for stored in pending.batch.stored]
         for topic, subject in fired_by(commits):

@@ -44,6 +44,7 @@ class Topic(IntEnum):
     TOOLS = auto()
     """Which servers are running, what they offer, and what of that is approved."""
     SECRETS = auto()
+    FINGERPRINTS = auto()
     CLIENTS = auto()
     """hive has connected or disconnected one."""
     SETTINGS = auto()

@@ -12,6 +12,7 @@ from hive_protocol.projections import trust
 from hive_protocol.projections.trust import EVERY_TOOL, STRICTNESS, Level, TrustChanged
 from hive_protocol.registers import View
 from hived.api.errors import HiveError
+from hived.base.rpc import as_object
 from hived.base.wording import bulleted
 from hived.clients.files import ClientFile, callable_name
 from hived.clients.rules import FoundRule
@@ -49,7 +50,12 @@ class ClientLimits:
         for one in rules:
             if one.rule.kind != "allow":
                 levels, path = self._levels(one), one.file.path
-                is_own = is_local or one.server in self._servers.own.servers or any(map(_is_glob, levels))
+                is_own = (
+                    is_local
+                    or one.rule.is_for_some
+                    or one.server in self._servers.own.servers
+                    or any(map(_is_glob, levels))
+                )
                 is_teams = (
                     not (is_own or self._writer.refusal()) and project is not None and await is_tracked(project, path)
                 )
@@ -87,7 +93,15 @@ class ClientLimits:
         if kind == "only":
             kept: Levels = {tool: "allow" for tool in tools if "*" not in tool}
             return {} if EVERY_TOOL in tools else {EVERY_TOOL: "deny", **kept}
-        return dict.fromkeys(tools, kind)
+        spared = [one for name in found.rule.but for one in [t for t in known if callable_name(t) == name] or [name]]
+        if found.rule.but_read_only:
+            reading = [
+                name for name, tool in known.items() if as_object(tool.get("annotations")).get("readOnlyHint") is True
+            ]
+            spared += [name for name in reading if EVERY_TOOL in tools]
+            tools = [name for name in tools if name not in reading]
+        exceptions: Levels = dict.fromkeys(spared, "allow")
+        return dict.fromkeys(tools, kind) | exceptions
 
     def _changes_for_team(self, view: View, limit: CarriedLimit) -> Levels:
         named = [

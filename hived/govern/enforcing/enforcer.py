@@ -76,6 +76,8 @@ class Enforcer:
     async def _decide(self, call: CheckedCall) -> Ruling:
         if (ruling := await call.judge()).level == "deny":
             raise RefusedCallError(denial(ruling, self._policies.cause(ruling)), "denied", ruling)
+        if self._writer.memory.lost_restrictions and (loss := self._writer.loss()):
+            raise HiveError(f"{loss.message}, so hive refuses tool calls", f"the user can {loss.hint}")
         if unreadable := self._unreadable():
             raise HiveError(f"this hive cannot read the team's {min(unreadable)} events", "the user must upgrade hive")
         if (failure := self._writer.failure) and (call.records_allowed or self._policies.is_guarding()):

@@ -27,6 +27,7 @@ class Policies:
         self.repositories = repositories
         self._replica = writer.replica
         self._key = writer.key
+        self._memory = writer.memory
         self._clone_folders = device.folder.clone_folders()
         self._branches = Branches()
         self._roots = functools.lru_cache(1024)(self._root)
@@ -45,7 +46,8 @@ class Policies:
 
     def is_guarding(self) -> bool:
         """Whether a policy speaks of what an agent does without the gateway."""
-        return self.barring_personal() is not None or not all(rule.is_about_tools for rule in self.rules())
+        is_known = self.barring_personal() is not None or not all(rule.is_about_tools for rule in self.rules())
+        return is_known or bool(self._memory.lost_restrictions)
 
     def barring_personal(self) -> str | None:
         """The name of a policy that allows no personal servers."""

@@ -1,6 +1,7 @@
 """The tools and prompts that hive offers itself. The daemon hands them in: the gateway knows no other feature."""
 
 import functools
+import itertools
 import json
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
@@ -17,6 +18,8 @@ from hived.core.runtime.registry import Registry, arguments_of
 from hived.govern.enforcing.policies import Policies
 from hived.govern.gateway.context import ClientContext
 from hived.govern.gateway.gate import ToolGate
+
+PAGE_CHARACTERS = 20_000
 
 
 class BuiltinPrompt(NamedTuple):
@@ -63,9 +66,17 @@ class BuiltinTools:
         result = await self._registry.call(command.NAME, context.caller, arguments)
         if isinstance(result, str):
             return {"content": [{"type": "text", "text": result}]}
-        structured = result if isinstance(result, dict) else {"result": result}
-        texts = [json.dumps(result, ensure_ascii=False)]
-        if command.QUOTES and result:  # in both, since a client may show its model only one
+        more: Json = {}
+        if isinstance(result, list) and hasattr(command, "offset") and len(page := _page(result)) < len(result):
+            more, result = (
+                {"more": len(result) - len(page), "next_offset": arguments.get("offset", 0) + len(page)},
+                page,
+            )
+        structured = (result if isinstance(result, dict) else {"result": result}) | more
+        texts = [json.dumps(one, ensure_ascii=False) for one in ([result, more] if more else [result])]
+        if command.QUOTES and not all(
+            map(_is_own, result if isinstance(result, list) else filter(None, [result]))
+        ):  # in both, since a client may show its model only one
             structured, texts = {"notice": QUOTED, **structured}, [*texts, QUOTED]
         return {"content": [{"type": "text", "text": text} for text in texts], "structuredContent": structured}
 
@@ -93,6 +104,16 @@ class BuiltinTools:
                 text = await prompt.write(context, arguments)
                 return {"messages": [{"role": "user", "content": {"type": "text", "text": text}}]}
         return None
+
+
+def _page(rows: list[Json]) -> list[Json]:
+    """The first rows that fit, and at least one."""
+    sizes = itertools.accumulate(len(json.dumps(row, ensure_ascii=False)) for row in rows)
+    return rows[: max(1, sum(1 for _ in itertools.takewhile(lambda size: size <= PAGE_CHARACTERS, sizes)))]
+
+
+def _is_own(row: object) -> bool:
+    return isinstance(row, dict) and row.get("own") is True and not row.get("unblocked")
 
 
 def _describe(name: str, command: type[Command[Any]]) -> Json:

@@ -2,6 +2,7 @@
 
 from hive_protocol.projections.catalog import Definition
 from hived.api.caller import Caller
+from hived.api.errors import HiveError
 from hived.api.servers import (
     HealthReport,
     ListServers,
@@ -14,6 +15,7 @@ from hived.api.servers import (
 from hived.api.status import FindingReport, flagged, passed
 from hived.core.device.device import Device
 from hived.govern.servers.packages.runners import is_pinned
+from hived.govern.servers.sandbox.sandboxes import Sandboxes
 from hived.govern.servers.servers import Server, Servers
 from hived.govern.servers.upstream.server_log import ServerLog
 from hived.govern.servers.upstream.supervisor import Supervisor
@@ -28,6 +30,8 @@ class ServerHealth:
         self._supervisor = supervisor
         self._folder = device.folder
         self._secrets = device.secrets
+        self._terminals = device.terminals
+        self._sandboxes = Sandboxes(device)
 
     @ListServers.handler
     async def list_servers(self, caller: Caller, request: ListServers) -> list[ServerReport]:
@@ -100,6 +104,11 @@ class ServerHealth:
             self._examine(self._servers.get(id), caller, reason)
             for id, reason in self.summary(caller)["problems"].items()
         ]
+        if any(one.definition.sandbox and self._servers.is_on_for(one, caller) for one in self._servers.all()):
+            try:
+                await self._sandboxes.prove(self._terminals.of_caller(caller))
+            except HiveError as error:
+                found.append(flagged("sandbox", f"a server cannot start: {error.message}", error.hint, "problem"))
         return (found or [passed("servers", "no enabled server lacks anything")]) + [
             flagged("pins", f"{server.id} runs whichever version is published", f"run `hive mcp pin {server.id}`")
             for server in self._servers.all()

@@ -66,6 +66,7 @@ class ServerLaunch:
         for name, value in self.values.items():
             if isinstance(value, VaultCommand):
                 values[name] = await secrets.read(name, value, variables)
+        await secrets.remember(self.secrets())
         return dataclasses.replace(self, values=values)
 
     def secrets(self) -> dict[str, str]:

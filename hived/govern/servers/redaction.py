@@ -12,8 +12,8 @@ from typing import NamedTuple
 
 from hive_protocol.projections.catalog import Definition
 from hived.api.errors import HiveError
+from hived.base.tokens import find_tokens
 from hived.clients.manifests.references import REFERENCE, as_name, is_secret_name, names_in, rewrite
-from hived.govern.servers.tokens import find_tokens
 
 _HARMLESS_VALUE = re.compile(
     r"(?i:true|false|yes|no|on|off|none|null|oauth2?|basic|bearer|[01]|)|(~|\.{0,2})/[\w./-]*\.\w+"

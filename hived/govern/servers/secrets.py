@@ -7,10 +7,10 @@ from hived.api.caller import Caller
 from hived.api.command import Outcome
 from hived.api.errors import ConfirmationError, HiveError
 from hived.api.servers import ListSecrets, RefreshSecret, Secret, SetSecret, SetSecretCommand, UnsetSecret
+from hived.base.tokens import find_tokens
 from hived.core.core import Core
 from hived.core.device.secrets import VaultCommand, require_storable
 from hived.govern.servers.servers import Servers
-from hived.govern.servers.tokens import find_tokens
 from hived.govern.servers.vault import TeamVault
 
 

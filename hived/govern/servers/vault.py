@@ -30,7 +30,8 @@ class TeamVault:
         for (server, name), entry in self._secrets.entries().items():
             if isinstance(entry, str) or not entry.is_teams:
                 continue
-            if not (writes := self.shared(name, server)):
+            writes = self.shared(name, server)
+            if not writes or (writes[0].event.command != entry.text and self._is_by_removed(entry)):
                 await self._secrets.drop(name, server)
             elif writes[0].event.command == entry.text and not entry.revision.startswith(writes[0].id.hex()):
                 await self._adopt(writes[0])
@@ -63,7 +64,17 @@ class TeamVault:
     def shared(self, *key: str | None) -> list[Write[SecretShared]]:
         """All of the team's, or that for one name and server."""
         writes = [] if self._writer.is_removed else vault.shared(self._replica.state, self._policies.authors())
+        writes = [write for write in writes if not self._is_removed(write.author)]
         return [write for write in writes if key in ((), (write.event.name, write.event.server))]
+
+    def _is_removed(self, author: bytes) -> bool:
+        member = self._replica.membership.members.get(author)
+        return bool(member and member.removal)
+
+    def _is_by_removed(self, command: VaultCommand) -> bool:
+        """The revision of a team's command begins with the id of the commit that shared it."""
+        place = self._replica.place_of(bytes.fromhex(command.revision[:64]))
+        return bool(place and self._is_removed(self._replica.graph.lanes[place.lane].author))
 
     async def share(self, events: Sequence[SecretShared]) -> None:
         def share(draft: Draft) -> None:

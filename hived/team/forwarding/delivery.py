@@ -1,8 +1,10 @@
 """Delivering one forward: in order, and at least once. Only one page is ever in memory."""
 
 import importlib
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
@@ -14,10 +16,12 @@ from hived.api.errors import CursorError, HiveError
 from hived.api.forwarding import ForwardFormat
 from hived.api.history import Entry
 from hived.base.network_settings import unreachable
+from hived.base.wording import plain
 from hived.clients.manifests.references import REFERENCE
 from hived.core.core import Core
 from hived.core.device.private import Table
 from hived.core.device.secrets import VaultCommand
+from hived.core.log.log import now_ms
 from hived.core.runtime.changes import Topic
 from hived.core.runtime.pacing import Backoff
 from hived.team.forwarding import webhooks
@@ -30,6 +34,11 @@ if TYPE_CHECKING:
 BACKOFF_S = (0.25, 60.0)
 REQUEST_S = 30
 GATHER_S = 0.2
+REREAD_S = 60
+LONGEST_WAIT_S = 3600
+_ANSWER_BYTES = 1 << 16
+_NOT_ADMITTED = (401, 403, 404, 407)
+"""These say nothing about the records, so passing over any would lose the whole audit to an expired token."""
 
 
 class Forward(Struct, frozen=True):
@@ -42,6 +51,10 @@ class Forward(Struct, frozen=True):
     """This is when it was added, or its `--since`. If the log is made anew, the forward starts again from this time."""
     cursor: str
     from_ms: int = 0
+    rejected: int = 0
+    """How many records the receiver would not take."""
+    rejection: str = ""
+    rejected_ms: int = 0
 
 
 class Forwarder:
@@ -59,6 +72,8 @@ class Forwarder:
         self._terminals = core.device.terminals
         self._retry = trio.Event()
         self._read: dict[VaultCommand, str] = {}
+        self._read_s = 0.0
+        self._not_before_s = 0.0
 
     def retry(self) -> None:
         self._retry.set()
@@ -67,7 +82,7 @@ class Forwarder:
         self._scope.cancel()
 
     async def run(self) -> None:
-        """Whatever the receiver answers, no event is passed over."""
+        """An event is passed over only if the receiver says that it will never take it, and is then counted."""
         await trio.to_thread.run_sync(importlib.import_module, "hived.base.http_client")  # it takes long
         from hived.base.http_client import http_client
 
@@ -90,6 +105,7 @@ class Forwarder:
                     backoff.reset()
                 with trio.move_on_after(backoff.next_s()):
                     await self._retry.wait()
+                await trio.sleep_until(self._not_before_s)
 
     async def _deliver(self, client: "httpx2.AsyncClient") -> None:
         while True:
@@ -126,19 +142,42 @@ class Forwarder:
 
         headers = {name: await self._filled(value) for name, value in self._forward.headers.items()} | post.headers
         target, hint = url.rstrip("/") + post.path if post.path else url, "hive keeps trying, and loses nothing"
+        answer = b""
         try:
             with trio.fail_after(REQUEST_S):
                 async with client.stream("POST", target, headers=headers, content=post.body) as response:
-                    async for _ in response.aiter_raw():  # so that the connection can be used again
-                        pass
+                    async for chunk in response.aiter_bytes():  # so that the connection can be used again
+                        answer += chunk[: _ANSWER_BYTES - len(answer)]
         except (httpx2.LocalProtocolError, httpx2.UnsupportedProtocol, httpx2.InvalidURL, UnicodeError) as error:
             raise HiveError("its URL or a header is not valid", "correct the secret, or add it again") from error
         except (httpx2.HTTPError, trio.TooSlowError) as error:
             why = self._secrets.mask(unreachable(url, self._terminals.latest().variables(), error))
             raise HiveError(f"{host_of(self._forward.url)} cannot be reached{why}", hint) from error
-        if not response.is_success:
-            fix = "check its URL and its headers, and " if response.status_code in range(300, 429) else ""
-            raise HiveError(f"{host_of(self._forward.url)} answers with status {response.status_code}", fix + hint)
+        status = response.status_code
+        if response.is_success:
+            self._count(*post.read_rejections(answer))
+        elif status in _NOT_ADMITTED or status < 400 or post.is_retried(status):
+            self._not_before_s = trio.current_time() + _retry_after_s(response.headers.get("Retry-After", ""))
+            if status in _NOT_ADMITTED and trio.current_time() >= self._read_s:
+                self._read, self._read_s = {}, trio.current_time() + REREAD_S  # The secret may have been rotated.
+            fix = "check its URL and its headers, and " if status in range(300, 429) else ""
+            raise HiveError(f"{host_of(self._forward.url)} answers with status {status}", fix + hint)
+        else:
+            self._count(
+                post.records, f"status {status} {' '.join(re.findall('[ -~]{4,}', answer.decode(errors='replace')))}"
+            )
+
+    def _count(self, rejected: int, why: str) -> None:
+        if rejected > 0:
+            why = plain(self._secrets.mask(why)).strip()[:200]
+            self._forward = replace(
+                self._forward, rejected=self._forward.rejected + rejected, rejection=why, rejected_ms=now_ms()
+            )
+            self._changes.fire(Topic.WARNINGS)
+
+    @property
+    def forward(self) -> Forward:
+        return self._forward
 
     async def _filled(self, text: str) -> str:
         values, terminal = {}, self._terminals.latest()
@@ -160,6 +199,13 @@ class Forwarder:
         if (problem and problem.message) != (self.problem and self.problem.message):
             self._changes.fire(Topic.WARNINGS)
         self.problem = problem
+
+
+def _retry_after_s(header: str) -> float:
+    with suppress(ValueError, TypeError):
+        wait_s = int(header) if header.isdecimal() else parsedate_to_datetime(header).timestamp() - now_ms() / 1000
+        return min(wait_s, LONGEST_WAIT_S)
+    return 0
 
 
 def load_otlp() -> Callable[[list[Entry], Sender, str], Iterable[Post]]:

@@ -22,6 +22,7 @@ from hived.team.history.stream import EventStream
 
 FORWARDS = 16
 _FLUSH_POLL_S = 0.02
+_WARNED_MS = 7 * 86_400_000
 
 
 class Forwards:
@@ -87,6 +88,7 @@ class Forwards:
 
     @FlushForwards.handler
     async def flush(self, caller: Caller, request: FlushForwards) -> list[ForwardReport]:
+        before = {one["name"]: one["rejected"] for one in self.report()}
         await self._writer.flush_activity()
         await self.retry()
         end = self._source.end()
@@ -105,6 +107,11 @@ class Forwards:
             raise HiveError(
                 f"after {request.timeout:g} seconds, {', and '.join(late)}", "it goes on while the daemon runs"
             )
+        for one in self.report():
+            if one["rejected"] > before.get(one["name"], 0):
+                raise HiveError(
+                    f"the receiver of {one['name']} rejected records: {one['rejection']}", "see `hive forward list`"
+                )
         return self.report()
 
     def report(self) -> list[ForwardReport]:
@@ -119,6 +126,8 @@ class Forwards:
             kinds=list(forward.kinds),
             lag=self._source.lag(delivery.cursor),
             problem=delivery.problem.message if delivery.problem else None,
+            rejected=delivery.forward.rejected,
+            rejection=delivery.forward.rejection or None,
         )
 
     async def warnings(self, caller: Caller) -> list[HiveWarning]:
@@ -126,6 +135,14 @@ class Forwards:
             HiveWarning("forward", f"the forward {name} is stuck: {one.problem.message}", one.problem.hint)
             for name, one in self._deliveries.items()
             if one.problem
+        ] + [
+            HiveWarning(
+                "forward",
+                f"{name} has had {counted(one.forward.rejected, 'record')} rejected: {one.forward.rejection}",
+                "put that right; to send them again, remove the forward and add it with --since",
+            )
+            for name, one in self._deliveries.items()
+            if now_ms() - one.forward.rejected_ms < _WARNED_MS
         ]
 
 

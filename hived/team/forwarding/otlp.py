@@ -5,10 +5,12 @@ The SDK's exporters queue in memory and drop what they cannot send, so hive take
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import datetime
 from hashlib import sha256
 
-from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+from google.protobuf.message import DecodeError
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest, ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope, KeyValue
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord, ResourceLogs, ScopeLogs, SeverityNumber
@@ -23,6 +25,7 @@ from hived.team.forwarding.webhooks import Post, Sender
 SIGNALS = ("/v1/logs", "/v1/traces")
 _METHODS = {"tool.called": "tools/call", "prompt.fetched": "prompts/get", "resource.read": "resources/read"}
 _PROTOBUF = {"Content-Type": "application/x-protobuf"}
+_RETRIED = (429, 502, 503, 504)
 _LATEST_NS = 2**63 - 1
 
 
@@ -35,9 +38,20 @@ def posts(entries: Sequence[Entry], sender: Sender, url: str) -> list[Post]:
     traces = ResourceSpans(resource=resource, scope_spans=[ScopeSpans(scope=scope, spans=spans)])
     bodies = {SIGNALS[0]: ExportLogsServiceRequest(resource_logs=[logs]).SerializeToString()}
     bodies |= {SIGNALS[1]: ExportTraceServiceRequest(resource_spans=[traces]).SerializeToString()} if spans else {}
-    if url.endswith(SIGNALS):
-        return [Post("", _PROTOBUF, body) for path, body in bodies.items() if url.endswith(path)]
-    return [Post(path, _PROTOBUF, body) for path, body in bodies.items()]
+    counts = dict(zip(SIGNALS, (len(records), len(spans)), strict=True))
+    return [
+        Post("" if url.endswith(path) else path, _PROTOBUF, body, counts[path], _RETRIED.__contains__, _rejections)
+        for path, body in bodies.items()
+        if url.endswith(path) or not url.endswith(SIGNALS)
+    ]
+
+
+def _rejections(answer: bytes) -> tuple[int, str]:
+    """The answers for logs and for spans have the same encoding."""
+    with suppress(DecodeError):
+        partial = ExportLogsServiceResponse.FromString(answer).partial_success
+        return partial.rejected_log_records, partial.error_message
+    return 0, ""
 
 
 def _is_call(entry: Entry) -> bool:

@@ -6,6 +6,7 @@ import html
 import json
 import secrets
 import time
+from collections.abc import Callable
 from typing import NamedTuple
 
 from hived.api.history import Entry
@@ -20,6 +21,10 @@ class Post(NamedTuple):
     """What follows the forward's URL."""
     headers: dict[str, str]
     body: bytes
+    records: int = 1
+    is_retried: Callable[[int], bool] = lambda status: status not in (400, 413, 415, 422)
+    read_rejections: Callable[[bytes], tuple[int, str]] = lambda answer: (0, "")
+    """This gives how many records a successful answer rejects, and why."""
 
 
 class Sender(NamedTuple):

@@ -19,6 +19,8 @@ from hived.core.core import Core
 from hived.core.runtime.changes import Topic
 from hived.team.mailbox.remote import Access
 
+_REMOTE = "hive-mailbox"
+
 
 class _Stored(Struct):
     using: Mailbox | None = None
@@ -34,6 +36,8 @@ class _Route(Struct):
     url: str
     project: Path | None = None
     settings: GitSettings = []
+    own: dict[str, str] = {}
+    """These are the settings of the checkout's remote, without its name."""
 
 
 class MailboxChoice:
@@ -43,6 +47,7 @@ class MailboxChoice:
         self._settings = core.device.settings
         self._projects = core.device.projects
         self._terminals = core.device.terminals
+        self._repositories = core.repositories
         self._stored = core.device.private.document("mailbox", _Stored(), Topic.MAILBOX)
         self._routes: dict[object, _Route | None] = {}
 
@@ -85,7 +90,8 @@ class MailboxChoice:
         if not (route := self._routes[key]):
             return None
         variables = self._terminals.latest(*filter(None, [route.project])).variables()
-        return Access(route.url, Repository(Path(), variables).with_settings(route.settings).variables)
+        remote = [(f"remote.{_REMOTE}.{key}", value) for key, value in {**route.own, "url": route.url}.items()]
+        return Access(_REMOTE, Repository(Path(), variables).with_settings([*route.settings, *remote]).variables)
 
     def look_again(self) -> None:
         """A checkout's remotes or its git settings may have changed."""
@@ -95,7 +101,10 @@ class MailboxChoice:
         for project in self._projects():
             for remote in [located(one, project) for one in await Repository(project).remotes()]:
                 if remote == url or (":" in remote and repository_name(remote) == repository_name(url)):
-                    return _Route(remote, project, await git_settings.access_of(Repository(project)))
+                    checkout = self._repositories.open(project)
+                    return _Route(
+                        remote, project, await git_settings.access_of(checkout), await _of_remote(checkout, remote)
+                    )
         return None
 
     async def waiting(self) -> Iterable[ApprovalRequest]:
@@ -112,6 +121,18 @@ class MailboxChoice:
             "hive would fetch from it and push the encrypted log to it, with your git credentials."
         )
         return [ApprovalRequest("mailbox", f"sync through {mailbox.url}", detail, grant)]
+
+
+async def _of_remote(checkout: Repository, url: str) -> dict[str, str]:
+    """How a checkout reaches one of its remotes. An address for pushing counts if it names the same repository."""
+    settings, path = await git_settings.portable(checkout), repository_name(url).partition("/")[2]
+    name = next((key[:-3] for key, one in git_settings.matching(settings, r"remote\..*\.url") if one == url), None)
+    own = git_settings.matching(settings, re.escape(name) + "(pushurl|proxy.*|uploadpack|receivepack)") if name else []
+    return {
+        key.rpartition(".")[2]: value
+        for key, value in reversed(own)
+        if not key.endswith("pushurl") or repository_name(value).partition("/")[2] == path
+    }
 
 
 def shareable(url: str) -> str:

@@ -55,7 +55,7 @@ class Objects:
     async def renew(self, *, other_hash: bool = False) -> None:
         """A remote takes objects only in its own format, which it names only by refusing the other."""
         marker = self.path / "ready"
-        is_sha256 = (marker.exists() and marker.read_text("ascii") == "sha256") != other_hash
+        is_sha256 = (marker.exists() and marker.read_bytes() == b"sha256") != other_hash
         hash_name = "sha256" if is_sha256 else "sha1"
         await trio.to_thread.run_sync(lambda: shutil.rmtree(self.path, ignore_errors=True))
         await Repository(self.path.parent).run(
@@ -84,6 +84,9 @@ class Objects:
         with suppress(OSError):
             return sum(pack.stat().st_size for pack in self.path.glob("objects/pack/tmp_*"))
         return 0
+
+    async def is_damaged(self) -> bool:
+        return await self.repository().attempt("fsck", "--no-dangling", "--no-progress") is None
 
     async def tidy(self) -> None:
         """Drop what compaction has left behind."""

@@ -24,7 +24,8 @@ _FETCH = ["fetch", "--progress", "--no-tags", "--no-recurse-submodules", "--no-a
 class Access(NamedTuple):
     """How this device reaches a mailbox."""
 
-    url: str
+    remote: str
+    """This is a remote that only the variables define."""
     variables: Variables
 
 
@@ -47,7 +48,7 @@ class GitRemote:
         if self._fetched is None:
             both = (f"+{prefix}*:{prefix}*" for prefix in (self._prefix, self._other_prefix))
             try:
-                await self._git(access, [*_FETCH, "--prune", "--", access.url, *both], FETCH_BYTES)
+                await self._git(access, [*_FETCH, "--prune", "--", access.remote, *both], FETCH_BYTES)
                 listing = self._listing()
                 if listing.count("\n") <= REFS:
                     self.others = _heads(listing, self._other_prefix)
@@ -59,7 +60,7 @@ class GitRemote:
 
     async def _fetch_singly(self, access: Access, members: Collection[bytes]) -> dict[bytes, str]:
         """Fetch each ref by itself, so that one which is huge or broken, or a flood of them, keeps out no other."""
-        heads = _heads(await self._git(access, ["ls-remote", "--", access.url, f"{self._prefix}*"]), self._prefix)
+        heads = _heads(await self._git(access, ["ls-remote", "--", access.remote, f"{self._prefix}*"]), self._prefix)
         self._fetched = tried = {key: one for key, one in (self._fetched or {}).items() if heads.get(key) == one}
         changed = [device for device in heads if device not in tried]
         strangers = [device for device in changed if device not in members][: min(STRANGERS_A_ROUND, REFS - len(tried))]
@@ -67,7 +68,7 @@ class GitRemote:
             refspec = f"+{self._prefix}{device.hex()}:{self._prefix}{device.hex()}"
             most_bytes = MEMBER_BYTES if device in members or not members else STRANGER_BYTES
             try:
-                await self._git(access, [*_FETCH, "--", access.url, refspec], most_bytes)
+                await self._git(access, [*_FETCH, "--", access.remote, refspec], most_bytes)
             except GitError as error:
                 if not _is_about_a_ref(error):
                     raise
@@ -83,7 +84,8 @@ class GitRemote:
         """Fails if the ref has moved since it was fetched, as it does when two machines have one key."""
         ref = self._prefix + device.hex()
         await self._git(
-            access, ["push", "--progress", f"--force-with-lease={ref}:{over or ''}", "--", access.url, f"{name}:{ref}"]
+            access,
+            ["push", "--progress", f"--force-with-lease={ref}:{over or ''}", "--", access.remote, f"{name}:{ref}"],
         )
 
     async def _git(self, access: Access, words: list[str], most_bytes: int = 0) -> str:

@@ -45,6 +45,8 @@ class Rounds:
         self._read = core.device.private.table("mailbox bundles", ReadBundle)
         self._carrier: Carrier | None = None
         self._push_problem: HiveError | None = None
+        self._examined = ""
+        """This is the failure for which the private repository was last checked."""
         self._seen: set[str] = set()
         """The bundles that have come since the private repository was last tidied."""
         self._lock = trio.StrictFIFOLock()
@@ -94,6 +96,15 @@ class Rounds:
         async with self._lock:
             try:
                 await self._exchange(at_once=at_once)
+            except HiveError as error:
+                if error.message == self._examined or not await self._objects.is_damaged():
+                    self._examined = error.message
+                    raise
+                await self._objects.renew()
+                self._carrier, self._examined = None, error.message
+                await self._exchange(at_once=at_once)
+            else:
+                self._examined = ""
             finally:
                 if self._choice.is_outdated():
                     await self._choice.follow()
@@ -180,6 +191,8 @@ class Rounds:
             if not at_once and not self.schedule.is_push_due():
                 return
             position = self._writer.log.position
+            with suppress(HiveError):
+                await self._writer.memory.save()  # What others may hold must never be written a second time.
             await carrier.publish(access, letters)
             self._push_problem = None
             if self._writer.log.position != position:  # a device that never rests must not push without end

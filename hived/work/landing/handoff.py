@@ -5,7 +5,7 @@ from hived.api.caller import Caller
 from hived.api.errors import ConfirmationError, HiveError, nearest
 from hived.api.sessions import HandOffSession
 from hived.api.todos import ShowTodo, Todo
-from hived.base.wording import bulleted, counted, plain
+from hived.base.wording import bulleted, counted, plain, printable
 from hived.core.core import Core
 from hived.core.device.ids import new_id
 from hived.work.landing.finishing import Finisher
@@ -41,7 +41,7 @@ class SessionHandoffs:
             raise HiveError("this repository has no remote that a teammate could fetch from", "add one, and push to it")
         held, project = self._todos.todos.held_by(session.id), await self._repositories.shared_name(clone.folder)
         id, caveats = held[0].id if held else new_id(), self._caveats(own)
-        base, note = "" if place.is_base_local else place.base, self._todos.todos.masked(request.note)
+        base, note = "" if place.is_base_local else place.base, self._writer.screen.mask(printable(request.note))
         handing = Handing(
             TodoHanded(id, session.id, f"handoff/{place.slug}-{id}", "0" * 40, base, note), member, project
         )

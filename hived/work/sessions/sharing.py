@@ -32,7 +32,7 @@ class PathSharing:
         self._writer = core.writer
         self._replica = core.writer.replica
         self._configs = core.configs
-        self._secrets = core.device.secrets
+        self._mask = core.writer.screen.mask
         self._session_store = session_store
         self._measured = measured
         self._monitor = monitor
@@ -88,7 +88,7 @@ class PathSharing:
             return SessionEdited(id, "")
         if (found := self._measured.latest.get(id)) is None:
             return None
-        paths = [self._secrets.mask(path) for path in found.paths[:PATHS]]
+        paths = [self._mask(path) for path in found.paths[:PATHS]]
         sizes = itertools.accumulate(len(path.encode()) for path in paths)
         fitting = tuple(path for path, size in zip(paths, sizes, strict=True) if size <= PATH_BYTES)
         return SessionEdited(id, found.repository, fitting, own.place.source)

@@ -55,7 +55,7 @@ class SessionStarter:
     ) -> None:
         self._todos = todos
         self._writer = writer
-        self._secrets = device.secrets
+        self._mask = self._writer.screen.mask
         self._preparation = preparation
         self._terminals = device.terminals
         self._configs = configs
@@ -84,7 +84,9 @@ class SessionStarter:
         return made
 
     def _first_prompt(self, request: NewSession) -> str:
-        briefs = [brief(self._todos.board(), self._todos.todos.get(request.todo))] if request.todo else []
+        briefs = (
+            [brief(self._todos.board(), self._todos.todos.get(request.todo), self._writer.key)] if request.todo else []
+        )
         return "\n\n".join(filter(None, [*briefs, request.prompt]))
 
     async def create_bare(self, caller: Caller, name: str) -> SessionReport:
@@ -108,12 +110,12 @@ class SessionStarter:
 
         def claim(draft: Draft) -> None:
             if request.todo:
-                holder, giver = Holder(session=id, name=self._secrets.mask(name)), self._todos.assignees.holder(caller)
+                holder, giver = Holder(session=id, name=self._mask(name)), self._todos.assignees.holder(caller)
                 self._todos.claims.take_over(draft, request.todo, holder, giver)
 
         self._session_store.require_free(name)
         self._writer.rehearse(claim)
-        shown, mask = without_credentials(url), self._secrets.mask
+        shown, mask = without_credentials(url), self._mask
         strategy: Strategy = "here" if request.here else rule.clone_strategy or "full"
         branch = "" if request.here else self._free_branch(url, request.branch) or f"{slug_of(mask(name))}-{id}"
         session = Session(id, mask(name), mask(shown), strategy, branch, now_ms())
@@ -226,7 +228,7 @@ class SessionStarter:
             current = self._session_store.own(id, draft)
             if current is None or current.state != "active":
                 raise HiveError(f"the session {own.session.name} is no longer active", "see `hive session list`")
-            draft.append(SessionRenamed(replace(current.session, name=self._secrets.mask(name))))
+            draft.append(SessionRenamed(replace(current.session, name=self._mask(name))))
 
         if name != own.session.name:
             self._session_store.require_free(name)

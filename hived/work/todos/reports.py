@@ -1,6 +1,7 @@
 """Todos as people and agents read them."""
 
 import json
+from typing import NamedTuple
 
 from hive_protocol.projections.board import TodoBoard, TodoState
 from hived.api.todos import Comment, HandedWork, Todo
@@ -8,6 +9,7 @@ from hived.base.wording import QUOTED
 from hived.core.log.feed import iso_time
 
 _BRIEFED_COMMENTS = 5
+_OWN_CHARACTERS = 10_000
 _BRIEFED_CHARACTERS = 2500
 """Each text is cut to this length, so that a brief fits into a prompt."""
 
@@ -20,7 +22,28 @@ def claimant(board: TodoBoard, todo: TodoState) -> str | None:
     return byline(board, todo.claims[0].event.holder.name, todo.claims[0].author) if todo.claims else None
 
 
-def report(board: TodoBoard, todo: TodoState) -> Todo:
+class TodoText(NamedTuple):
+    what: str
+    text: str
+    device: bytes
+    agent: str
+
+
+def texts_of(todo: TodoState) -> list[TodoText]:
+    """All that people and agents have written in a todo."""
+    title, body, handoff = todo.fields.get("title") or todo.created, todo.fields.get("body"), todo.handoff
+    texts = [TodoText("title", todo.title, title.author, title.event.agent)]
+    texts += [TodoText("body", todo.text("body"), body.author, body.event.agent)] if body else []
+    texts += [TodoText("handoff_note", handoff.event.note, handoff.author, "")] if handoff else []
+    return texts + [TodoText("comment", one.event.text, one.author, one.event.agent) for one in todo.comments]
+
+
+def is_own(board: TodoBoard, text: TodoText, device: bytes) -> bool:
+    """Whether the person at a device wrote some text themselves."""
+    return text.device == device and not text.agent
+
+
+def report(board: TodoBoard, todo: TodoState, device: bytes) -> Todo:
     name_of, handoff = board.membership.name_of, todo.handoff
     return Todo(
         id=todo.id,
@@ -31,6 +54,7 @@ def report(board: TodoBoard, todo: TodoState) -> Todo:
         archived=todo.is_archived,
         project=todo.project,
         author=name_of(todo.created.author),
+        own=all(is_own(board, text, device) for text in texts_of(todo)),
         comments=[
             Comment(author=byline(board, one.event.agent, one.author), time=iso_time(one.time_ms), text=one.event.text)
             for one in todo.comments
@@ -54,21 +78,25 @@ def report(board: TodoBoard, todo: TodoState) -> Todo:
     )
 
 
-def brief(board: TodoBoard, todo: TodoState) -> str:
-    """The first prompt of a session that is started on a todo."""
+def brief(board: TodoBoard, todo: TodoState, device: bytes) -> str:
+    """The first prompt of a session that is started on a todo. Only the person's own words are instructions."""
 
-    def quoted(what: str, author: str, text: str) -> dict[str, str]:
-        rest = " [todo_list has the rest]" if len(text) > _BRIEFED_CHARACTERS else ""
-        return {"author": author, what: text[:_BRIEFED_CHARACTERS] + rest}
+    def cut(one: TodoText, most: int) -> str:
+        return one.text[:most] + (f" [`hive todo show {todo.id}` has the rest]" if len(one.text) > most else "")
 
-    title, body, handoff = todo.fields.get("title"), todo.fields.get("body"), todo.handoff
-    parts = [quoted("title", byline(board, "", (title or todo.created).author), todo.title)]
-    parts += [quoted("body", byline(board, body.event.agent, body.author), todo.text("body"))] if body else []
-    parts += [quoted("handoff_note", byline(board, "", handoff.author), handoff.event.note)] if handoff else []
+    texts = texts_of(todo)
+    comments = [one for one in texts if one.what == "comment"][-_BRIEFED_COMMENTS:]
+    texts = [one for one in texts if one.what != "comment"] + comments
+    task = "Continue the work that is in this folder, for" if todo.handoff else "Work on"
+    parts = [f"{task} the todo {todo.id}, described below. Landing this session completes it."]
     parts += [
-        quoted("comment", one["author"], one["text"]) for one in report(board, todo)["comments"][-_BRIEFED_COMMENTS:]
+        cut(one, _OWN_CHARACTERS if one.what == "body" else _BRIEFED_CHARACTERS)
+        for one in texts
+        if is_own(board, one, device)
     ]
-    task = "Continue the work that is in this folder, for" if handoff else "Work on"
-    return f"{task} the todo {todo.id}, described below. Landing this session completes it. {QUOTED}\n" + json.dumps(
-        parts, ensure_ascii=False
-    )
+    others = [
+        {"author": byline(board, one.agent, one.device), one.what: cut(one, _BRIEFED_CHARACTERS)}
+        for one in texts
+        if not is_own(board, one, device)
+    ]
+    return "\n\n".join(parts + ([f"{QUOTED}\n{json.dumps(others, ensure_ascii=False)}"] if others else []))

@@ -29,7 +29,6 @@ from hived.work.todos.reports import report
 class Todos:
     def __init__(self, core: Core, board: CurrentBoard, assignees: Assignees, claims: Claims) -> None:
         self._writer = core.writer
-        self._secrets = core.device.secrets
         self._repositories = core.repositories
         self._board = board
         self._assignees = assignees
@@ -41,7 +40,7 @@ class Todos:
         assignee, notes = self._assignees.resolve(caller, request.assignee)
 
         def add(draft: Draft) -> None:
-            draft.append(TodoCreated(id, self.masked(request.title), project))
+            draft.append(TodoCreated(id, printable(request.title), project, caller.agent.name if caller.agent else ""))
             self._write(draft, caller, id, body=request.body or None, assignee=assignee or None)
             self._arrange(draft, id, request.priority, request.blocked_by)
 
@@ -56,7 +55,8 @@ class Todos:
         if request.assignee is not None:
             found = self._assigned(caller, request.assignee, found)
         found.sort(key=lambda todo: todo.rank)
-        return await paced(report(board, todo) for todo in found if not request.ready or board.is_ready(todo))
+        found = [todo for todo in found if not request.ready or board.is_ready(todo)][request.offset :]
+        return await paced(report(board, todo, self._writer.key) for todo in found)
 
     @ShowTodo.handler
     async def show(self, caller: Caller, request: ShowTodo) -> Todo:
@@ -98,7 +98,7 @@ class Todos:
                     (TodoArchived if request.archived else TodoUpdated)(id, "archived", request.archived, agent)
                 )
             if request.comment:
-                draft.append(TodoCommented(id, comment_id, self.masked(request.comment), agent))
+                draft.append(TodoCommented(id, comment_id, printable(request.comment), agent))
             return self._set_status(draft, caller, id, request.status) if request.status else None
 
         refusal = await self._writer.append(update)
@@ -173,11 +173,8 @@ class Todos:
             if sum(not board.todos[id].is_finished for id in group) > 1
         ]
 
-    def masked(self, text: str) -> str:
-        return self._secrets.mask(printable(text))
-
     def _report(self, id: str, notes: Iterable[str] = ()) -> Todo:
-        result = report(self._board(), self.get(id))
+        result = report(self._board(), self.get(id), self._writer.key)
         result["notes"] += notes
         return result
 
@@ -202,7 +199,7 @@ class Todos:
     def _write(self, draft: Draft, caller: Caller, id: str, **fields: str | None) -> None:
         for field, text in fields.items():
             if text is not None:
-                draft.append(TodoUpdated(id, field, self.masked(text), caller.agent.name if caller.agent else ""))
+                draft.append(TodoUpdated(id, field, printable(text), caller.agent.name if caller.agent else ""))
 
     def _set_status(self, draft: Draft, caller: Caller, id: str, status: str) -> str | None:
         """Returns why `doing` brought no claim, if it did not."""

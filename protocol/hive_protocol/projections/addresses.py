@@ -15,6 +15,7 @@ class AddressesAnnounced(Setting, tag="peer.announced"):
     addresses: Addresses
 
     table = "addresses"
+    exact = ("addresses",)
 
     def key(self, author: bytes) -> Key:
         return (author,)

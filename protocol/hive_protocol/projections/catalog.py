@@ -110,6 +110,8 @@ class McpInstalled(_Installation, tag="mcp.installed"):
     tools: bytes = b""
     """What its author saw this version offer, to be approved along with it."""
 
+    exact = ("stored",)
+
     def __post_init__(self) -> None:
         if self.stored.sandbox and not (cwd := self.stored.cwd or "").startswith(_NO_FOLDER):
             self.stored = replace(self.stored, cwd=_NO_FOLDER + cwd)
@@ -170,6 +172,9 @@ class McpDisabled(_Switch, tag="mcp.disabled"):
     def precedence(self) -> int:
         return 1
 
+    def restricts(self) -> bool:
+        return True
+
     def describe(self) -> str:
         return f"disabled {self.server}{in_session(self.session)}"
 
@@ -188,6 +193,9 @@ class McpSwitched(Setting, tag="mcp.switched"):
 
     def subject(self) -> str:
         return f"whether {self.server} is enabled in {self.project}"
+
+    def restricts(self) -> bool:
+        return self.on is not True
 
     def precedence(self) -> int:
         return (True, None, False).index(self.on)

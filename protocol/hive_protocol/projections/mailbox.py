@@ -18,6 +18,7 @@ class MailboxSet(Setting, tag="mailbox.set"):
     mailbox: Mailbox | None
 
     table = "mailbox"
+    exact = ("mailbox",)
     admin_only = True
 
     def key(self, author: bytes) -> Key:

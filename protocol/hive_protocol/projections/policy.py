@@ -69,8 +69,13 @@ class PolicyApplied(_PolicySetting, tag="policy.applied"):
     policy: Policy
     reason: str = ""
 
+    exact = ("policy",)
+
     def precedence(self) -> int:
         return 1
+
+    def restricts(self) -> bool:
+        return True
 
     def meaning(self) -> object:
         return self.policy

@@ -21,6 +21,7 @@ class TodoCreated(TodoEvent, tag="todo.created"):
     title: str
     project: str = ""
     """The repository's remote, or else its first commit. Empty for a todo of every project."""
+    agent: str = ""
 
     table = "todos"
 

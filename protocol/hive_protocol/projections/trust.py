@@ -31,6 +31,9 @@ class TrustSetting(Setting):
         """Concurrent writes resolve to the strictest, so a merge never widens access."""
         return STRICTNESS.index(self.level)
 
+    def restricts(self) -> bool:
+        return self.level != "allow"
+
     def blank(self) -> Setting:
         return type(self)(self.server, self.tool, self.session, None)
 

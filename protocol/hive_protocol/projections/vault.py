@@ -16,6 +16,7 @@ class SecretShared(Setting, tag="secret.shared"):
     server: ServerId | None
     command: Annotated[str, Meta(min_length=1, max_length=4096)] | None
     table = "secrets"
+    exact = ("command",)
 
     def key(self, author: bytes) -> Key:
         return (self.name, self.server)

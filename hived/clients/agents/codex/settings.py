@@ -28,8 +28,11 @@ def _rules(document: Json, server: str) -> Iterator[ClientRule]:
     entry = as_object(as_object(document.get("mcp_servers")).get(server))
     modes = {name: as_object(tool).get("approval_mode") for name, tool in as_object(entry.get("tools")).items()}
     for tool, mode in ({"*": entry.get("default_tools_approval_mode")} | modes).items():
-        if mode in ("prompt", "approve"):
-            yield ClientRule("ask" if mode == "prompt" else "allow", [tool])
+        if mode in ("prompt", "writes"):
+            but = [name for name in modes if modes[name] == "approve"] if tool == "*" else []
+            yield ClientRule("ask", [tool], but, but_read_only=mode == "writes")
+        elif mode == "approve":
+            yield ClientRule("allow", [tool])
 
 
 CLIENT = ClientFormat(

@@ -63,6 +63,8 @@ class RegistryClient:
         with trio.move_on_after(LOOK_UP_S):
             try:
                 return await look_up(spec, now)
+            except (ValueError, LookupError, TypeError, StopIteration) as error:
+                raise HiveError(f"hive cannot read what the installer says of {spec}", "upgrade hive") from error
             except HiveError:
                 if now is None:
                     raise
@@ -73,7 +75,9 @@ class RegistryClient:
     async def _npm(self, spec: str, now: str | None) -> Release:
         words = [tool_beside(self._launch, "npm"), "pack", "--dry-run", "--json", "--ignore-scripts", "--loglevel=http"]
         output, hosts = await self._run([*words, *self._runner.option_words(only=_NPM_OPTIONS), spec], spec)
-        return Release(json.loads(output)[0]["version"], ("--before", now) if now else None, hosts)
+        packed = json.loads(output)  # npm 12 gives a table by name, where earlier ones give a list.
+        first = next(iter(packed.values() if isinstance(packed, dict) else packed))
+        return Release(first["version"], ("--before", now) if now else None, hosts)
 
     async def _uv(self, spec: str, now: str | None) -> Release:
         words = [

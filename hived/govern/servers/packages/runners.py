@@ -70,6 +70,10 @@ _STARTS: dict[tuple[str, ...], Runner] = {
 _FETCHES = re.compile(
     r"(^|[\s/;&|(\"'])(npx|pnpx|bunx|uvx|dnx|(npm|bun) (x|exec)|(pnpm|yarn) dlx|uv tool run|pipx run"
     r"|(docker|podman)( \S+)*? run)(\s|$)| (npm|jsr):"
+    r"|(^|[\s/;&|(\"'])((pip3?|pipx|gem|cargo|npm|pnpm|go) (install|i|add|create|init)|yarn (add|create)"
+    r"|nix (run|shell)|jbang|pixi exec|uv( \S+)+ tool run|go run( -\S+)* \S+@(?!v\d+\.\d+\.\d+)\S+"
+    r"|(deno|uv) (run|x)( -\S+)* https?://\S+"
+    r"|uv( \S+){0,6} run( \S+)* (--with-requirements|--script|--with|-w)(=\S+)?)(\s|$)"
 )
 _LOCAL = re.compile(r"\.{0,2}/|\.$|~/|file:|\$\{workspaceFolder\}")
 _COMMIT = re.compile(r"[@#][0-9a-f]{40}(#.*)?$")
@@ -139,12 +143,15 @@ class RunnerLine(NamedTuple):
     def pinned(self, packages: Sequence[Package], freezing: Option | None) -> list[str]:
         """The command line for exact versions."""
         options = [one for one in self.options if one[0] not in ("--before", "--exclude-newer", "--pip-args")]
-        words = [*self.start, *_spelled([*options, *filter(None, [freezing])])]
-        specs = [self.spec(package) for package in packages]
+        return self._replace(
+            options=(*options, *filter(None, [freezing])), specs=tuple(map(self.spec, packages))
+        ).words()
+
+    def words(self) -> list[str]:
         if self.program is None:
-            return [*words, *specs, *self.arguments]
-        naming = _GRAMMARS[self.runner].naming[-1]
-        return [*words, *(f"{naming}={spec}" for spec in specs), self.program, *self.arguments]
+            return [*self.start, *self.option_words(), *self.specs, *self.arguments]
+        named = (f"{_GRAMMARS[self.runner].naming[-1]}={spec}" for spec in self.specs)
+        return [*self.start, *self.option_words(), *named, self.program, *self.arguments]
 
     def pip_words(self) -> list[str]:
         """Those of pipx's `--pip-args` that are not frozen dependencies."""
@@ -169,7 +176,9 @@ def is_pinned(definition: Definition) -> bool | None:
     """None if it fetches no package. One that may, in a way that hive cannot read, is not pinned."""
     if found := runner_line(definition):
         return None if found.is_local else found.is_pinned
-    return False if _FETCHES.search(" ".join((definition.command or "", *definition.args))[:10_000]) else None
+    line = " ".join((definition.command or "", *definition.args))[:2000]
+    loose = re.sub(rf" (--with|-w)[ =]([\w.\[\]-]+=={_PYTHON_VERSION},?)+(?= )", "", line)
+    return False if _FETCHES.search(loose) else True if loose != line and _FETCHES.search(line) else None
 
 
 @functools.lru_cache(256)

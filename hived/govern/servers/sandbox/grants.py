@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hived.api.errors import HiveError
+from hived.base.git.names import common_folder, git_folder, top_folder
 from hived.base.paths import Folder
 
 _RUN_LATER = (
@@ -13,6 +14,7 @@ _RUN_LATER = (
     *(".hive", ".mcp.json", ".claude", ".codex", ".cursor", ".gemini", ".vscode", ".idea"),
 )
 """A server that wrote one of these would make another program run its code outside the sandbox."""
+_OF_WORKTREE = ("commondir", "gitdir", "config.worktree", "modules")
 _TOOLCHAINS = (
     *(".nvm/versions", ".volta", ".asdf", ".pyenv", ".local/share/fnm", ".local/share/mise/installs"),
     *(".local/share/uv/python", ".local/share/pipx/shared"),
@@ -38,6 +40,8 @@ class Grants(NamedTuple):
         hidden = [Path.home().resolve(), *own, Path(f"/run/user/{os.getuid()}")]
         guarded = [top / name for top in self.write for name in _RUN_LATER]
         guarded += [top / ".git" for top in self.write if (top / ".git").is_file()]
+        guarded += [top / name for top in self.write if (top / "commondir").is_file() for name in _OF_WORKTREE]
+        guarded += [top / "info" for top in self.write if top.name == "objects"]
         guarded += [folder.home.path / "workspaces", *map(Path, _SRT_WOULD_WRITE)]
         files = {"denyRead": hidden, "allowRead": self.read, "allowWrite": self.write, "denyWrite": guarded}
         # srt would leave a placeholder, which git sees, for a path that is not there.
@@ -48,6 +52,19 @@ class Grants(NamedTuple):
                 for key, paths in files.items()
             },
         }
+
+
+def worktree_folders(folder: Path) -> tuple[list[Path], list[Path]]:
+    """What git writes and reads outside a linked worktree. The settings and the hooks there stay read-only."""
+    if not ((top := top_folder(folder)) / ".git").is_file() or top != folder:
+        return [], []
+    own, common = git_folder(top).resolve(), common_folder(top).resolve()
+    back = own / "gitdir"
+    if not back.is_file() or (own / back.read_text("utf-8").strip()).resolve() != top / ".git":
+        return [], []
+    return [own, *(common / name for name in ("objects", "refs", "logs", "reftable") if (common / name).is_dir())], [
+        common
+    ]
 
 
 def is_too_wide(folder: Path) -> bool:

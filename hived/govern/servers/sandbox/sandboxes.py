@@ -10,13 +10,15 @@ from pathlib import Path
 import trio
 
 from hive_protocol.projections.catalog import Sandbox
+from hived.api.environment import Environment
 from hived.api.errors import HiveError
 from hived.core.device.device import Device
 from hived.govern.servers.launches import ServerLaunch
 from hived.govern.servers.packages.installing import install_steps, install_variables, installed_program
+from hived.govern.servers.packages.npm_age import with_own_cutoff
 from hived.govern.servers.packages.registries import RegistryClient, installer_settings
 from hived.govern.servers.packages.runners import RunnerLine, runner_line
-from hived.govern.servers.sandbox.grants import Grants, is_too_wide, program_folders, resolved
+from hived.govern.servers.sandbox.grants import Grants, is_too_wide, program_folders, resolved, worktree_folders
 from hived.govern.servers.sandbox.srt import CommandLine, SrtOutput, confined, find_srt
 
 KEPT_PACKAGES = 2
@@ -41,6 +43,9 @@ class Sandboxes:
         named = [folder / path for path in sandbox.write]
         write = [*own, *resolved(named, [*own, *named])]
         read = resolved((folder / path for path in sandbox.read), [*write, *named])
+        for top in own:
+            git_write, git_read = worktree_folders(top)
+            write, read = [*write, *git_write], [*read, *git_read]
         reached = ", ".join(sandbox.hosts) or "no host"
         log(
             f"hive: in a sandbox, it writes {', '.join(map(str, [*write, 'its cache']))}; reaches {reached}; and finds "
@@ -59,6 +64,17 @@ class Sandboxes:
         with self._confined(srt, launch, Grants([*write, cache], read, sandbox.hosts), inside, cache) as command:
             yield command
 
+    async def prove(self, environment: Environment) -> None:
+        """Raise unless a program that is started in a sandbox here is really confined."""
+        srt, path = find_srt(environment), environment.path()
+        read = program_folders(filter(None, (srt, environment.which("node"))), path, [])
+        settings, outside = Grants([], read, []).settings(self._folder), {"PATH": path, "HOME": str(Path.home())}
+        with confined(srt, settings, CommandLine(["true"], Path("/"), {}), outside, self._folder.key) as command:
+            code, said = await self._processes.run(*command)
+        if code:
+            said = (output := SrtOutput()).read(f"{said}\n")
+            raise output.explain(HiveError(said.strip().rpartition("\n")[2]))
+
     async def forget(self, id: str) -> None:
         await trio.to_thread.run_sync(shutil.rmtree, self._folder.sandboxes / id, True)
 
@@ -75,7 +91,7 @@ class Sandboxes:
             await trio.to_thread.run_sync(shutil.rmtree, package, True)
             (scratch := package / "scratch").mkdir(parents=True)
             hosts = sorted({*granted.hosts, *await self._registry_hosts(runner, launch)})
-            for step in install_steps(runner, launch, package):
+            for step in install_steps(await with_own_cutoff(runner, launch, self._processes), launch, package):
                 grants = Grants([package], [*granted.read, *(Path.home() / name for name in step.settings)], hosts)
                 inside = CommandLine(step.words, package, settings | install_variables(package))
                 with self._confined(srt, launch, grants, inside, scratch) as command:
@@ -106,7 +122,7 @@ class Sandboxes:
         read = [*grants.read, *program_folders(programs, path, grants.write), *map(Path, certificates.values())]
         settings = grants._replace(read=read).settings(self._folder)
         inside = inside._replace(env={**_caches(cache), **inside.env})
-        return confined(srt, settings, inside, {**plain, **launch.network})
+        return confined(srt, settings, inside, {**plain, **launch.network}, self._folder.key)
 
 
 def _caches(cache: Path) -> Mapping[str, str]:

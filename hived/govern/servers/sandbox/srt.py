@@ -20,6 +20,7 @@ _FILTERED = ("x86_64", "aarch64", "arm64")
 """Elsewhere srt cannot block Unix sockets, and runs all the same."""
 _SCRIPT = "HIVE_SANDBOXED"
 _STARTED = "hive: the sandbox is up"
+_UNCONFINED = "srt did not apply hive's settings, as versions before 0.0.79 do not"
 _DEBUG = re.compile(r"\[SandboxDebug\] (No matching (config )?rule, denying: (?P<host>\S+))?")
 FILE_DENIAL = re.compile(r"Read-only file system|EROFS|Operation not permitted|EPERM", re.IGNORECASE)
 
@@ -52,8 +53,12 @@ def find_srt(environment: Environment) -> str:
 
 
 @contextmanager
-def confined(srt: str, settings: object, inside: CommandLine, outside: Mapping[str, str]) -> Iterator[CommandLine]:
+def confined(
+    srt: str, settings: object, inside: CommandLine, outside: Mapping[str, str], hidden: Path
+) -> Iterator[CommandLine]:
     """`outside` is srt's own environment, which the definition has no say in.
+
+    An old srt goes on with its defaults if it cannot read the settings, so nothing starts while `hidden` can be read.
 
     The command travels in a variable, where `ps` does not show its secrets. srt starts in an empty folder, since it
     puts placeholders into the one that it starts in.
@@ -61,6 +66,7 @@ def confined(srt: str, settings: object, inside: CommandLine, outside: Mapping[s
     plain = {name: value for name, value in inside.env.items() if re.fullmatch(VARIABLE_NAME, name)}
     odd = [f"{name}={value}" for name, value in inside.env.items() if name not in plain]
     script = [
+        f"if test -r {shlex.quote(str(hidden))}; then echo '{_UNCONFINED}' >&2; exit 1; fi",
         f"echo '{_STARTED}' >&2",
         f"unset {_SCRIPT} SRT_DEBUG NO_PROXY no_proxy",  # its own loopback is empty, so even that goes by the proxy
         shlex.join(["export", "NODE_USE_ENV_PROXY=1", *map("=".join, plain.items())]),

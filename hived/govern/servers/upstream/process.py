@@ -13,6 +13,8 @@ from hived.base import rpc
 from hived.base.processes import Processes
 from hived.core.runtime.pacing import SLICE_S, Allowance
 from hived.govern.servers.launches import ServerLaunch
+from hived.govern.servers.packages.npm_age import with_own_cutoff
+from hived.govern.servers.packages.runners import runner_line
 from hived.govern.servers.sandbox.sandboxes import Sandboxes
 from hived.govern.servers.sandbox.srt import SrtOutput
 from hived.govern.servers.upstream import repair
@@ -27,7 +29,10 @@ NOISE_BYTES_A_SECOND = 32 << 20
 async def run_server(
     id: str, launch: ServerLaunch, processes: Processes, sandboxes: Sandboxes, log: ServerLog
 ) -> AsyncIterator[OpenTransport]:
-    sandbox, unconfined = launch.definition.sandbox, nullcontext((launch.words(), launch.cwd(), launch.env()))
+    sandbox, words = launch.definition.sandbox, launch.words()
+    if not sandbox and (runner := runner_line(launch.definition)):
+        words = words if (own := await with_own_cutoff(runner, launch, processes)) is runner else own.words()
+    unconfined = nullcontext((words, launch.cwd(), launch.env()))
     async with (
         sandboxes.around(id, launch, sandbox, log.write) if sandbox else unconfined as command,
         processes.spawn(*command, stdin=PIPE, stdout=PIPE, stderr=PIPE) as process,

@@ -2,6 +2,9 @@
 
 import re
 
+from hived.base.token_rules import find_by_rules
+
+Span = tuple[int, int]
 _PREFIXES = (
     "gh[pousr]_|github_pat_|gl(?:pat|dt|rt|ptt|cbt|oas)-|sk-|sk_|[sr]k_(?:live|test)_|whsec_|xox[a-z][-.]|xapp-|lin_(?:api|oauth)_"
     "|ntn_|secret_|private_|hf_|npm_|pypi-|sbp_|sb_secret_|tvly-|pplx-|figd_|fc-|gsk_|xai-|r8_|pcsk_|dop_v1_|doo_v1_|dapi|dckr_pat_"
@@ -24,20 +27,58 @@ _REVISION = re.compile(
     r"(?:sha\d+[:=-]|[@#]|/(?:commit|blob|tree|raw|archive|store)/|githubusercontent\.com/[^/]+/[^/]+/|--(?:rev|commit)=)$"
 )
 """What comes before a hash that names public content."""
+_HASH = re.compile(rf"[0-9a-f]+|{_UUID.pattern}", re.IGNORECASE)
+_LONG_WORD = re.compile(r"[\w+/-]{12}", re.ASCII)
+_IN_URL = re.compile(r"\w://[^/:@\s]{0,256}:([^/\s@]{1,256})@")
+_STAND_IN = re.compile(r"[$%<{\[].*|\*+|x+|\.+|pass(word)?|postgres|secret|token", re.IGNORECASE)
+_PRIVATE_KEY = re.compile(
+    r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----(?:[\s\w+/=:,\\]|-(?!----)){32,}(?:-----END [A-Z ]*-----)?"
+)
+_NAMED = re.compile(
+    r"(?:(?:token|secret|passw(?:or)?d|(?:api|access|secret|private)[-_]?key)[\"']? ?[=:] ?[\"']?"
+    r"|--(?:token|password|api-key) |\b(?:Bearer|Basic) )([\w+/~-][\w+/.~-]{11,}=*)",
+    re.IGNORECASE | re.ASCII,
+)
+_ALONE = re.compile(r"(?<![\w/.+-])(?:[A-Za-z0-9]{28,}|[A-Za-z0-9][A-Za-z0-9+/]{39,}=*)(?![\w/+-]|\.\w)", re.ASCII)
 _PARTS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 
 
-def find_tokens(text: str) -> list[tuple[int, int]]:
-    """Where each is, the last first. None overlaps another."""
-    spans = [match.span() for match in _SHAPED.finditer(text) if re.search(r"[A-Z\d]", match[0])]
-    spans += [match.span() for match in _PREFIXED.finditer(text) if _is_issued(match["rest"])]
-    spans += [match.span() for match in _BASE64.finditer(text) if _is_random_in_both_cases(match[0])]
+def find_tokens(text: str) -> list[Span]:
+    """Where each is in a setting's value, the last first. None overlaps another."""
+    spans = _issued(text) + [match.span() for match in _BASE64.finditer(text) if _is_random_in_both_cases(match[0])]
     for match in _WORD.finditer(text):
         is_revision = _REVISION.search(text, max(0, match.start() - 200), match.end() - len(match[0]))
         is_hash = re.match(r"(?:sha\d+-)|[0-9a-f]+(?:-|$)|[0-9a-z]{32}-", match[0])
         if not (is_revision and is_hash) and (_has_random_run(match[0]) or _is_key_in_url(text, match)):
             spans.append(match.span())
-    merged: list[tuple[int, int]] = []
+    return _merged(spans)
+
+
+def find_in_text(text: str) -> list[Span]:
+    """The same for any text, in which a hash or an id is far likelier than a secret that nothing marks as one."""
+    spans = [match.span(1) for match in _IN_URL.finditer(text) if not _STAND_IN.fullmatch(match[1])]
+    if _LONG_WORD.search(text):
+        spans += _issued(text) + [match.span() for match in _PRIVATE_KEY.finditer(text)]
+        spans += [match.span(1) for match in _NAMED.finditer(text) if _is_value(match[1])]
+        spans += [match.span() for match in _ALONE.finditer(text) if _is_random_in_both_cases(match[0])]
+    return _merged(spans)
+
+
+def _issued(text: str) -> list[Span]:
+    spans = [match.span() for match in _SHAPED.finditer(text) if re.search(r"[A-Z\d]", match[0])]
+    spans += [match.span() for match in _PREFIXED.finditer(text) if _is_issued(match["rest"])]
+    if any(_has_random_run(word[0]) and not _HASH.fullmatch(word[0]) for word in _WORD.finditer(text)):
+        spans += [(start, end) for start, end in find_by_rules(text) if not _HASH.fullmatch(text[start:end])]
+    return spans
+
+
+def _is_value(word: str) -> bool:
+    """Whether what follows a secret's name is one, and not code, a path or words."""
+    return bool(re.search(r"\d", word)) and _is_random(re.sub(r"[\W_]", "", word), 0.3) and not word.startswith("/")
+
+
+def _merged(spans: list[Span]) -> list[Span]:
+    merged: list[Span] = []
     for start, end in sorted(spans):
         if merged and start < merged[-1][1]:
             merged[-1] = merged[-1][0], max(end, merged[-1][1])
