@@ -105,7 +105,7 @@ def test_links_lead_somewhere():
     for page, target, anchor in links:
         path = page.parent / (target or page.name)
         assert path.exists() and (
-            not anchor or f"# {anchor.replace('-', ' ')}\n" in path.read_text().lower().replace("'", "")
+            not anchor or f"# {anchor.replace('-', ' ')}\n" in re.sub("['.]", "", path.read_text().lower())
         ), (
             page,
             target,

@@ -63,7 +63,7 @@ def test_a_migration_that_is_killed_at_any_step_loses_nothing(tmp_path):
 )
 def test_a_damaged_file_of_release_1_is_set_aside(thawed, name, content):
     (thawed.folder.path / name).write_bytes(content)
-    assert thawed.warns("was set aside") and thawed.trust_list()
+    assert thawed.warns("missing or unreadable") and thawed.trust_list()
 
 
 def flip_a_pin(content):
@@ -74,7 +74,7 @@ def flip_a_pin(content):
 def test_what_a_damaged_database_loses_is_asked_for_again(laptop, quirky, damage):
     laptop.down()
     laptop.folder.private.write_bytes(damage(laptop.folder.private.read_bytes()))
-    assert laptop.warns("was set aside")
+    assert laptop.warns("missing or unreadable")
     assert "hive approve" in laptop.run("mcp", "call", "q", "echo", code=1).stderr and heard(laptop) == []
     for _ in ("the server", "its tools"):
         laptop.run("approve", "--yes")

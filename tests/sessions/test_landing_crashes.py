@@ -29,7 +29,7 @@ def test_a_kill_after_any_step(laptop, origin, step):
     wrap("git", f'case " $* " in *" {step} "*) {is_landing} && mkdir ~/killed && {{ {kill}; }};; esac')
     laptop.run("session", "land", "fix", "--yes", "--check", check if step == "version" else "true", code=1)
     assert (Path.home() / "killed").exists()
-    until(lambda: laptop.run("up", code=None).code == 0 and laptop.status()["pid"] != pid)
+    until(lambda: laptop.run("up", code=None).returncode == 0 and laptop.status()["pid"] != pid)
     if step in UNDONE:
         assert subjects(origin)[0] == "Move on" and git(path, "branch", "--show-current").startswith("fix-")
         assert [(path / name).read_text() for name in ("a.txt", "b.txt", ".env")] == ["one", "two", "mine"]
@@ -39,5 +39,5 @@ def test_a_kill_after_any_step(laptop, origin, step):
     landed = laptop.run("log", "--kind", "session.landed", "--json").stdout
     assert landed.count("session.landed") == 1 and git(origin, "rev-parse", "main") in landed
     assert laptop.json("todo", "show", todo)["status"] == "done"
-    until(lambda: laptop.run("session", "restore", "fix", code=None).code == 0)
+    until(lambda: laptop.run("session", "restore", "fix", code=None).returncode == 0)
     assert (Path(laptop.json("session", "list")[0]["path"]) / ".env").read_text() == "mine"

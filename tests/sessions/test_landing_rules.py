@@ -89,7 +89,8 @@ def test_git_crypt(laptop, origin, strategy):
     laptop.configure(SHELL_ONLY + f'clone_strategy = "{strategy}"')
     git(laptop.checkout, "crypt", "init")
     push(laptop.checkout, {".gitattributes": "*.key filter=git-crypt diff=git-crypt\n", "old.key": "first"})
-    assert ((path := start(laptop, "fix")) / "old.key").read_text() == "first"
+    path = start(laptop, "fix")
+    assert (path / "old.key").read_text() == "first"
     write(path, {"new.key": "second"}), push(laptop.checkout, {"b.txt": ""}), land(laptop, "fix")
     assert subprocess.check_output(["git", "-C", origin, "show", "main:new.key"]).startswith(b"\0GITCRYPT")
     git(laptop.checkout, "pull", "origin", "main")
@@ -103,7 +104,8 @@ def test_git_lfs(laptop, origin, tmp_path, strategy):
     git(laptop.checkout, "remote", "set-url", "origin", origin.as_uri())
     git(laptop.checkout, "lfs", "install", "--local")
     push(laptop.checkout, {".gitattributes": "*.bin filter=lfs diff=lfs merge=lfs -text\n", "old.bin": "first"})
-    assert ((path := start(laptop, "fix")) / "old.bin").read_text() == "first"
+    path = start(laptop, "fix")
+    assert (path / "old.bin").read_text() == "first"
     write(path, {"new.bin": "second"}), land(laptop, "fix")
     assert git(origin, "show", "main:new.bin").startswith("version ")
     git(laptop.checkout, "pull", "origin", "main")
@@ -131,7 +133,8 @@ def test_no_hook_that_the_session_wrote_is_run(laptop, base):
 
 def test_a_sparse_checkout_gives_a_sparse_session_that_deletes_nothing(laptop, origin):
     push(laptop.checkout, {"web/a.txt": "", "api/b.txt": ""}), git(laptop.checkout, "sparse-checkout", "set", "web")
-    assert not ((path := start(laptop, "fix")) / "api").exists()
+    path = start(laptop, "fix")
+    assert not (path / "api").exists()
     write(path, {"web/c.txt": "", "docs/d.txt": ""}), land(laptop, "fix")
     assert {"api/b.txt", "web/c.txt", "docs/d.txt"} < set(files_on(origin))
 

@@ -28,14 +28,14 @@ def test_offline_writes_of_a_removed_device_count_nowhere_until_accepted(team, l
     team.converged()
     for mate in (desktop, relay):
         mate.down()
-    laptop.remove_member("desktop", yes=True)
-    laptop.down()
+    assert "--offline" in laptop.refused("members", "remove", "desktop", "--yes")
+    laptop.run("members", "remove", "desktop", "--yes", "--offline"), laptop.down()
     desktop.set_trust("git", "late", "deny")
     team.converged(relay, desktop)
     cursor = relay.last("trust.changed").cursor
     team.converged(laptop, relay)
     assert laptop.trust_list() == relay.trust_list() == []
-    assert relay.last("member.*").kind == "log.voided" and relay.warns("widened trust in git late")
+    assert relay.last("member.*").kind == "log.voided" and relay.warns("stays in force on this device")
 
     laptop.remove_member("desktop", accept_late=True, yes=True)
     team.converged(laptop, relay)

@@ -68,7 +68,8 @@ class TeamVault:
         return [write for write in writes if key in ((), (write.event.name, write.event.server))]
 
     def _is_removed(self, author: bytes) -> bool:
-        member = self._replica.membership.members.get(author)
+        membership = self._replica.membership
+        member = membership.members.get(author)
         return bool(member and member.removal)
 
     def _is_by_removed(self, command: VaultCommand) -> bool:

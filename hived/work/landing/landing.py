@@ -11,7 +11,7 @@ from hived.work.landing.finishing import Finisher
 from hived.work.landing.job import Job, WorkError
 from hived.work.landing.path import LandingPath, LandingPlan, NothingNewError, UnknownOutcomeError, nothing_new
 from hived.work.landing.pull_requests import open_pull_request
-from hived.work.landing.targets import Target
+from hived.work.landing.targets import LandingTarget
 from hived.work.sessions.bases import is_merged
 from hived.work.sessions.changes import Uncommitted, uncommitted
 from hived.work.sessions.feature import SessionsFeature
@@ -115,14 +115,14 @@ class Landings:
             raise HiveError(error.message, f"its agent was told, and is now {state}; see `hive session attach {id}`")
 
 
-async def _has_new_commits(job: Job, target: Target) -> bool:
+async def _has_new_commits(job: Job, target: LandingTarget) -> bool:
     if not await job.subjects(target.tip, target.given):
         return False
     return not (target.tip and await is_merged(job.clone, "HEAD", target.tip))
 
 
 async def _preview(
-    job: Job, plan: LandingPlan, target: Target, files: Uncommitted, subject: str, held: list[TodoState]
+    job: Job, plan: LandingPlan, target: LandingTarget, files: Uncommitted, subject: str, held: list[TodoState]
 ) -> str:
     subjects, own = await job.subjects(target.tip, target.given), files.described(job.clone.folder)
     extras = await extras_of(job.place, job.clone)

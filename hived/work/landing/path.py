@@ -23,7 +23,7 @@ from hived.work.landing.finishing import Finisher
 from hived.work.landing.job import Job
 from hived.work.landing.journal import Arrival, Checking, Destination, Handing, PendingLanding
 from hived.work.landing.publishing import has_arrived, publish
-from hived.work.landing.targets import Target, find_target
+from hived.work.landing.targets import LandingTarget, find_target
 from hived.work.sessions.changes import Uncommitted, uncommitted
 from hived.work.sessions.feature import SessionsFeature
 from hived.work.sessions.ignored import ignored_in, own_ignored
@@ -104,12 +104,12 @@ class LandingPath:
                     if not finisher.pending[session.id].arrival:
                         await finisher.pending.put({session.id: None})
 
-    async def target(self, job: Job, plan: LandingPlan) -> Target:
+    async def target(self, job: Job, plan: LandingPlan) -> LandingTarget:
         return await find_target(job, self._fetcher, plan.base, for_review=plan.for_review)
 
     async def land(
-        self, job: Job, plan: LandingPlan, target: Target, files: Uncommitted, subject: str
-    ) -> tuple[SessionLanded, Target, list[str]]:
+        self, job: Job, plan: LandingPlan, target: LandingTarget, files: Uncommitted, subject: str
+    ) -> tuple[SessionLanded, LandingTarget, list[str]]:
         """`subject` is for the commit of what is left. Returns the event, where the work went, and notes."""
         has_own_commits = bool(await job.subjects(target.tip, target.given))
         await commit_leftovers(job, files, subject)
@@ -148,7 +148,7 @@ class LandingPath:
         await self._deliver(job, Arrival(commit, Destination("origin", handing.event.branch), handing=handing), objects)
 
     async def _prepare(
-        self, job: Job, plan: LandingPlan, target: Target, *, has_own_commits: bool
+        self, job: Job, plan: LandingPlan, target: LandingTarget, *, has_own_commits: bool
     ) -> tuple[str, list[str], list[CheckResult]]:
         """The commit to push, its LFS objects, and the results of the checks that it has passed."""
         tip, to = target.tip, target.destination
@@ -222,7 +222,7 @@ class LandingPath:
         return notes
 
 
-def nothing_new(job: Job, target: Target) -> NothingNewError:
+def nothing_new(job: Job, target: LandingTarget) -> NothingNewError:
     return NothingNewError(
         f"{target.base.name} has all that is in {job.name}", f"`hive session recycle {job.id}` ends it"
     )

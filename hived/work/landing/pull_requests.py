@@ -6,12 +6,12 @@ import shutil
 import trio
 
 from hived.work.landing.job import Job
-from hived.work.landing.targets import Target, hosted_name
+from hived.work.landing.targets import LandingTarget, hosted_name
 
 GH_S = 120
 
 
-async def open_pull_request(job: Job, target: Target, message: str, notes: list[str]) -> str | None:
+async def open_pull_request(job: Job, target: LandingTarget, message: str, notes: list[str]) -> str | None:
     """Returns its address. What went wrong is added to the notes."""
     if (gh := shutil.which("gh", path=job.variables["PATH"])) is None:
         notes.append("gh was not found, so open the pull request yourself")

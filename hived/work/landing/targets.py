@@ -11,7 +11,7 @@ from hived.work.landing.journal import Destination
 from hived.work.sessions.bases import Base, Fetcher, base_of, is_merged, private_ref
 
 
-class Target(NamedTuple):
+class LandingTarget(NamedTuple):
     base: Base
     tip: str | None
     """This is None while the remote is empty."""
@@ -21,7 +21,7 @@ class Target(NamedTuple):
     notes: list[str]
 
 
-async def find_target(job: Job, fetcher: Fetcher, wanted: str | None, *, for_review: bool) -> Target:
+async def find_target(job: Job, fetcher: Fetcher, wanted: str | None, *, for_review: bool) -> LandingTarget:
     """Fetch, and look at the base as it is now."""
     place, clone = job.place, job.clone
     notes: list[str] = []
@@ -48,7 +48,7 @@ async def find_target(job: Job, fetcher: Fetcher, wanted: str | None, *, for_rev
         and not await clone.is_ancestor(given, tip)
         and (wanted or base.source in ("origin", destination.source) or not for_review)
     )
-    return Target(base, tip, given if is_foreign else None, destination, notes)
+    return LandingTarget(base, tip, given if is_foreign else None, destination, notes)
 
 
 async def _named(job: Job, fetcher: Fetcher, wanted: str) -> Base:

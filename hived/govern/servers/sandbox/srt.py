@@ -66,7 +66,7 @@ def confined(
     plain = {name: value for name, value in inside.env.items() if re.fullmatch(VARIABLE_NAME, name)}
     odd = [f"{name}={value}" for name, value in inside.env.items() if name not in plain]
     script = [
-        f"if test -r {shlex.quote(str(hidden))}; then echo '{_UNCONFINED}' >&2; exit 1; fi",
+        f"if test -r {shlex.quote(str(hidden))}; then echo {shlex.quote(_UNCONFINED)} >&2; exit 1; fi",
         f"echo '{_STARTED}' >&2",
         f"unset {_SCRIPT} SRT_DEBUG NO_PROXY no_proxy",  # its own loopback is empty, so even that goes by the proxy
         shlex.join(["export", "NODE_USE_ENV_PROXY=1", *map("=".join, plain.items())]),
