@@ -16,6 +16,10 @@ test: $(READY)
 test-interop: $(READY)
 	cd tests/interop && npm install --silent --no-package-lock --ignore-scripts
 	unshare -rn sh -c 'ip link set lo up && exec $(BIN)/pytest -q tests/interop/test_*.py $(ARGS)'
+	for version in 10 11.12 11 12; do \
+	  npm install --silent --ignore-scripts --prefix .venv/npm-$$version npm@$$version && \
+	  PATH="$(CURDIR)/.venv/npm-$$version/node_modules/.bin:$$PATH" $(BIN)/pytest -q tests/servers -k 'npx or release_age' || exit; \
+	done
 
 # The suite on the lowest versions that pyproject.toml declares, and then on the newest Python and versions.
 NEWEST_PYTHON ?= 3.14

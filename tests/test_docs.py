@@ -37,14 +37,14 @@ def shows(printed, expected):
 
 def run_line(device, line):
     """Returns its exit code and its output. Only a line that needs a shell gets one, since that is much slower."""
-    commands, printed = [shlex.split(command, comments=True) for command in line.split(" && ")], ""
+    commands, printed = [shlex.split(command, comments=True) for command in re.split(" && (?=hive )", line)], ""
     if re.search(r"[|<>$;~`]", line) or any(words[0] != "hive" for words in commands):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
         ran = subprocess.run(line, shell=True, cwd=device.checkout, env=device.env, **pipes)
         return ran.returncode, ran.stdout
     for words in commands:
         ran = device.run(*words[1:], code=None)
-        printed += ran.stdout + ran.stderr
+        printed += ran.stderr + ran.stdout + ran.stderr  # Either stream may come first.
         if ran.returncode:
             break
     return ran.returncode, printed

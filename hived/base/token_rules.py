@@ -37,6 +37,7 @@ def _rules() -> list[dict[str, Any]]:
 def _compiled(pattern: str) -> re.Pattern[str]:
     """Go allows a flag in the middle of a pattern, and has its own spellings of two things."""
     translated = pattern.replace("(?i)", "").replace(r"\z", r"\Z").replace("[:alnum:]", "A-Za-z0-9")
+    translated = translated.replace(r"[\w.-]{0,50}?", "")  # This only widens a match, and takes seconds on a long word.
     with warnings.catch_warnings(action="ignore"):
         return re.compile(translated, re.ASCII | (re.IGNORECASE if "(?i)" in pattern else 0))
 

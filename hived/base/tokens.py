@@ -13,7 +13,7 @@ _PREFIXES = (
 )
 _PREFIXED = re.compile(rf"(?<![A-Za-z0-9])(?:{_PREFIXES})(?P<rest>[\w-]{{16,}}(?:\.[\w-]{{8,}})*=*)", re.ASCII)
 _SHAPED = re.compile(
-    r"eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"  # a JSON web token
+    r"(?<![A-Za-z0-9])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*"  # a JSON web token
     r"|(?<![\d.])\d{8,10}:AA[\w-]{30,}"  # Telegram
     r"|(?<![\w-])[\w-]{23,28}\.[\w-]{6}\.[\w-]{27,}"  # Discord
     r"|(?<![\w-])pat\w{14}\.[0-9a-f]{64}"  # Airtable

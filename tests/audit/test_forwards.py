@@ -1,13 +1,15 @@
 import itertools
+from pathlib import Path
 
 import pytest
-from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest, ExportLogsServiceResponse
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes, mcp_attributes
 from opentelemetry.semconv.attributes.error_attributes import ERROR_TYPE
 from standardwebhooks import Webhook
 
 from hived.client import HiveError
+from hived.team.forwarding.delivery import _retry_after_s
 from tests.support.receiver import receiver
 from tests.support.team import until
 from tests.support.todos import add
@@ -134,3 +136,29 @@ def test_a_stuck_forward_keeps_its_url_to_itself(laptop, url):
     laptop.set_secret("HOOK", url), laptop.set_trust("git", "a", "deny")
     problem = until(lambda: laptop.json("forward", "list")[0]["problem"])
     assert "very-secret" not in problem + laptop.run("status").stdout
+
+
+@pytest.mark.parametrize("status", [400, 500, 200])
+def test_what_a_collector_rejects_is_counted_and_later_events_arrive(laptop, hook, status):
+    laptop.run("forward", "add", "siem", "--otlp", hook.url, "--kind", "trust.*")
+    partial = ExportLogsServiceResponse(partial_success={"rejected_log_records": 1, "error_message": "too old"})
+    hook.status, hook.body = lambda: status, partial.SerializeToString()
+    laptop.set_trust("git", "a", "deny"), until(lambda: laptop.warns("too old"))
+    hook.status, hook.body = lambda: 200, b""
+    laptop.set_trust("git", "later", "deny"), laptop.run("forward", "flush"), laptop.down()
+    assert b"later" in hook.taken[-1].body and laptop.json("forward", "list")[0]["rejected"] == 1
+
+
+def test_a_forward_that_is_not_admitted_reads_its_vault_again(laptop, hook):
+    (vault := Path.home() / "vault").write_text("old-value")
+    laptop.run("secret", "set", "KEY", "--command", "cat ~/vault")
+    answers = iter([401])
+    hook.status = lambda: vault.write_text("new-value") and next(answers, 200)
+    laptop.run("forward", "add", "siem", "--otlp", hook.url, "--kind", "trust.*", "--header", "X-Key=${KEY}")
+    laptop.set_trust("git", "a", "deny"), laptop.run("forward", "flush")
+    assert [one.headers["x-key"] for one in hook.taken] == ["new-value"]
+
+
+def test_retry_after_is_seconds_or_a_date_and_has_a_bound():
+    headers = ["7", "", "soon", "999999", "Fri, 31 Dec 2100 23:59:59 GMT"]
+    assert list(map(_retry_after_s, headers)) == [7, 0, 0, 3600, 3600]

@@ -31,6 +31,36 @@ def levels(teammate, *tools):
     [
         (
             {
+                "opencode.json": {
+                    "mcp": {"notes": {"type": "local", "command": ["notes"]}},
+                    "permission": {"notes_*": "deny", "notes_search": "allow"},
+                }
+            },
+            ["deny", "allow", "deny"],
+        ),
+        (
+            {
+                "opencode.json": {
+                    "mcp": {"notes": {"type": "local", "command": ["notes"]}},
+                    "agent": {"plan": {"tools": {"notes_erase": False}}},
+                }
+            },
+            ["deny", "allow", "allow"],
+        ),
+        (
+            {
+                ".gemini/settings.json": {"mcpServers": {"notes": NOTES}},
+                ".gemini/policies/a.toml": '[[rule]]\nmcpName = "notes"\ntoolName = "erase"\ndecision = "deny"',
+            },
+            ["deny", "allow", "allow"],
+        ),
+        ({".gemini/settings.json": {"mcpServers": {"notes": NOTES}, "mcp": {"allowed": ["a"]}}}, ["deny"] * 3),
+        (
+            {".codex/config.toml": '[mcp_servers.notes]\ncommand = "notes"\ndefault_tools_approval_mode = "writes"'},
+            ["ask"] * 3,
+        ),
+        (
+            {
                 ".mcp.json": {"mcpServers": {"notes": NOTES}},
                 ".claude/settings.json": {"permissions": {"deny": ["mcp__notes__erase"], "ask": ["mcp__notes__se*"]}},
             },

@@ -258,3 +258,11 @@ def test_members_follow_to_branches_when_the_host_begins_to_refuse_their_refs(la
     assert fails_with(desktop, "--branches")
     assert not [note for note in mailbox.use(laptop, remote, branches=True)["notes"] if "cannot hear" in note]
     assert desktop.sync()["mailbox"]["branches"] and tell(desktop, laptop, "reset") and len(laptop.trust_list()) == 2
+
+
+def test_a_damaged_local_copy_is_made_anew(team, laptop, desktop):
+    team.converged(), laptop.down()
+    for file in laptop.folder.path.glob("**/objects/*/*"):
+        file.chmod(0o600), file.write_bytes(b"")
+    laptop.set_trust("git", "a", "deny"), desktop.set_trust("git", "b", "deny"), team.converged()
+    assert len(desktop.trust_list()) == len(laptop.trust_list()) == 2

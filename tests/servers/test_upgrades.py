@@ -45,6 +45,8 @@ def notes(team, laptop, desktop, registry):
         ("npx --unknown evil notes@1.0.0", False),
         ("npx github:acme/notes", False),
         ("npx ./server", None),
+        ("uv run --with notes notes", False),
+        ("uv run --with notes==1.2.0 notes", True),
         ("uvx notes", False),
         ("uvx --python 3.12 notes@1.2", True),
         ("uvx 'notes[cli]==1.2.post1'", True),
@@ -204,3 +206,14 @@ def test_undoing_an_upgrade_leaves_the_server_on(team, laptop, desktop, notes):
     assert runs(laptop) == "1.0.0 1.0.0" and laptop.waiting() == []
     laptop.apply('servers = "admins"'), team.converged()
     assert "only an admin" in desktop.refused("undo", laptop.last("mcp.installed").id)
+
+
+def test_a_pin_keeps_the_persons_release_age(laptop, registry):
+    """`make test-interop` runs this with each npm that is in use."""
+    if not shutil.which("npm"):
+        pytest.skip("needs Node")
+    with Path.home().joinpath(".npmrc").open("a") as settings:
+        settings.write("before=2020-06-01\n" if os.popen("npm -v").read() < "11.10" else "min-release-age=7\n")
+    registry.publish("helper", "2.0.0", at=None)
+    laptop.add_server("notes", registry.entry("npx")), laptop.run("mcp", "pin", "notes"), laptop.enable("notes")
+    assert runs(laptop) == "1.0.0 1.0.0"

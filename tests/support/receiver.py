@@ -22,8 +22,10 @@ class _Handler(BaseHTTPRequestHandler):
         if (status := self.server.status()) == 200:
             self.server.taken.append(Received(self.path, {k.lower(): v for k, v in self.headers.items()}, body))
         self.send_response(status)
-        self.send_header("Content-Length", "0")
+        for pair in {"Content-Length": len(self.server.body), **self.server.headers}.items():
+            self.send_header(*pair)
         self.end_headers()
+        self.wfile.write(self.server.body)
 
     def log_message(self, *_):
         pass
@@ -33,6 +35,7 @@ class _Handler(BaseHTTPRequestHandler):
 def receiver():
     with ThreadingHTTPServer(("127.0.0.1", 0), _Handler) as server:
         server.taken, server.status, server.url = [], lambda: 200, f"http://127.0.0.1:{server.server_port}"
+        server.body, server.headers = b"", {}
         threading.Thread(target=server.serve_forever, args=(0.01,)).start()
         try:
             yield server
