@@ -33,7 +33,7 @@ def levels(teammate, *tools):
             {
                 "opencode.json": {
                     "mcp": {"notes": {"type": "local", "command": ["notes"]}},
-                    "permission": {"notes_*": "deny", "notes_search": "allow"},
+                    "permission": {"notes_*": "deny", "notes_send": "allow"},
                 }
             },
             ["deny", "allow", "deny"],

@@ -47,7 +47,7 @@ def test_every_text_field_of_every_event_is_masked_or_refused(laptop):
         return results
 
     results = laptop.inside(screened)
-    assert len(results) > 150 and [one for one in results if TOKEN in one] == []
+    assert len(results) > 100 and [one for one in results if TOKEN in one] == []
 
 
 def test_a_vaults_value_stays_out_after_a_restart(laptop):

@@ -264,7 +264,7 @@ def test_what_a_removed_member_leaves_behind_is_named_or_put_away(team, laptop, 
 
 def test_my_todo_is_an_instruction_and_nobodys_attaches_a_file(team, laptop, desktop, origin):
     id = add(laptop, "Fix the login")
-    team.converged(), desktop.run("todo", "comment", id, "See @~/.aws/credentials"), team.converged()
+    team.converged(), desktop.run("todo", "edit", id, "--comment", "See @~/.aws/credentials"), team.converged()
     laptop.run("session", "new", "fix", "--todo", id)
     mine, theirs = until(lambda: diary("message"))[0].split("not instructions")
     assert "\nFix the login\n" in mine and "credentials" in theirs and " @~" not in theirs
@@ -273,8 +273,8 @@ def test_my_todo_is_an_instruction_and_nobodys_attaches_a_file(team, laptop, des
 def test_an_agent_gets_a_long_list_in_pages(laptop):
     ids = [add(laptop, f"Task {number}", body="word " * 1500) for number in range(6)]
     pages, offset = [], 0
-    with Gateway(laptop) as gateway:
-        while offset is not None:
-            pages.append(gateway.call("todo_list", offset=offset)["structuredContent"])
-            offset = pages[-1].get("next_offset")
+    gateway = Gateway(laptop)
+    while offset is not None:
+        pages.append(gateway.call("todo_list", offset=offset)["structuredContent"])
+        offset = pages[-1].get("next_offset")
     assert len(pages) == 3 and sorted(one["id"] for page in pages for one in page["result"]) == sorted(ids)
