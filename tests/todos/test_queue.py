@@ -264,7 +264,7 @@ def test_what_a_removed_member_leaves_behind_is_named_or_put_away(team, laptop, 
 
 def test_my_todo_is_an_instruction_and_nobodys_attaches_a_file(team, laptop, desktop, origin):
     id = add(laptop, "Fix the login")
-    team.converged(), desktop.run("todo", "edit", id, "--comment", "See @~/.aws/credentials"), team.converged()
+    team.converged(), desktop.run("todo", "update", id, "--comment", "See @~/.aws/credentials"), team.converged()
     laptop.run("session", "new", "fix", "--todo", id)
     mine, theirs = until(lambda: diary("message"))[0].split("not instructions")
     assert "\nFix the login\n" in mine and "credentials" in theirs and " @~" not in theirs
