@@ -1,4 +1,4 @@
-"""A model on loopback for Claude Code and Codex. The prompt is its script: `script(...)` makes one."""
+"""A model on loopback for each agent program. The prompt is its script: `script(...)` makes one."""
 
 import base64
 import json
@@ -28,13 +28,13 @@ class Model(ThreadingHTTPServer):
 
     def step(self, request):
         results = []
-        for item in map(json.dumps, reversed(request.get("messages") or request.get("input") or [])):
+        for item in map(json.dumps, reversed(request.get("messages") or request.get("input") or request["contents"])):
             steps = next((steps for words, steps in self.cues.items() if words in item), None)
             if not callable(steps) and (run := re.search(r"council run (\w+)", item)):
                 steps = json.loads(json.dumps(steps).replace("RUN", run[1]))
             if found := re.findall("SCRIPT:([A-Z2-7=]+):", item):
                 steps = json.loads(base64.b32decode(found[-1]))
-            if re.search('"(tool_result|function_call_output|custom_tool_call_output)"', item):
+            if re.search('"(tool_result|function_call_output|custom_tool_call_output|functionResponse)"', item):
                 results.insert(0, item)
             elif steps and request.get("tools"):
                 return steps(results) if callable(steps) else [*steps, "Done."][min(len(results), len(steps))]
@@ -51,12 +51,15 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(200)
         self.send_header("content-type", "text/event-stream")
         self.end_headers()
+        if "contents" in request:
+            self.wfile.write(f"data: {json.dumps(candidates(self.server.step(request)))}\n\n".encode())
+            return
         for event in (responses if "responses" in self.path else messages)(self.server.step(request)):
             self.wfile.write(f"event: {event['type']}\ndata: {json.dumps(event)}\n\n".encode())
 
 
 def messages(step):
-    usage = {"input_tokens": 1, "output_tokens": 1}
+    usage = {"input_tokens": 100, "output_tokens": 10}
     if isinstance(step, str):
         block, delta = {"type": "text", "text": ""}, {"type": "text_delta", "text": step}
     else:
@@ -72,6 +75,12 @@ def messages(step):
     yield {"type": "message_stop"}
 
 
+def candidates(step):
+    part = {"text": step} if isinstance(step, str) else {"functionCall": {"name": step[0], "args": step[1]}}
+    usage = {"promptTokenCount": 100, "candidatesTokenCount": 10, "totalTokenCount": 110}
+    return {"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}], "usageMetadata": usage}
+
+
 def responses(step):
     if isinstance(step, str):
         item = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": step}]}
@@ -81,4 +90,5 @@ def responses(step):
         item |= {"namespace": found[1], "name": found[2]} if found else {}
     yield {"type": "response.created", "response": {"id": "r"}}
     yield {"type": "response.output_item.done", "item": item | {"id": f"item_{uuid4().hex}"}}
-    yield {"type": "response.completed", "response": {"id": "r"}}
+    usage = {"input_tokens": 100, "output_tokens": 10, "total_tokens": 110}
+    yield {"type": "response.completed", "response": {"id": "r", "usage": usage}}

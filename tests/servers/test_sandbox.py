@@ -204,3 +204,12 @@ def test_an_admin_sees_the_proposal_that_a_sandbox_would_adopt(team, laptop, des
     laptop.apply('servers = "admins"'), team.converged()
     desktop.add_server("theirs", {"command": "their-server"}), team.converged()
     assert "adopts the proposal of desktop: their-server" in laptop.refused("mcp", "sandbox", "theirs")
+
+
+def test_in_a_worktree_session_it_writes_gits_objects_and_not_its_settings(srt, laptop, origin):
+    laptop.configure('[[rules]]\nclone_strategy = "worktree"\nwindows = [{ name = "shell" }]')
+    laptop.add_server("p", PRYING), laptop.enable("p")
+    clone = Path(laptop.json("session", "new", "fix")["path"])
+    common = Path(git(clone, "rev-parse", "--git-common-dir"))
+    for name, code in (("objects/made", 0), ("config", 1)):
+        laptop.run("-C", clone, "mcp", "call", "p", "write", f'{{"it": "{common / name}"}}', code=code)

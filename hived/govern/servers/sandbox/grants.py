@@ -32,7 +32,7 @@ class Grants(NamedTuple):
         """The home folder and hive's own are hidden, but for what is granted inside them."""
         own = [folder.home.path, folder.socket().parent]
         for path in (*self.write, *self.read):
-            is_lent = any(map(path.is_relative_to, (*folder.clone_folders(), folder.sandboxes)))
+            is_lent = any(map(path.is_relative_to, (*folder.clone_folders(), folder.sandboxes, folder.path / "bare")))
             if any(map(path.is_relative_to, own)) and not is_lent:
                 raise HiveError(
                     f"its sandbox names {path}, which is hive's own", "take that out, with `hive mcp sandbox`"
@@ -42,7 +42,9 @@ class Grants(NamedTuple):
         guarded += [top / ".git" for top in self.write if (top / ".git").is_file()]
         guarded += [top / name for top in self.write if (top / "commondir").is_file() for name in _OF_WORKTREE]
         guarded += [top / "info" for top in self.write if top.name == "objects"]
-        guarded += [folder.home.path / "workspaces", *map(Path, _SRT_WOULD_WRITE)]
+        if any(map(folder.home.path.is_relative_to, self.write)):
+            guarded.append(folder.home.path / "workspaces")
+        guarded += map(Path, _SRT_WOULD_WRITE)
         files = {"denyRead": hidden, "allowRead": self.read, "allowWrite": self.write, "denyWrite": guarded}
         # srt would leave a placeholder, which git sees, for a path that is not there.
         return {
