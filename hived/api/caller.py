@@ -36,10 +36,13 @@ class Caller:
     outer_sessions: tuple[str, ...] = ()
     """These are the sessions of the agents above a worker that has its own. Their limits bind it too."""
 
+    elsewhere: Path | None = None
+    """This is where an agent works that is in none of the workspace's projects."""
+
     @property
     def folder(self) -> Path | None:
         """Where the caller works."""
-        return self.clone or self.project
+        return self.clone or self.project or self.elsewhere
 
     def require_project(self) -> Path:
         if self.project is None:

@@ -46,6 +46,13 @@ def objects_in(source: bytes) -> list[Node]:
     return sorted(found, key=lambda node: node.start_byte)
 
 
+def top_object(source: bytes) -> Node:
+    node = Parser(_LANGUAGE).parse(source).root_node
+    while node.type != "object":
+        node = next(child for child in node.named_children if child.type != "comment")
+    return node
+
+
 def members_of(node: Node) -> list[JsonMember]:
     return [JsonMember(child) for child in node.children if child.type == "pair"]
 

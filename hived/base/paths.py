@@ -9,6 +9,9 @@ import sys
 from pathlib import Path
 
 from hived.api.errors import HiveError
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 _SOCKET_PATH_BYTES = 100  # macOS allows 103
 
@@ -22,6 +25,16 @@ def inode_of(path: Path) -> int | None:
         return path.stat().st_ino
     except OSError:
         return None
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def hive_words() -> list[str]:
@@ -41,6 +54,7 @@ class Home:
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         self.path = Path(path or os.environ.get("HIVE_HOME") or _default_home()).expanduser().resolve()
+        self.hook_script = self.path / "hook.sh"
 
     def is_default(self) -> bool:
         return self.path == _default_home().resolve()
@@ -74,9 +88,9 @@ class Folder:
         self.daemon_log = self.path / "daemon.log"
         self.daemon_lock = self.path / "daemon.lock"
         self.start_lock = self.path / "start.lock"
-        self.hook_script = self.path / "hook.sh"
-        self.guard_marker = self.path / "guarded"
-        """There while a policy rules agents' own tools, so that a hook knows to block when the daemon is down."""
+        self.record = self.path / "record.db"
+        self.unguarded_marker = self.path / "unguarded"
+        """A hook that gets no answer blocks its call, unless this file says that the team has no rule for it."""
 
     @property
     def clones(self) -> Path:

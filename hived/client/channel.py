@@ -15,7 +15,8 @@ from hived.api.status import StopDaemon
 from hived.api.version import HELLO, require_same_version
 from hived.base import daemon_lock
 from hived.base.paths import Folder
-from hived.client.launch import ensure_daemon, locked
+from hived.client.launch import ensure_daemon
+from hived.base.paths import locked
 
 R = TypeVar("R")
 

@@ -10,16 +10,9 @@ from pathlib import Path
 
 from hived.api.errors import HiveError
 from hived.base.paths import Folder
+from hived.base.paths import Home, locked
 
 
-@contextmanager
-def locked(path: Path) -> Iterator[None]:
-    descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(descriptor)
 
 
 def ensure_daemon(folder: Folder) -> None:
@@ -46,3 +39,9 @@ def ensure_daemon(folder: Folder) -> None:
                 raise HiveError(refusal[1], refusal[2])
             last_words = said.rpartition("\n")[2][:300] or "it said nothing"
             raise HiveError(f"the daemon did not start: {last_words}", f"see {folder.daemon_log}")
+
+
+def start_for_hook() -> None:
+    """The hook runs this in a process of its own, with a workspace's folder as the argument."""
+    folder = Path(sys.argv[1])
+    ensure_daemon(Home(folder.parent.parent).folder(folder.name))

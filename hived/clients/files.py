@@ -15,6 +15,7 @@ from hived.base.texts import read_small, stamp_of
 from hived.clients.manifests.entry import Candidate
 from hived.clients.manifests.references import REFERENCE
 from hived.clients.manifests.shapes import parse_document, read_config
+from collections.abc import Iterator
 
 GATEWAY = "hive"
 FILE_BYTES = 8 << 20
@@ -51,10 +52,10 @@ class ClientRule(NamedTuple):
 class ClientFormat(NamedTuple):
     name: str
     in_project: tuple[str, ...] = ()
-    """`hive connect` edits the first."""
     in_home: tuple[str, ...] = ()
+    """`hive connect` edits the first of these that exists."""
     table: str | None = None
-    """Where in that first file its servers are. None if hive cannot connect it."""
+    """Where in such a file its servers are. None if hive cannot connect it."""
     runtime: str = ""
     """This is the client's name in `allowed_in_runtimes`."""
     introduces_as: str = ""
@@ -70,6 +71,16 @@ class ClientFormat(NamedTuple):
     """What a person must do in it after `hive connect`, if hive cannot check that."""
     project_folder: str = ""
     """How an entry names the project, if the client may start a server elsewhere."""
+
+    system_files: tuple[str, ...] = ()
+    """These are globs of a company's settings."""
+
+    def entry_file(self, variables: Variables, project: Path | None = None) -> Path:
+        """The file that lists its servers: the user's, or a project's."""
+        names = self.in_project if project else self.in_home
+        paths = [project / name if project else self.home_file(name, variables) for name in names]
+        paths = [path for path in paths if path.stem == paths[0].stem]
+        return next((path for path in paths if path.exists()), paths[0])
 
     def home_file(self, name: str, variables: Variables, home: Path | None = None) -> Path:
         variable, folder = self.moved_by
@@ -103,6 +114,7 @@ def read_client_files(
         }
         for name in (*client.in_home, *client.rule_files):
             users |= dict.fromkeys(_files(client.home_file(name, variables, home)), client)
+        users |= {one: client for name in client.system_files for one in _files(Path(name))}
     found = (_read(client, path, stamp_of(path), project) for path, client in (own | users).items())
     return [file for file in found if file]
 
@@ -155,3 +167,16 @@ def callable_name(name: str) -> str:
 def texts(value: object) -> list[str]:
     """A list of texts in a file that may hold anything."""
     return [one for one in (value if isinstance(value, list) else [value]) if isinstance(one, str)]
+
+
+def last_wins(levels: Iterable[tuple[str, object]]) -> Iterator[ClientRule]:
+    """Read a list of tools' globs and their levels, in which a later one overrides those that it covers."""
+    table: dict[str, object] = {}
+    for glob, level in levels:
+        table = {other: one for other, one in table.items() if not fnmatch.fnmatchcase(other, glob)} | {glob: level}
+    for glob, level in table.items():
+        if level in ("deny", "ask"):
+            but = [other for other in table if "*" not in other and table[other] != "deny"] if glob == "*" else []
+            yield ClientRule("deny" if level == "deny" else "ask", [glob], but)
+
+

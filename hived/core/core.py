@@ -21,6 +21,7 @@ from hived.core.runtime.failures import Failures
 from hived.core.runtime.feature import Feature
 from hived.core.runtime.listening import LocalListener
 from hived.core.runtime.tasks import Reactor, Service, Tasks
+from hived.core.places import Places
 
 _IDLE_POLL_S = 0.005
 
@@ -35,6 +36,7 @@ class Core:
     tasks: Tasks
     configs: Configs
     repositories: Repositories
+    places: Places
     tmux: Tmux
     sockets: Context
     cleanup: ExitStack
@@ -82,6 +84,7 @@ async def open_core(folder: Folder, on_damage: Callable[[DamagedError], None] = 
             try:
                 async with trio.open_nursery() as nursery:
                     tasks = Tasks(nursery, changes, failures := Failures(changes), folder.daemon_log)
+                    repositories = Repositories(device, writer)
                     checker = CommitChecker(device.processes)
                     tasks.start_service(Service("check signatures", checker.run))
                     yield Core(
@@ -92,7 +95,8 @@ async def open_core(folder: Folder, on_damage: Callable[[DamagedError], None] = 
                         failures,
                         tasks,
                         Configs(device),
-                        Repositories(device),
+                        repositories,
+ Places(device, repositories),
                         Tmux(),
                         sockets,
                         cleanup,

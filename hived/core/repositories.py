@@ -11,14 +11,32 @@ from hived.base.git.repository import Repository
 from hived.base.texts import stamp_of
 from hived.core.device.device import Device
 from hived.core.runtime.changes import Topic
+from msgspec import Struct
+from hive_protocol.projections import repositories
+from hive_protocol.projections.repositories import RepositoryLinked
+from hived.base.git.remotes import hosted_names
+from hived.core.log.writer import Writer
+
+
+class _Checkout(Struct, frozen=True):
+    birth: int
+    """When its git folder was made. Another clone in the same place is not a rename."""
+    hosted: tuple[str, ...]
+    """These are the names that its remote has now."""
+    earlier: tuple[str, ...]
 
 
 class Repositories:
-    def __init__(self, device: Device) -> None:
+    def __init__(self, device: Device, writer: Writer) -> None:
         self._names = device.private.table("repositories", str, Topic.POLICY)
+        self._checkouts = device.private.table("checkouts", _Checkout, Topic.POLICY)
+        self._private = device.private
         self._terminals = device.terminals
-        self._configs: dict[Path, tuple[Path, object]] = {}
+        self._writer = writer
+        self._configs: dict[Path, tuple[Path, object, bool]] = {}
         self._shared: dict[tuple[Path, str], str] = {}
+        self._linked = device.changes.cached([Topic.POLICY], lambda: set(repositories.linked(writer.replica.state)))
+        self._groups = device.changes.cached([Topic.POLICY], self._find_groups)
 
     def open(self, folder: Path) -> Repository:
         """The repository in a folder, with the variables of the person's latest terminal there."""
@@ -28,27 +46,72 @@ class Repositories:
         """Empty if it has no remote."""
         return self._names.get(str(project), "")
 
+    def aliases(self, name: str) -> frozenset[str]:
+        """Every name of a repository, its own included."""
+        return self._groups().get(name) or frozenset([name])
+
     async def shared_name(self, folder: Path | None) -> str:
-        """The same for each teammate's checkout or clone of a repository. Empty if it is none."""
+        """The name under which a repository's todos are stored. Empty if the folder is none."""
         if folder is None:
             return ""
+        if (known := self._checkouts.get(str(folder))) and self.name_of(folder) in known.hosted:
+            return self.name_of(folder)
         if not self._shared.get(key := (folder, self.name_of(folder))):
             self._shared[key] = await _shared_name(self.open(folder))
         return self._shared[key]
 
+    async def shared_names(self, folder: Path | None) -> frozenset[str]:
+        """All the names under which it may have todos."""
+        return self.aliases(name) if (name := await self.shared_name(folder)) else frozenset()
+
+    async def is_linked(self, folder: Path) -> bool:
+        """Whether some member has linked a clone of this repository."""
+        names = await self.shared_names(folder) if self._linked() else frozenset[str]()
+        return any(name in names for name, _ in self._linked())
+
+    async def announce(self, project: Path) -> None:
+        """Tell the team that a linked checkout's repository is the workspace's, and under which names."""
+        known = self._checkouts.get(str(project))
+        if known and not self._writer.refusal() and (name := await self.shared_name(project)):
+            others = {name, *known.hosted, *(one for one in known.earlier if known.hosted and one[0] not in "/.~")}
+            if missing := sorted({(name, other) for other in others} - self._linked()):
+                await self._writer.append(lambda draft: [draft.append(RepositoryLinked(*pair)) for pair in missing])
+
     async def refresh(self, project: Path, *, is_trusted: bool) -> None:
         """An agent that changes a remote must not change which rules bind it, so only a person's command does."""
-        known = self._configs.get(project)
-        if (known and known[1] == stamp_of(known[0])) or (self.name_of(project) and not is_trusted):
+        seen = self._configs.get(project)
+        if seen and seen[1] == stamp_of(seen[0]) and (seen[2] or not is_trusted):
             return
-        config = project / ".git/config"
+        config, stamp = project / ".git/config", None
         with suppress(HiveError):
-            checkout = self.open(project)
-            config = (found := await checkout.own_file("config")) or config
-            stamp, name = stamp_of(config), repository_name(await checkout.remote() or "") if found else ""
-            if name != self.name_of(project):
-                await self._names.put({str(project): name or None})
-            self._configs[project] = config, stamp
+            if found := await self.open(project).own_file("config"):
+                config, stamp = found, stamp_of(found)
+                await self._read(project, found.with_name("description"), is_trusted=is_trusted)
+            elif is_trusted:
+                await self._names.put({str(project): None})
+            self._configs[project] = config, stamp, is_trusted
+
+    async def _read(self, project: Path, oldest_file: Path, *, is_trusted: bool) -> None:
+        checkout, key = self.open(project), str(project)
+        hosted, birth = await hosted_names(checkout), oldest_file.stat().st_mtime_ns if oldest_file.exists() else 0
+        known = self._checkouts.get(key) or _Checkout(birth, (), ())
+        before = [name for name in (self.name_of(project), *known.hosted, *known.earlier) if name]
+        before = before if known.birth == birth else []
+        name = hosted[0] if hosted else repository_name(await checkout.remote() or "")
+        name = self.name_of(project) if before and not is_trusted else name
+        gone = dict.fromkeys(folder for folder in self._checkouts if not Path(folder).exists())
+        async with self._private.transaction():
+            await self._names.put(gone | {key: name or None})
+            await self._checkouts.put(gone | {key: _Checkout(birth, tuple(hosted), tuple(sorted({*before} - {*hosted})))})
+
+    def _find_groups(self) -> dict[str, frozenset[str]]:
+        own = (
+            (self._names[folder], other)
+            for folder, known in self._checkouts.items()
+            for other in (*known.hosted, *known.earlier)
+            if folder in self._names
+        )
+        return repositories.grouped([*self._linked(), *own])
 
 
 async def _shared_name(repository: Repository) -> str:

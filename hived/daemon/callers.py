@@ -14,6 +14,8 @@ from hived.core.runtime.changes import Topic
 from hived.core.runtime.registry import Origin
 from hived.work.agents.store import AgentStore
 from hived.work.sessions.store import SessionStore
+from contextlib import suppress
+from hived.base.checkout import marked_workspace
 
 logger = logging.getLogger(__name__)
 
@@ -33,9 +35,11 @@ class Callers:
     async def identify(self, origin: Origin) -> Caller:
         caller = await self._recognise(origin)
         if caller.project:
-            await self._repositories.refresh(
-                caller.project, is_trusted=not (caller.agent or caller.clone or origin.is_gateway)
-            )
+            is_person = not (caller.agent or caller.clone or origin.is_gateway)
+            await self._repositories.refresh(caller.project, is_trusted=is_person)
+            with suppress(HiveError):
+                if is_person and marked_workspace(caller.project):
+                    await self._repositories.announce(caller.project)
         place = self._session_store.by_id.get(caller.session or "")
         if place and place.outer:
             caller = dataclasses.replace(caller, outer_sessions=place.outer)
@@ -53,7 +57,7 @@ class Callers:
             )
         caller, variables = self._place(origin), origin.env or {}
         try:
-            await self._link(origin.project)
+            await self._link(None if origin.is_hook else origin.project)
             if origin.env is not None and not origin.is_gateway:
                 await self._terminals.note(caller.folder, variables, is_terminal=origin.is_terminal)
         except HiveError as error:

@@ -25,6 +25,16 @@ class ToolUse(NamedTuple):
 
 class ShellLine(NamedTuple):
     text: str
+    folder: str = ""
+    """This is where it starts, if that is not the agent's own folder."""
+
+
+class Search(NamedTuple):
+    """Printing the lines that match a pattern, from the files in a folder or from one file."""
+
+    pattern: str
+    path: str
+    globs: tuple[str, ...] = ()
 
 
 class ShellCommand(NamedTuple):
@@ -76,7 +86,7 @@ class Unclear(NamedTuple):
 
 
 Part = ToolUse | ShellCommand | FileUse | Fetch | Unclear
-Action = ToolUse | ShellLine | FileUse | Fetch | Unclear
+Action = ToolUse | ShellLine | Search | FileUse | Fetch | Unclear
 
 
 class Situation(NamedTuple):
@@ -92,6 +102,8 @@ class Situation(NamedTuple):
     branch: str | None = None
     """None if it has not been looked up."""
     outer_sessions: tuple[str, ...] = ()
+    aliases: frozenset[str] = frozenset()
+    """The project's other names. Any member can add one, so they count only for a rule that is strict."""
 
 
 class Attempt(NamedTuple):

@@ -14,8 +14,11 @@ from hived.base.git.names import repository_name
 from hived.base.rpc import Json
 from hived.policy import conditions, globs, shell
 from hived.policy.actions import Action, Fetch, FileUse, Part, ShellCommand, ShellLine, Situation, ToolUse, Unclear
+from hived.policy.actions import Search
 
 _CACHED_TOOLS = 1 << 14
+_Project = tuple[str, frozenset[str]]
+"""A repository's own name, and its aliases."""
 _SET_HERE = "that is set on this device"
 
 
@@ -95,7 +98,7 @@ class RuleSet:
             return next((one for one in possible if one.level != "deny"), final) if rule.level == "deny" else final
         return NO_OPINION._replace(varies=True) if possible else None
 
-    def closing(self, server: str, device: str, project: str, now_ms: int) -> Ruling | None:
+    def closing(self, server: str, device: str, project: _Project, now_ms: int) -> Ruling | None:
         """The rule that denies a whole server, unless one before it lets something through."""
         for number, rule in self._for_server(server, device, project):
             if rule.until_ms is None or now_ms < rule.until_ms:
@@ -106,14 +109,14 @@ class RuleSet:
         return None
 
     def _candidates(self, part: Part, situation: Situation) -> list[tuple[int, PolicyRule]]:
-        device, project = situation.device, situation.project
+        device, project = situation.device, (situation.project, situation.aliases)
         if not isinstance(part, ToolUse):
             return [pair for pair in self._own_tools if self._binds(pair[1], device, project)]
         marks = part.annotations
         hints = None if marks is None else (marks.get("readOnlyHint") is True, marks.get("destructiveHint") is True)
         return self._for_tool(part.server, part.tool, hints, device, project)
 
-    def _find_for_server(self, server: str, device: str, project: str) -> list[tuple[int, PolicyRule]]:
+    def _find_for_server(self, server: str, device: str, project: _Project) -> list[tuple[int, PolicyRule]]:
         return [
             (number, rule)
             for number, rule in self._numbered
@@ -121,7 +124,7 @@ class RuleSet:
         ]
 
     def _find_for_tool(
-        self, server: str, tool: str, hints: tuple[bool, bool] | None, device: str, project: str
+        self, server: str, tool: str, hints: tuple[bool, bool] | None, device: str, project: _Project
     ) -> list[tuple[int, PolicyRule]]:
         return [
             (number, rule)
@@ -130,9 +133,10 @@ class RuleSet:
             and (hints is None or (rule.read_only in (None, hints[0]) and rule.destructive in (None, hints[1])))
         ]
 
-    def _binds(self, rule: PolicyRule, device: str, project: str) -> bool:
+    def _binds(self, rule: PolicyRule, device: str, project: _Project) -> bool:
         is_meant = not rule.who or any(device in self.policy.groups.get(name, [name]) for name in rule.who)
-        return is_meant and (not rule.project or name_matches(map(repository_name, rule.project), project))
+        names = [project[0], *(project[1] if rule.level != "allow" else ())]
+        return is_meant and (not rule.project or any(name_matches(map(repository_name, rule.project), n) for n in names))
 
 
 class Rulebook(NamedTuple):
@@ -199,4 +203,6 @@ def _values(part: ToolUse | ShellCommand | FileUse | Fetch, situation: Situation
 
 
 def parts_of(action: Action | Part, situation: Situation) -> Sequence[Part]:
+    if isinstance(action, Search):
+        return [FileUse("read", path) for path in (action.path, *(f"{action.path}/{glob}" for glob in action.globs))]
     return shell.parts_of(action.text, situation.cwd) if isinstance(action, ShellLine) else [action]

@@ -14,8 +14,9 @@ from hived.clients.agents.screens import ScreenMarks
 from hived.clients.files import FILE_BYTES, ClientFormat, GatewayLaunch
 from hived.clients.manifests.shapes import parse_document
 from hived.policy.actions import Action, Unclear
+from hived.clients.agents.hooking import Hooks
+from hived.clients.agents.transcripts import Transcripts
 
-GUARD_TIMEOUT_S = HOLD_S + 60
 
 
 class HookCommands(NamedTuple):
@@ -24,10 +25,6 @@ class HookCommands(NamedTuple):
     report: str
 
 
-class Unmet(NamedTuple):
-    what: str
-    fix: str
-    stops_guard: bool = False
 
 
 class Setup(NamedTuple):
@@ -83,25 +80,6 @@ class Reply(NamedTuple):
     failed: bool
 
 
-class Hooks(Protocol):
-    """How a program asks hive before its calls."""
-
-    hook_file: str
-    """Where in a project `hive connect` puts the hook for a person's own agent."""
-    guard_files: tuple[str, ...]
-    """Globs, in a project or the home, of the settings that could turn that hook off."""
-
-    def guard_group(self, command: str) -> Json:
-        """The entry of `hooks.PreToolUse` that runs a command before every tool call."""
-
-    def read_call(self, tool: str, arguments: Json) -> list[Action]:
-        """What one of its own tools would do, as far as a policy speaks of it."""
-
-    def sparing(self, tools: Sequence[str]) -> dict[tuple[str, str], list[str]]:
-        """What to add to lists in `hook_file`, by table and name, so that some tools of the gateway need no prompt."""
-
-    def unmet(self, project: Path, variables: Variables) -> list[Unmet]:
-        """Blocks. What a person must still do in it before it uses what `hive connect` wrote."""
 
 
 class Launching(Protocol):
@@ -131,10 +109,11 @@ class Launching(Protocol):
 
 
 class Harness(NamedTuple):
-    """An agent's program. hive guards one that has only hooks, and can also run one that has all three parts."""
+    """An agent's program. hive guards one that has only hooks, and can also run one that also has its launching and its screen."""
 
     client: ClientFormat
     hooks: Hooks
+    transcripts: Transcripts | None = None
     launching: Launching | None = None
     screen: ScreenMarks | None = None
 
@@ -154,12 +133,5 @@ def command_hooks(setup: Setup, guard_group: Json) -> dict[str, list[Json]]:
     return {name: [report] for name in COMMON_HOOKS if not setup.is_headless} | {"PreToolUse": [guard_group]}
 
 
-def required(arguments: Json, key: str, action: Callable[[str], Action]) -> list[Action]:
-    value = arguments.get(key)
-    return [action(value) if isinstance(value, str) else Unclear(f"its {key} is not text")]
 
 
-def read_settings(path: Path) -> Json:
-    """Blocks. One of a harness's own files, which may be missing."""
-    content = read_small(path, FILE_BYTES)
-    return dict(parse_document(content, str(path))) if content and content.strip() else {}

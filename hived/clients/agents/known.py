@@ -6,10 +6,17 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hived.api.environment import Environment
-from hived.clients.agents import claude, codex
+import importlib
+import pkgutil
+from hived.clients.agents.harness import Harness
 from hived.clients.agents.screens import ScreenState, read_boxed
 
-HARNESSES = {harness.client.name: harness for harness in (claude.HARNESS, codex.HARNESS)}
+HARNESSES: dict[str, Harness] = {
+    module.name: importlib.import_module(f"{__package__}.{module.name}").HARNESS
+    for module in pkgutil.iter_modules([str(Path(__file__).parent)])
+    if module.ispkg
+}
+"""Each folder beside this file is one program."""
 LAUNCHERS = {name: harness.launching for name, harness in HARNESSES.items() if harness.launching}
 """These are the harnesses that hive can start."""
 

@@ -16,6 +16,7 @@ from hived.core.device.secrets import Secrets
 from hived.core.device.settings import Settings
 from hived.core.device.terminals import Terminals
 from hived.core.runtime.changes import Changes, Topic
+from hived.core.device.machine import Machine
 
 
 class Device:
@@ -27,6 +28,7 @@ class Device:
         # A device that has lost its settings may be a hub, which no checkout leads to.
         self.settings = self.private.document("settings", Settings(hub=True), Topic.SETTINGS)
         self.terminals = Terminals(self.settings, self.changes)
+        self.machine = Machine(folder.home)
         self.keeping = Keeping(self.identity.key)
         self.processes = Processes(folder.path / "processes")
         self.secrets = Secrets(self.private, self.processes, self.identity.key)

@@ -26,6 +26,8 @@ class Origin(msgspec.Struct, kw_only=True):
     """These are the client's environment variables. An agent that hive started sends none."""
     is_terminal: bool = False
     is_gateway: bool = False
+    is_hook: bool = False
+    """A hook links no checkout."""
 
 
 Identify = Callable[[Origin], Awaitable[Caller]]

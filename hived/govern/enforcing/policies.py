@@ -63,7 +63,7 @@ class Policies:
         return Rulebook(self.in_force(), self._replica.state, personal)
 
     def repository_of(self, caller: Caller) -> str:
-        return caller.repository or self.repositories.name_of(caller.project)
+        return caller.repository or self.repositories.name_of(caller.project or caller.elsewhere)
 
     def situation(self, caller: Caller, device: bytes | None = None) -> Situation:
         device, folder = device or self._key, caller.folder or Path.home()
@@ -71,13 +71,14 @@ class Policies:
         return Situation(
             device.hex(),
             member,
-            self.repository_of(caller),
+            name := self.repository_of(caller),
             root,
             folder,
             now_ms(),
             caller.session,
             None,
             caller.outer_sessions,
+            self.repositories.aliases(name),
         )
 
     async def situation_now(self, caller: Caller, device: bytes | None = None, cwd: Path | None = None) -> Situation:
@@ -94,7 +95,8 @@ class Policies:
         """The rule that denies the whole of a server to this device."""
         if not (rule_sets := self.in_force()):
             return None
-        rulings = (rule_set.closing(server, self._key.hex(), repository, now_ms()) for rule_set in rule_sets)
+        names = repository, self.repositories.aliases(repository)
+        rulings = (rule_set.closing(server, self._key.hex(), names, now_ms()) for rule_set in rule_sets)
         return next(filter(None, rulings), None)
 
     def cause(self, ruling: Ruling) -> str:

@@ -55,6 +55,8 @@ class Recorder:
 
     def _project_name(self, caller: Caller) -> str:
         """The name of a caller's repository. If that or its remote is only a folder, just the last part is shared."""
+        if caller.elsewhere:
+            return ""
         name = self._policies.repository_of(caller) or str(caller.project or "")
         return recordable(name.rpartition("/")[2] if name.startswith(("/", ".", "~")) else name)
 

@@ -1,9 +1,4 @@
-"""Replacing a file that an editor may be saving at the same moment.
-
-Comparing and then renaming would lose a save that lands between the two. So the new file and the
-old trade places, and the old is compared afterwards. It is also kept, because a program that has
-it open may still write to it.
-"""
+"""A live file, whose previous version is kept, because a program that has it open may still write to it."""
 
 import ctypes
 import os
@@ -13,10 +8,9 @@ from pathlib import Path
 
 from hived.base.atomic import write_atomically
 from hived.base.texts import read_small, stamp_of
+from hived.base.exchanging import exchange, put_in_place
 
 FILE_BYTES = 8 << 20
-_HERE, _EXCHANGE = -100, 2
-_libc = ctypes.CDLL(None)
 
 
 class SwappedFile:
@@ -39,25 +33,15 @@ class SwappedFile:
         if self._previous.is_dir() and not self._previous.is_symlink():
             self._previous.rename(tempfile.mkdtemp(prefix=f"{self.path.name}.", dir=self._previous.parent))
         write_atomically(self._previous, content, 0o644)
-        if not os.path.lexists(self.path):
-            try:
-                self.path.hardlink_to(self._previous)
-            except FileExistsError:
-                return False
-            self._previous.unlink()
-            return True
-        _exchange(self._previous, self.path)
-        if read_small(self._previous, FILE_BYTES) != expected:
-            _exchange(self._previous, self.path)
-            return False
-        self._displaced = expected
-        return True
+        is_done = put_in_place(self._previous, self.path, expected, FILE_BYTES)
+        self._displaced = expected if is_done else None
+        return is_done
 
     def _recover_late_save(self) -> None:
         """Bring back the replaced file if someone has written to it since."""
         if self._displaced is not None and read_small(self._previous, FILE_BYTES) not in (None, self._displaced):
             self._displaced = None
-            _exchange(self._previous, self.path)
+            exchange(self._previous, self.path)
 
     def shred_previous(self) -> None:
         self._displaced = None
@@ -71,14 +55,3 @@ def own_folder(path: Path) -> None:
     path.mkdir(exist_ok=True)
 
 
-def _exchange(one: Path, other: Path) -> None:
-    if sys.platform == "darwin":
-        failed = _libc.renamex_np(bytes(one), bytes(other), _EXCHANGE)
-    else:
-        failed = not hasattr(_libc, "renameat2") or _libc.renameat2(_HERE, bytes(one), _HERE, bytes(other), _EXCHANGE)
-    if failed:  # a network file system, say, where a few microseconds stay unguarded
-        spare = one.with_name(f"{one.name}.spare")
-        spare.unlink(missing_ok=True)
-        os.link(other, spare, follow_symlinks=False)
-        one.replace(other)
-        spare.replace(one)

@@ -76,6 +76,11 @@ class Servers:
                 return all(said)
         if server.id in personal.on and self.may_choose() and personal.on[server.id] == self.team_writes(server.id):
             return True
+        if catalog.project_switch(state, server.id, repository, authors) is None:
+            aliases = self._policies.repositories.aliases(repository)
+            said = {catalog.project_switch(state, server.id, name, authors) for name in aliases}
+            if False in said or (True in said and authors is None):
+                return False not in said
         return catalog.is_enabled(state, server.id, None, repository, authors)
 
     def is_on_for(self, server: Server, caller: Caller) -> bool:

@@ -94,7 +94,7 @@ class Launcher:
             spared=allowed,
             barred=renamed(rules, "deny"),
             own_tools=[command.TOOL for command in DECLARED.values() if command.TOOL],
-            hook=hook_commands(self._folder, client.name, Path(record.project)),
+            hook=hook_commands(self._folder.home, client.name),
             is_guarded=is_guarded,
             brief=record.brief,
             is_worker=shared.role in ("worker", "conversation"),

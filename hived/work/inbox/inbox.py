@@ -96,7 +96,7 @@ class Inbox:
     async def items(self, caller: Caller) -> list[InboxItem]:
         """Oldest first. An agent that hive did not start reads its owner's, with marks for its project."""
         record = self._agent_store.get(_reader_id(caller))
-        project = await self._repositories.shared_name(caller.project) if record else ""
+        project = await self._repositories.shared_names(caller.project) if record else ()
         crew = [one.shared for one in self._agent_store.all() if record and record.id in (one.id, one.shared.parent)]
         names = set(map(str.casefold, self._assignees.of(caller)))
         reader = InboxReader(

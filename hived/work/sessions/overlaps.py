@@ -96,7 +96,7 @@ class SessionOverlaps:
             other
             for other in self._everyones().values()
             if repository
-            and other.repository == repository
+            and other.repository in self._repositories.aliases(repository)
             and other.id not in (id, *ancestors)
             and id not in other.ancestors
         ]

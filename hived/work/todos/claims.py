@@ -17,6 +17,7 @@ from hived.work.agents.feature import AgentsFeature
 from hived.work.agents.monitor import GONE
 from hived.work.todos.following import CurrentBoard
 from hived.work.todos.reports import claimant
+from collections.abc import Collection
 
 CONFIRM_S = 1.0
 MAILBOX_S = 5.0
@@ -37,7 +38,7 @@ class Claims:
         await self._peers.use_mailbox(MAILBOX_S)
 
     async def take_next(
-        self, caller: Caller, project: str, names: list[str], holder: Holder
+        self, caller: Caller, project: Collection[str], names: list[str], holder: Holder
     ) -> tuple[str | None, bool]:
         """The todo, and whether teammates can know of the claim.
 

@@ -24,6 +24,7 @@ from hived.work.todos.claims import Claims
 from hived.work.todos.following import CurrentBoard
 from hived.work.todos.names import Assignees
 from hived.work.todos.reports import report
+from collections.abc import Collection
 
 
 class Todos:
@@ -49,7 +50,7 @@ class Todos:
 
     @ListTodos.handler
     async def list_todos(self, caller: Caller, request: ListTodos) -> list[Todo]:
-        project, board = await self._repositories.shared_name(caller.project), self._board()
+        project, board = await self._repositories.shared_names(caller.project), self._board()
         found = [todo for todo in board.todos.values() if is_of(todo, project)]
         found = [todo for todo in found if (request.everything or not todo.is_finished)]
         if request.assignee is not None:
@@ -64,7 +65,7 @@ class Todos:
 
     @ClaimNextTodo.handler
     async def claim_next(self, caller: Caller, request: ClaimNextTodo) -> Todo | None:
-        project = await self._repositories.shared_name(caller.project)
+        project = await self._repositories.shared_names(caller.project)
         names, holder = self._assignees.served_by(caller), self._assignees.holder(caller)
         claimed, is_told = await self._claims.take_next(caller, project, names, holder)
         notes = ["this claim is not in the mailbox yet, so a teammate may take it too; the inbox would say so"]
@@ -84,7 +85,7 @@ class Todos:
         if (
             caller.agent
             and caller.agent.is_locked
-            and not is_of(todo, await self._repositories.shared_name(caller.project))
+            and not is_of(todo, await self._repositories.shared_names(caller.project))
         ):
             raise HiveError(f"the todo {todo.id} is another project's", "stay in your own")
         assignee, notes = (None, []) if request.assignee is None else self._assignees.resolve(caller, request.assignee)
@@ -137,7 +138,7 @@ class Todos:
     async def linkable(self, project: Path, id: str) -> TodoState:
         await self._claims.fetch()
         todo = self.get(id)
-        if todo.is_archived or not is_of(todo, await self._repositories.shared_name(project)):
+        if todo.is_archived or not is_of(todo, await self._repositories.shared_names(project)):
             raise HiveError(f"the todo {id} is archived, or another project's", "see `hive todo list`")
         return todo
 
@@ -233,8 +234,9 @@ class Todos:
             draft.append(TodoBlocked(id, other, True))
 
 
-def is_of(todo: TodoState, project: str) -> bool:
-    return not project or todo.project in ("", project)
+def is_of(todo: TodoState, project: Collection[str]) -> bool:
+    """`project` holds the names of one repository, or none to stand for all."""
+    return not project or not todo.project or todo.project in project
 
 
 def _unblocked(todo: TodoState) -> str:

@@ -11,6 +11,7 @@ from hive_protocol.projections import (
     kept,
     mailbox,
     policy,
+    repositories,
     runs,
     sessions,
     todos,
@@ -21,6 +22,7 @@ from hive_protocol.projections import (
 _SETTINGS: list[type[Setting]] = [
     addresses.AddressesAnnounced,
     mailbox.MailboxSet,
+    repositories.RepositoryLinked,
     catalog.McpInstalled,
     catalog.McpRemoved,
     catalog.McpEnabled,

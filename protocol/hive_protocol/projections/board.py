@@ -138,9 +138,9 @@ class TodoBoard:
     def is_ready(self, todo: TodoState) -> bool:
         return todo.status == "open" and not todo.is_archived and not self.waiting_for(todo)
 
-    def ready(self, project: str, names: Iterable[str]) -> Iterator[TodoState]:
-        """Best first, those for some names or for nobody. An empty project stands for all."""
-        projects = {"", project} if project else {each for each, _ in self._queues}
+    def ready(self, project: Collection[str], names: Iterable[str]) -> Iterator[TodoState]:
+        """Best first, those for some names or for nobody. `project` has a repository's names, or none for all."""
+        projects = {"", *project} if project else {each for each, _ in self._queues}
         assignees = {"", *map(str.casefold, names)}
         queues = (self._queues.get((each, assignee), ()) for each in projects for assignee in assignees)
         return (self.todos[rank[-1]] for rank in heapq.merge(*queues))

@@ -5,5 +5,6 @@ from hived.clients.agents.claude.launching import ClaudeLaunching
 from hived.clients.agents.claude.screen import SCREEN
 from hived.clients.agents.claude.settings import CLIENT
 from hived.clients.agents.harness import Harness
+from hived.clients.agents.claude.transcripts import ClaudeTranscripts
 
-HARNESS = Harness(CLIENT, ClaudeHooks(), ClaudeLaunching(), SCREEN)
+HARNESS = Harness(CLIENT, ClaudeHooks(), ClaudeTranscripts(), ClaudeLaunching(), SCREEN)

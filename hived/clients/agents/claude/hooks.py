@@ -1,70 +1,68 @@
 """How Claude Code asks hive before its calls."""
 
-import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import ClassVar
 
 from hived.api.environment import Variables
 from hived.base.rpc import Json
-from hived.clients.agents.claude.settings import CLIENT, GATEWAY_TOOL, SETTINGS, trusts
-from hived.clients.agents.harness import (
-    GUARD_TIMEOUT_S,
-    Unmet,
-    read_settings,
-    required,
-)
-from hived.clients.files import texts
-from hived.policy.actions import Action, Fetch, FileUse, ShellLine
+from hived.clients.agents.claude.settings import CLIENT, GATEWAY_TOOL, MANAGED, SETTINGS
+from hived.clients.agents.hooking import Hooks, ReadDenials, Unmet, setting
+from hived.clients.agents.tools import ToolReader, edits, fetches, nothing, reads, runs, searches, writes
+from hived.clients.settings_file import Addition
+from hived.policy.actions import Action, ShellLine
 
 
-class ClaudeHooks:
-    hook_file = SETTINGS[1]
-    guard_files: tuple[str, ...] = SETTINGS
+def _leaves_worktree(given: Json) -> list[Action]:
+    return [ShellLine("git reset --hard && git clean -fd")] if given.get("discard_changes") else []
 
-    def guard_group(self, command: str) -> Json:
-        return {"hooks": [{"type": "command", "command": command, "timeout": GUARD_TIMEOUT_S, "onFailure": "block"}]}
 
-    def read_call(self, tool: str, arguments: Json) -> list[Action]:
-        read, write = functools.partial(FileUse, "read"), functools.partial(FileUse, "write")
-        match tool:
-            case "Bash" | "PowerShell":
-                return required(arguments, "command", ShellLine)
-            case "Monitor":
-                return [ShellLine(line) for line in texts(arguments.get("command"))]
-            case "Read":
-                return required(arguments, "file_path", read)
-            case "Write":
-                return required(arguments, "file_path", write)
-            case "Edit" | "MultiEdit" | "NotebookEdit":  # which show a part of the file, too
-                key = "notebook_path" if tool == "NotebookEdit" else "file_path"
-                return required(arguments, key, write) + required(arguments, key, read)
-            case "Grep":
-                folder = next(iter(texts(arguments.get("path"))), "") or "."
-                return [read(folder), *(read(f"{folder}/{glob}") for glob in texts(arguments.get("glob")))]
-            case "LSP":
-                return list(map(read, texts(arguments.get("filePath"))))
-            case "WebFetch":
-                return required(arguments, "url", Fetch)
-        return []
+class ClaudeHooks(Hooks):
+    client = CLIENT
+    hook_file = SETTINGS[0]
+    system_file = "claude-code/managed-settings.d/hive.json"
+    guard_files = SETTINGS
+    tools: ClassVar[Mapping[str, ToolReader]] = {
+        **dict.fromkeys(("Bash", "PowerShell"), runs("command")),
+        **dict.fromkeys(("Edit", "MultiEdit"), edits("file_path")),
+        **dict.fromkeys(("Glob", "Agent", "Skill", "SlashCommand", "TodoWrite", "ExitPlanMode"), nothing),
+        "Read": reads("file_path"),
+        "Write": writes("file_path"),
+        "NotebookEdit": edits("notebook_path"),
+        "LSP": reads("filePath"),
+        "Grep": searches("path", "glob"),
+        "WebFetch": fetches("url"),
+        "ExitWorktree": _leaves_worktree,
+    }
 
-    def sparing(self, tools: Sequence[str]) -> dict[tuple[str, str], list[str]]:
-        return {("permissions", "allow"): [GATEWAY_TOOL + tool for tool in tools]}
+    def unmet(self, project: Path | None, variables: Variables) -> Iterator[Unmet]:
+        managed = [path for name in MANAGED for path in sorted(Path(name).parent.glob(Path(name).name))]
+        if self.is_managed() and not any(setting(path, "disableAllHooks") for path in managed):
+            return
+        for path in managed:
+            if setting(path, "allowManagedHooksOnly"):
+                fix = f"have the files of `hive setup --managed DIR` installed beside {path}"
+                yield Unmet("the system's settings have allowManagedHooksOnly", fix)
+        files = {self.user_file(SETTINGS[0], variables): "the user's"}
+        files |= {project / name: "a project's" for name in SETTINGS if project} | dict.fromkeys(managed, "the system's")
+        said = [path for path in files if setting(path, "disableAllHooks") is not None]
+        if said and setting(said[-1], "disableAllHooks"):
+            yield Unmet(f"{files[said[-1]]} settings have disableAllHooks", f"take it out of {said[-1]}")
 
-    def unmet(self, project: Path, variables: Variables) -> list[Unmet]:
-        settings = [CLIENT.home_file(SETTINGS[0], variables), *(project / name for name in SETTINGS)]
-        switches = [
-            (path, is_off) for path in settings if (is_off := read_settings(path).get("disableAllHooks")) is not None
-        ]
-        found = [
-            Unmet(f"{path} turns all hooks off", "take disableAllHooks out of it", True)
-            for path, is_off in switches[-1:]
-            if is_off
-        ]
-        if not trusts([project, *project.parents], variables):
-            found.append(
-                Unmet(
-                    "Claude Code does not trust this folder yet",
-                    "start `claude` here, trust the folder, and accept the server hive",
-                )
-            )
-        return found
+    def denying_reads(self, denials: ReadDenials, variables: Variables, spare: Path) -> list[Addition]:
+        """A path from the root starts with two slashes there, and a rule that starts with `!` is an exception."""
+        globs = [f"/{glob}" if glob.startswith("/") else glob for glob in denials.denied]
+        globs += [f"!{glob}" for glob in denials.excepted]
+        return self._items(("permissions", "deny"), [f"Read({glob})" for glob in globs], None, variables)
+
+    def sparing(self, tools: Sequence[str], project: Path | None, variables: Variables) -> list[Addition]:
+        return self._items(("permissions", "allow"), [GATEWAY_TOOL + tool for tool in tools], project, variables)
+
+    def renamed_hooks(self, groups: Sequence[tuple[str, Json]], project: Path | None, variables: Variables) -> list[Addition]:
+        return [one for event, group in groups for one in self._items(("hooks", event), [group], project, variables)]
+
+    def _items(
+        self, keys: tuple[str, str], items: Sequence[object], project: Path | None, variables: Variables
+    ) -> list[Addition]:
+        file = project / SETTINGS[1] if project else self.user_file(SETTINGS[0], variables)
+        return [Addition(str(file), keys, item, is_item=True) for item in items]

@@ -18,9 +18,9 @@ from hived.clients.agents.harness import (
     Reply,
     Setup,
     command_hooks,
-    read_settings,
 )
 from hived.clients.files import GATEWAY, callable_name, texts
+from hived.clients.agents.hooking import read_settings
 
 _DELEGATION = "Agent,Workflow,SendMessage,ListAgents"
 _WAIT_FOR_SERVERS = {"MCP_CONNECTION_NONBLOCKING": "0"}

@@ -10,12 +10,16 @@ from pathlib import Path
 from hived.api.environment import Variables
 from hived.base.atomic import write_atomically
 from hived.base.rpc import Json, as_object
-from hived.clients.agents.harness import (
-    read_settings,
-)
+from hived.api.errors import HiveError
+from hived.clients.agents.hooking import read_settings
+from hived.clients.settings_file import SettingsFile, programs_lock
 from hived.clients.files import GATEWAY, ClientFormat, ClientRule, callable_name, texts
 
-_LOCK_S = 2
+MANAGED = tuple(
+    f"{folder}/{name}"
+    for folder in ("/etc/claude-code", "/Library/Application Support/ClaudeCode")
+    for name in ("managed-settings.json", "managed-settings.d/*.json")
+)
 SETTINGS = (".claude/settings.json", ".claude/settings.local.json")
 GATEWAY_TOOL = f"mcp__{GATEWAY}__"
 
@@ -39,6 +43,7 @@ CLIENT = ClientFormat(
     moved_by=("CLAUDE_CONFIG_DIR", ".claude/"),
     rule_files=SETTINGS,
     rules=_rules,
+    system_files=MANAGED,
 )
 
 
@@ -48,19 +53,9 @@ def trusts(folders: Iterable[Path], variables: Variables) -> bool:
 
 
 def record_trust(file: Path, folder: Path) -> None:
-    """No flag does this. It is written as Claude Code would, under its lock. If that is held, it asks as usual."""
-    lock, deadline_s = file.with_name(f"{file.name}.lock"), time.monotonic() + _LOCK_S
-    while True:
-        with suppress(FileExistsError):
-            lock.mkdir()
-            break
-        if time.monotonic() > deadline_s:
-            return
-        time.sleep(0.02)
-    try:
-        document = json.loads(file.read_bytes())
-        if not (entry := document.setdefault("projects", {}).setdefault(str(folder), {})).get("hasTrustDialogAccepted"):
-            entry["hasTrustDialogAccepted"] = True
-            write_atomically(file.resolve(), json.dumps(document, indent=2).encode())
-    finally:
-        lock.rmdir()
+    """No flag does this. If the file cannot be written, Claude Code asks as usual."""
+    with suppress(HiveError), programs_lock(file):
+        settings, keys = SettingsFile(file), ("projects", str(folder), "hasTrustDialogAccepted")
+        if settings.content and not settings.get(keys):
+            settings.put(keys, True)
+            settings.replace(settings.edited())

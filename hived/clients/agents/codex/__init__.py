@@ -5,5 +5,6 @@ from hived.clients.agents.codex.launching import CodexLaunching
 from hived.clients.agents.codex.screen import SCREEN
 from hived.clients.agents.codex.settings import CLIENT
 from hived.clients.agents.harness import Harness
+from hived.clients.agents.codex.transcripts import CodexTranscripts
 
-HARNESS = Harness(CLIENT, CodexHooks(), CodexLaunching(), SCREEN)
+HARNESS = Harness(CLIENT, CodexHooks(), CodexTranscripts(), CodexLaunching(), SCREEN)

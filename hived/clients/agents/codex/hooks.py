@@ -10,60 +10,50 @@ from pathlib import Path
 from hived.api.environment import Variables
 from hived.base.rpc import Json, as_object
 from hived.clients.agents.codex.settings import CLIENT, CONFIG, HOOKS, trusts
-from hived.clients.agents.harness import (
-    GUARD_TIMEOUT_S,
-    Unmet,
-    read_settings,
-    required,
-)
-from hived.clients.agents.hooks import guard_groups, is_hives
-from hived.clients.files import texts
-from hived.policy.actions import Action, FileUse, ShellLine, Unclear
-from hived.policy.utilities import patched
+from collections.abc import Iterator, Mapping
+from typing import ClassVar
+from hived.clients.agents.hooking import SYSTEM, Hooks, Unmet, read_settings, setting
+from hived.clients.agents.hooks import is_hives
+from hived.clients.agents.tools import ToolReader, patches, reads, runs
+from hived.clients.settings_file import Addition
+
+_REQUIREMENTS = "codex/requirements.toml"
 
 
-class CodexHooks:
+class CodexHooks(Hooks):
+    client = CLIENT
     hook_file = HOOKS
-    guard_files: tuple[str, ...] = (CONFIG, HOOKS)
+    system_file = "codex/hooks.json"
+    guard_files = (CONFIG, HOOKS)
+    tools: ClassVar[Mapping[str, ToolReader]] = {
+        "Bash": runs("command", "workdir"),
+        "exec_command": runs("cmd", "workdir"),
+        "apply_patch": patches,
+        "view_image": reads("path"),
+    }
 
-    def guard_group(self, command: str) -> Json:
-        return {"hooks": [{"type": "command", "command": command, "timeout": GUARD_TIMEOUT_S}]}
+    def system_additions(self, system: Path, command: str) -> list[Addition]:
+        pinned = Addition(str(system / _REQUIREMENTS), ("features", "hooks"), True)
+        return [*super().system_additions(system, command), pinned]
 
-    def read_call(self, tool: str, arguments: Json) -> list[Action]:
-        match tool:
-            case "Bash":
-                return required(arguments, "command", ShellLine)
-            case "apply_patch":
-                return [*patched("\n".join(texts(list(arguments.values()))))] or [Unclear("its patch names no file")]
-            case "view_image":
-                return required(arguments, "path", functools.partial(FileUse, "read"))
-        return []
-
-    def sparing(self, tools: Sequence[str]) -> dict[tuple[str, str], list[str]]:
-        """That goes into the gateway's entry."""
-        return {}
-
-    def unmet(self, project: Path, variables: Variables) -> list[Unmet]:
-        config, found = read_settings(CLIENT.home_file(CONFIG, variables)), []
-        if not trusts([project, *project.parents], variables):
-            found.append(
-                Unmet(
-                    "Codex ignores this project's settings until it trusts the folder",
-                    "start `codex` here, and trust it",
-                    True,
-                )
-            )
-        if any(
-            as_object(one.get("features")).get("hooks") is False for one in (config, read_settings(project / CONFIG))
-        ):
-            found.append(Unmet("Codex's settings turn all hooks off", "take `hooks = false` out of [features]", True))
-        known = as_object(as_object(config.get("hooks")).get("state"))
-        for key, state in guard_trust(project / HOOKS).items():
-            given = as_object(known.get(key))
+    def unmet(self, project: Path | None, variables: Variables) -> Iterator[Unmet]:
+        config, hooks = self.user_file(CONFIG, variables), self.user_file(HOOKS, variables)
+        files = {config: "the user's"}
+        if project and trusts([project, *project.parents], variables):
+            files[project / CONFIG] = "a project's"
+        for path, whose in files.items() if not setting(SYSTEM / _REQUIREMENTS, "features", "hooks") else ():
+            if setting(path, "features", "hooks") is False:
+                yield Unmet(f"{whose} settings turn hooks off", f"take `hooks = false` out of {path}")
+        if self.is_managed():
+            return
+        if setting(SYSTEM / _REQUIREMENTS, "allow_managed_hooks_only"):
+            fix = "have the files of `hive setup --managed DIR` installed"
+            yield Unmet("the system's settings have allow_managed_hooks_only", fix)
+        for key, state in guard_trust(hooks).items():
+            given = as_object(setting(config, "hooks", "state", key))
             if given.get("trusted_hash") != state["trusted_hash"] or given.get("enabled") is False:
-                what = "Codex skips hive's hook until you trust it, and `codex exec` does so without a word"
-                found.append(Unmet(what, "start `codex` here, and trust the hook when it asks, or under /hooks", True))
-        return found
+                fix = "start `codex`, and trust the hook when it asks, or under /hooks"
+                yield Unmet("it skips hive's hook until the user trusts it", fix)
 
 
 def trust_record(file: Path, event: str, number: int, group: Json) -> dict[str, Json]:
@@ -75,7 +65,8 @@ def trust_record(file: Path, event: str, number: int, group: Json) -> dict[str, 
 
 
 def guard_trust(file: Path) -> dict[str, Json]:
-    groups = enumerate(guard_groups(read_settings(file)))
+    found = setting(file, "hooks", "PreToolUse")
+    groups = enumerate(found if isinstance(found, list) else [])
     return {
         key: state
         for at, one in groups
@@ -85,7 +76,7 @@ def guard_trust(file: Path) -> dict[str, Json]:
 
 
 def has_other_hooks(folder: Path) -> bool:
-    """Any but the one that `hive connect` writes."""
+    """Whether a folder has any but hive's own, which an agent that hive starts has switched off."""
     events = as_object(read_settings(folder / HOOKS).get("hooks")).values()
     return "hooks" in read_settings(folder / CONFIG) or not all(
         isinstance(groups, list) and all(map(is_hives, groups)) for groups in events

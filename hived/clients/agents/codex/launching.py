@@ -22,9 +22,9 @@ from hived.clients.agents.harness import (
     Reply,
     Setup,
     command_hooks,
-    read_settings,
 )
 from hived.clients.files import GATEWAY
+from hived.clients.agents.hooking import read_settings
 
 _SHARED = ("auth.json", ".credentials.json", "AGENTS.md", "AGENTS.override.md", "skills", "prompts")
 _PERSONAL = ("rules", "plugins", "agents", "memories", "sessions", "history.jsonl")
@@ -76,9 +76,9 @@ class CodexLaunching:
             trusted |= {key.replace(f"{setup.trusted}/", f"{setup.top}/", 1): value for key, value in trusted.items()}
             config["projects"] = {str(setup.top): {"trust_level": "trusted"}} | as_object(config.get("projects"))
         for event, groups in command_hooks(setup, CodexHooks().guard_group(setup.hook.guard)).items():
-            trusted |= trust_record(home / "hooks.json", event, len(hooks.get(event, [])), groups[0])
-            hooks[event] = hooks.get(event, []) + groups
-        # The hook that `hive connect` wrote would decide each call a second time.
+            hooks[event] = hooks.get(event, []) + [one for one in groups if one not in hooks.get(event, [])]
+            trusted |= trust_record(home / "hooks.json", event, hooks[event].index(groups[0]), groups[0])
+        # A hook that release 2 wrote into the project would decide each call a second time.
         for file in (folder / HOOKS for folder in {setup.cwd, *setup.cwd.parents} - {users.parent}):
             trusted |= {key: {"enabled": False} for key in guard_trust(file)}
         config = _config(setup, config)

@@ -5,9 +5,7 @@ from pathlib import Path
 
 from hived.api.environment import Variables
 from hived.base.rpc import Json, as_object
-from hived.clients.agents.harness import (
-    read_settings,
-)
+from hived.clients.agents.hooking import read_settings
 from hived.clients.files import ClientFormat, ClientRule, GatewayLaunch
 
 CONFIG, HOOKS = ".codex/config.toml", ".codex/hooks.json"
@@ -45,6 +43,7 @@ CLIENT = ClientFormat(
     moved_by=("CODEX_HOME", ".codex/"),
     entry=gateway_entry,
     rules=_rules,
+    system_files=("/etc/codex/config.toml", "/etc/codex/managed_config.toml"),
 )
 
 

@@ -1,0 +1,8 @@
+"""Copilot CLI."""
+
+from hived.clients.agents.harness import Harness
+from hived.clients.agents.copilot.hooks import CopilotHooks
+from hived.clients.agents.copilot.settings import CLIENT
+from hived.clients.agents.copilot.transcripts import CopilotTranscripts
+
+HARNESS = Harness(CLIENT, CopilotHooks(), CopilotTranscripts())

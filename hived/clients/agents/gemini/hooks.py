@@ -1,0 +1,79 @@
+"""How Gemini CLI asks hive before its calls."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import ClassVar
+
+from hived.api.environment import Variables
+from hived.base.rpc import Json, as_object
+from hived.clients.agents.gemini.settings import CLIENT, SETTINGS
+from hived.clients.agents.hooking import BEFORE_TOOL, GUARD_TIMEOUT_S, SYSTEM, HookInput, Hooks, ReadDenials, Unmet, Verdict, as_arguments, first_text, setting
+from hived.clients.agents.tools import ToolReader, edits, fetches, nothing, patches, reads, runs, searches, writes
+from hived.clients.files import callable_name, texts, ClientFormat
+from hived.clients.settings_file import Addition
+from hived.policy.actions import Action, Fetch, FileUse
+
+_TO_ROOT = "../" * 32
+"""Gemini takes the path of a further ignore file from the project, wherever that is."""
+
+
+def _fetches(given: Json) -> list[Action]:
+    return [Fetch(url.rstrip(".,;:")) for url in re.findall(r"\w+://[^\s<>\"')]+", " ".join(texts(list(given.values()))))]
+
+
+def _reads_many(given: Json) -> list[Action]:
+    return [FileUse("read", path, is_certain=False) for key in ("include", "paths") for path in texts(given.get(key))]
+
+
+class GeminiHooks(Hooks):
+    client = CLIENT
+    hook_file = SETTINGS
+    system_file = "gemini-cli/settings.json"
+    guard_files = (SETTINGS,)
+    event = "BeforeTool"
+    tools: ClassVar[Mapping[str, ToolReader]] = {
+        **dict.fromkeys(("grep_search", "search_file_content"), searches("dir_path", "include_pattern")),
+        **dict.fromkeys(("glob", "list_directory"), nothing),
+        "run_shell_command": runs("command", "dir_path"),
+        "read_file": reads("file_path"),
+        "read_many_files": _reads_many,
+        "write_file": writes("file_path"),
+        "replace": edits("file_path"),
+        "web_fetch": _fetches,
+    }
+
+    def guard_group(self, command: str) -> Json:
+        return {"hooks": [{"type": "command", "name": "hive", "command": command, "timeout": GUARD_TIMEOUT_S * 1000}]}
+
+    def system_additions(self, system: Path, command: str) -> list[Addition]:
+        enabled = Addition(str(system / self.system_file), ("hooksConfig", "enabled"), True)
+        return [*super().system_additions(system, command), enabled]
+
+    def answer(self, verdict: Verdict) -> Json:
+        if verdict.level == "allow":
+            return {"systemMessage": verdict.text}
+        return {"decision": verdict.level, "reason": verdict.text, "systemMessage": verdict.text}
+
+    def mcp_prefix(self, server: str) -> str:
+        return f"mcp_{callable_name(server)}_"
+
+    def unmet(self, project: Path | None, variables: Variables) -> Iterator[Unmet]:
+        files = {self.user_file(SETTINGS, variables): "the user's"} | ({project / SETTINGS: "a project's"} if project else {})
+        files[SYSTEM / self.system_file] = "the system's"
+        said = [path for path in files if setting(path, "hooksConfig", "enabled") is not None]
+        if said and setting(said[-1], "hooksConfig", "enabled") is False:
+            yield Unmet(f"{files[said[-1]]} settings turn hooks off", f"take hooksConfig.enabled out of {said[-1]}")
+        for path, whose in files.items():
+            if "hive" in texts(setting(path, "hooksConfig", "disabled")):
+                yield Unmet(f"{whose} settings disable hive's hook", f"take it out of hooksConfig.disabled in {path}")
+
+    def denying_reads(self, denials: ReadDenials, variables: Variables, spare: Path) -> list[Addition]:
+        """It attaches no file from outside the project, so only the globs inside one are needed."""
+        if not (inside := [glob for glob in denials.denied if not glob.startswith(("/", "~"))]):
+            return []
+        lines = "".join(f"{line}\n" for line in [*inside, *(f"!{glob}" for glob in denials.excepted)])
+        keys, file = ("context", "fileFiltering", "customIgnoreFilePaths"), self.user_file(SETTINGS, variables)
+        return [Addition(str(spare), (), lines), Addition(str(file), keys, _TO_ROOT + str(spare)[1:], is_item=True)]
