@@ -80,6 +80,9 @@ class DeviceStatus(MemberReport):
     policy: Literal["current", "differs"] | None
     audit: str | None
     clients: dict[str, str]
+    agents: dict[str, dict[str, str]]
+    """For each, any `cause` of its being unguarded, and the days of `hook_called` and `last_ran`."""
+    exceptions: int
     approvals: list[str]
     missing_secrets: list[str]
     shortfalls: list[str]

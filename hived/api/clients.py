@@ -1,11 +1,11 @@
 """Other programs' configuration files."""
 
-from typing import TypedDict
+from typing import Literal, TypedDict
 
-from hived.api.command import Command, Outcome
+from hived.api.command import Command, Outcome, Who
 from hived.api.servers import Installation
 
-CONNECTABLE_CLIENTS = ("claude", "codex", "cursor", "vscode", "gemini", "opencode")
+CONNECTABLE_CLIENTS = ("claude", "codex", "cursor", "vscode", "gemini", "copilot", "opencode")
 
 
 class Discovered(TypedDict):
@@ -36,6 +36,42 @@ class ConnectionReport(TypedDict):
     notes: list[str]
     """The limits that were carried over, and what the person must still do."""
     warnings: list[str]
+
+
+class AgentGuard(TypedDict):
+    name: str
+    state: Literal["guarded", "connected", "unguarded"]
+    """An agent is only connected until its hook has called for the first time."""
+    cause: str
+    fix: str
+    hook_called: str | None
+    last_ran: str | None
+
+
+class GuardReport(TypedDict):
+    agents: list[AgentGuard]
+    exceptions: list[str]
+
+
+class ShowGuard(Command[GuardReport], name="guard.show", who=Who.ANYONE):
+    pass
+
+
+class SetUpMachine(Command[Outcome], name="setup"):
+    connects_new: bool = False
+    declined: tuple[str, ...] = ()
+    excepted: tuple[str, ...] = ()
+    included: tuple[str, ...] = ()
+
+
+class MendHooks(Command[None], name="guard.mend", who=Who.ANYONE):
+    pass
+
+
+class FindProject(Command[str | None], name="project.find", who=Who.ANYONE):
+    """Find the top of the clone that a folder is in, if some member has linked that repository."""
+
+    folder: str
 
 
 class ConnectClient(Command[ConnectionReport], name="connect"):

@@ -14,6 +14,10 @@ MARKER = Path(".hive", "workspace")
 _MARKER_CHARACTERS = 1 << 16
 
 
+class NoProjectError(HiveError):
+    """A folder has no marker that leads to a workspace."""
+
+
 class Location(NamedTuple):
     folder: Folder
     project: Path | None
@@ -64,7 +68,9 @@ def locate(start: Path, home: Home) -> Location:
         return Location(hubs[0], None)
     own = ", ".join(names_of(home).values())
     hint = f"`hive link` adds it to yours ({own}); otherwise " if own else ""
-    raise HiveError(f"{start} is not in a hive workspace", f"{hint}run `hive init` to start one, or `hive join TOKEN`")
+    raise NoProjectError(
+        f"{start} is not in a hive workspace", f"{hint}run `hive init` to start one, or `hive join TOKEN`"
+    )
 
 
 def names_of(home: Home) -> dict[Folder, str]:

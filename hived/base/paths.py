@@ -1,17 +1,17 @@
 """Where things live under `HIVE_HOME`. Every `hive` command imports this, so it imports little."""
 
 import errno
+import fcntl
 import hashlib
 import os
 import socket
 import stat
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from hived.api.errors import HiveError
-import fcntl
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 _SOCKET_PATH_BYTES = 100  # macOS allows 103
 

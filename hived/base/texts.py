@@ -1,5 +1,6 @@
 """Files that people write, parsed with errors that name the file, the line and the cause."""
 
+import json
 import os
 import re
 import tomllib
@@ -90,10 +91,22 @@ def parse_json(text: str, source: object) -> Any:
     except pyjson5.Json5Exception as error:
         raise _json_error(str(error.message), text, source) from error
     # A larger file is a program's own, and a program repeats no key.
-    for first, again in json_tree.repeated_members(text) if len(text) <= limits.MANIFEST_BYTES else ():
+    for first, again in (
+        json_tree.repeated_members(text) if len(text) <= limits.MANIFEST_BYTES and _may_repeat(text) else ()
+    ):
         if not again.key.startswith(("//", "#", "_")) and first.read() != again.read():
             raise ParseError(source, again.line, f'"{again.key}" is given twice, with different values', "keep one")
     return value
+
+
+def _may_repeat(text: str) -> bool:
+    """Plain JSON is checked for a repeated key at a fraction of the cost of a syntax tree."""
+    sizes = list[int]()
+    try:
+        json.loads(text, object_pairs_hook=lambda pairs: sizes.append(len(pairs) - len(dict(pairs))))
+    except (ValueError, RecursionError):
+        return True
+    return any(sizes)
 
 
 def _json_error(message: str, text: str, source: object) -> ParseError:

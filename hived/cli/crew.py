@@ -32,7 +32,6 @@ from hived.api.crew import (
     Turn,
     WaitForAgents,
 )
-from hived.base.checkout import locate
 from hived.base.paths import Home
 from hived.base.wording import counted
 from hived.cli.options import completing, json_option, reporting, session_option, workspace
@@ -40,7 +39,6 @@ from hived.cli.output import emit, note, say, say_block, table, warn
 from hived.cli.sessions import enter, state_of
 from hived.client import HiveError
 from hived.client.sources import read_file
-from hived.hook import UNANSWERED, ask_daemon
 
 _harness = click.option("--harness", metavar="H", help="claude, codex or a profile.")
 _prompt = click.option("--prompt", default="", metavar="TEXT", help="Its first assignment.")
@@ -226,14 +224,12 @@ def close(agent: str) -> Receipt:
 @click.option("--guard", metavar="HARNESS", help="Decide a tool call.")
 def hook(guard: str | None) -> None:
     """The hook, for a file that can name no path. Otherwise it prints nothing, since that would reach the model."""
+    if guard and (home := Home()).workspaces():
+        from hived.client.hooking import become_hook
+
+        become_hook(home, guard)
     with suppress(HiveError, ValueError, KeyError, OSError):
-        if guard:
-            folder, project = locate(Path(os.environ.get("CLAUDE_PROJECT_DIR", ".")), Home())
-            marker = folder.guard_marker
-            if ask_daemon(str(folder.socket("hook")), str(marker), guard, str(project or "")) and marker.exists():
-                say(UNANSWERED, err=True)
-                sys.exit(2)
-        elif "HIVE_AGENT" in os.environ:
+        if "HIVE_AGENT" in os.environ:
             event = json.load(sys.stdin)
             workspace().poll(ReportHook(event=event["hook_event_name"], thread=event.get("session_id")))
 

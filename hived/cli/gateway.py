@@ -1,6 +1,7 @@
 """Using servers: the gateway, its clients, tools and logins."""
 
 import json
+import os
 import sys
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from hived.api.command import Outcome
 from hived.api.gateway import ToolReport
 from hived.api.policy import ExplainAction
 from hived.api.servers import BeginLogin, FinishLogin, LogOut, ReadServerLog
-from hived.base.checkout import in_clone, locate
+from hived.base.checkout import in_clone
 from hived.base.paths import Home
 from hived.cli.options import (
     STARTED_IN,
@@ -27,6 +28,7 @@ from hived.cli.options import (
 from hived.cli.output import emit, note, say, say_block, table, warn
 from hived.client import ConfirmationError, HiveError
 from hived.client.desktop import browse
+from hived.client.finding import find_workspace
 from hived.client.front import CommandClient
 
 _CLIENTS = click.Choice(CONNECTABLE_CLIENTS, case_sensitive=False)
@@ -37,15 +39,31 @@ _CLIENTS = click.Choice(CONNECTABLE_CLIENTS, case_sensitive=False)
 @click.option("--runtime", metavar="R", help="For allowed_in_runtimes. Default: going by the client's name.")
 @click.option("--http", "address", metavar="HOST:PORT", help="Serve Streamable HTTP on loopback, not stdio.")
 @click.option("--only", metavar="ID", multiple=True, help="Offer only these servers. One alone keeps its own names.")
+@click.option("--anywhere", is_flag=True, help="Outside the team's projects, offer nothing and do not fail.")
 @click.pass_context
 def serve(
-    context: click.Context, session: str | None, runtime: str | None, address: str | None, only: tuple[str, ...]
+    context: click.Context,
+    session: str | None,
+    runtime: str | None,
+    address: str | None,
+    only: tuple[str, ...],
+    anywhere: bool,
 ) -> None:
     """Be the MCP gateway for one client."""
     from hived.shim.dialing import Dialer
 
     # A session's clone may hold a copy of a client's file, whose -C names the project.
-    location = in_clone(context.meta[STARTED_IN], Home()) or locate(Path(), Home())
+    try:
+        location = in_clone(context.meta[STARTED_IN], Home()) or find_workspace(Path(), Home())
+    except HiveError:
+        if not anywhere:
+            raise
+        location = None
+    if location is None or (anywhere and not location.project and "HIVE_AGENT" not in os.environ):
+        from hived.shim.empty import serve_nothing
+
+        serve_nothing()
+        return
     dialer = Dialer(location, session, runtime, only)
     if address:
         from hived.shim.http import serve_http
@@ -157,7 +175,7 @@ def show_connection(connection: ConnectionReport) -> None:
 @yes_option
 @reporting(show_connection)
 def connect(client: str, keep_direct: bool, yes: bool) -> ConnectionReport:
-    """Register the gateway with a client, for this project."""
+    """Put the hook and the gateway into a client's user settings."""
     return connect_one(workspace(), client, keep_direct=keep_direct, yes=yes)
 
 
@@ -174,7 +192,7 @@ def connect_one(hive: CommandClient, client: str, *, keep_direct: bool = False, 
 
 
 def _disconnected(connection: ConnectionReport) -> None:
-    say(f"Took the gateway out of {connection['path']}.")
+    say(f"Took hive out of {' and '.join(dict.fromkeys(filter(None, [connection['path'], connection['hook']])))}.")
     if connection["moved"]:
         say(f"Put back {', '.join(connection['moved'])}.")
     warn(connection["warnings"])

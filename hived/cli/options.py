@@ -22,6 +22,11 @@ T = TypeVar("T")
 
 STARTED_IN = "hive.started_in"
 """The key in click's `meta` of the folder that was current before `-C`."""
+_ANYWHERE = (
+    *("up", "down", "doctor", "setup", "connect", "disconnect", "leave", "sync", "invite", "members"),
+    *("approvals", "approve", "reject", "audit", "request", "freeze", "thaw", "policy", "undo", "inbox"),
+)
+"""These commands are about the device or the team, so they also work outside a project."""
 
 
 def completing(
@@ -45,7 +50,9 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON."
 
 
 def workspace() -> CommandClient:
-    return click.get_current_context().with_resource(CommandClient.open())
+    context = click.get_current_context()
+    is_devices = context.find_root().invoked_subcommand in _ANYWHERE
+    return context.with_resource(CommandClient.open(anywhere=is_devices))
 
 
 class reporting(Generic[T]):

@@ -1,5 +1,6 @@
 """invite, join, members, peers and sync."""
 
+import sys
 from pathlib import Path
 
 import click
@@ -22,10 +23,15 @@ from hived.api.team import (
     Synced,
 )
 from hived.api.version import is_earlier_release
+from hived.base.checkout import MARKER
+from hived.base.paths import Home
 from hived.base.phrases import route_of
 from hived.base.wording import age, counted, local_time
 from hived.cli.options import confirmed, json_option, reporting, workspace, yes_option
 from hived.cli.output import emit, note, say, table, warn
+from hived.client.channel import Channel
+from hived.client.finding import project_in
+from hived.client.front import CommandClient
 
 _ROLES = click.Choice(["admin", "member", "viewer"], case_sensitive=False)
 _advertise = click.option(
@@ -73,8 +79,6 @@ def _joined(joined: Joined) -> None:
     say(f"Joined {joined['workspace_name']} as {joined['device_name']} ({joined['role']}), with {events}.")
     if joined["calls_file"]:
         say(f"Its calls are recorded in {joined['calls_file']}")
-    else:
-        say("Next, in a checkout: `hive setup`.")
 
 
 @click.command()
@@ -90,8 +94,17 @@ def _joined(joined: Joined) -> None:
     metavar="S",
     help="How long to wait for an answer through the mailbox.",
 )
-@reporting(_joined)
-def join(token: tuple[str, ...], device_name: str | None, listen: str | None, hub: bool, timeout: float) -> Joined:
+@click.option("--yes", "-y", is_flag=True, help="Also guard this machine's agents, and approve the team's servers.")
+@json_option
+def join(
+    token: tuple[str, ...],
+    device_name: str | None,
+    listen: str | None,
+    hub: bool,
+    timeout: float,
+    yes: bool,
+    as_json: bool,
+) -> None:
     """Join a workspace. TOKEN may be in HIVE_TOKEN. If it is interrupted, run it again."""
 
     def progress(held: int, to_go: int) -> None:
@@ -100,9 +113,23 @@ def join(token: tuple[str, ...], device_name: str | None, listen: str | None, hu
             err=True,
         )
 
-    return client.join(
-        "".join(token), device_name=device_name, listen=listen, hub=hub, progress=progress, timeout=timeout
+    sets_up = not hub and (yes or (sys.stdin.isatty() and not as_json))
+    # Someone who sets up a machine may be in any folder, and that is not the team's for that reason.
+    path = None if sets_up and not MARKER.exists() else "."
+    joined = client.join(
+        "".join(token), path, device_name=device_name, listen=listen, hub=hub, progress=progress, timeout=timeout
     )
+    (emit if as_json else _joined)(joined)
+    if sets_up:
+        from hived.cli import setup
+
+        folder = Home().folder(joined["workspace"])
+        if project := project_in(folder, Path()):
+            client.link(project, folder.workspace)
+        with CommandClient(Channel(folder, project)) as hive, setup.talking(aside=as_json):
+            setup.set_up_device(hive, yes=yes)
+    elif not (as_json or hub or joined["pending"] or joined["calls_file"]):
+        say("Next: `hive setup`.")
 
 
 @click.group()
@@ -134,7 +161,8 @@ def _show_devices(devices: list[DeviceStatus]) -> None:
             if one["heard"]
             else ""
         )
-        clients = ", ".join(f"{name} {cover}" for name, cover in one["clients"].items())
+        exempt = [f"{counted(one['exceptions'], 'folder')} exempt"] if one["exceptions"] else []
+        clients = ", ".join([*(f"{name} {cover}" for name, cover in one["clients"].items()), *exempt])
         waits = ", ".join([*one["approvals"], *one["missing_secrets"]])
         version = (
             f"{one['version']} (needs upgrade)" if is_earlier_release(one["version"] or __version__) else one["version"]
@@ -170,7 +198,8 @@ def check(as_json: bool) -> None:
             f"{len(short)} of {counted(len(devices), 'device')} fell short", "its owner can run `hive doctor`"
         )
     if not as_json:
-        say(f"By its own word, each device enforces the team's rules ({len(devices)} checked).")
+        say(f"By its own evidence, each device enforces the team's rules ({len(devices)} checked).")
+        note(f"{one['name']} exempts {counted(one['exceptions'], 'folder')}" for one in devices if one["exceptions"])
 
 
 @members.command()

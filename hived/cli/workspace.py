@@ -1,11 +1,13 @@
 """init, link, up, down and status."""
 
 import os
+import sys
 from contextlib import suppress
 
 import click
 
 from hived import client
+from hived.api.clients import MendHooks
 from hived.api.errors import VersionError
 from hived.api.status import PastState, Status
 from hived.api.team import Founded
@@ -20,20 +22,27 @@ def _founded(founded: Founded) -> None:
     say(f"Started the workspace {founded['workspace_name']}, with this device as {founded['device_name']}.")
     say(f"Its recovery key is {founded['recovery_key']}")
     say("Move that file somewhere safe, off this machine: it outranks every admin.")
-    say("Next: `hive setup`, then `hive peers mailbox` and `hive invite` for a teammate.")
 
 
 @click.command()
 @click.option("--name", metavar="WORKSPACE", help="The workspace's name. Default: this folder's.")
 @click.option("--as", "device_name", metavar="NAME", help="This device's name. Default: user@host.")
 @click.option("--hub", is_flag=True, help="Use no checkout: this device only stores and relays.")
-@reporting(_founded)
-def init(name: str | None, device_name: str | None, hub: bool) -> Founded:
+@click.option("--yes", "-y", is_flag=True, help="Also set up the mailbox, the starter policy and your agents.")
+@json_option
+def init(name: str | None, device_name: str | None, hub: bool, yes: bool, as_json: bool) -> None:
     """Start a workspace in this folder."""
+    from hived.cli import setup
+
     founded = client.init(name=name, device_name=device_name, hub=hub)
     if not hub:
         workspace().status()  # its daemon writes the live files
-    return founded
+    (emit if as_json else _founded)(founded)
+    if not hub and (yes or (sys.stdin.isatty() and not as_json)):
+        with setup.talking(aside=as_json):
+            setup.set_up_device(hive := workspace(), yes=yes, steps=setup.set_up_team(hive, yes=yes))
+    elif not as_json:
+        say("Next: `hive setup`, then `hive peers mailbox` and `hive invite` for a teammate.")
 
 
 @click.command()
@@ -51,8 +60,10 @@ def up() -> Status:
     hive = workspace()
     with suppress(VersionError):
         if not (running := hive.status())["outdated"] and _is_ours(running):
+            hive.do(MendHooks())
             return running
     hive.down()
+    hive.do(MendHooks())
     return hive.status()
 
 

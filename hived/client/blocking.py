@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Self
 
-from hived.base.checkout import locate
 from hived.base.paths import Home
 from hived.client.calls import Calls
 from hived.client.channel import Channel
+from hived.client.finding import find_workspace
 from hived.client.methods import Blocking
 from hived.client.sources import PathLike
 
@@ -26,4 +26,4 @@ class Hive(Calls, Blocking):
 
 def connect(path: PathLike = ".", *, home: PathLike | None = None) -> Hive:
     """The workspace that a folder belongs to. Its daemon is started when first needed."""
-    return Hive(Channel(*locate(Path(path), Home(home))))
+    return Hive(Channel(*find_workspace(Path(path), Home(home))))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from hived.api.agents import AgentReport, ListAgents
 from hived.api.approvals import Approval, Approve, ListApprovals, Reject
 from hived.api.audit import DeviceStatus, ListMembers
+from hived.api.clients import GuardReport, ShowGuard
 from hived.api.command import Outcome
 from hived.api.gateway import CallTool, ListTools, ToolReport
 from hived.api.history import (
@@ -318,3 +319,8 @@ class Calls:
 
 def many(words: Sequence[str]) -> tuple[str, ...]:
     return (words,) if isinstance(words, str) else tuple(words)
+
+    @CallMethod
+    def guard(self) -> GuardReport:
+        """Whether each agent on this machine is guarded, and which folders are exempt."""
+        return self._channel.call(ShowGuard())

@@ -14,9 +14,8 @@ from hived.api.errors import DaemonGoneError, HiveError, from_wire
 from hived.api.status import StopDaemon
 from hived.api.version import HELLO, require_same_version
 from hived.base import daemon_lock
-from hived.base.paths import Folder
+from hived.base.paths import Folder, locked
 from hived.client.launch import ensure_daemon
-from hived.base.paths import locked
 
 R = TypeVar("R")
 

@@ -6,11 +6,11 @@ from typing import Self, TypeVar
 
 from hived.api.command import Command
 from hived.api.history import ReadEvents
-from hived.base.checkout import locate
 from hived.base.paths import Folder, Home
 from hived.client.blocking import Hive
 from hived.client.channel import Channel
 from hived.client.events import EventPages, LoggedEvent
+from hived.client.finding import find_workspace
 from hived.client.sources import PathLike
 
 R = TypeVar("R")
@@ -18,8 +18,8 @@ R = TypeVar("R")
 
 class CommandClient(Hive):
     @classmethod
-    def open(cls, path: PathLike = ".", home: PathLike | None = None) -> Self:
-        return cls(Channel(*locate(Path(path), Home(home))))
+    def open(cls, path: PathLike = ".", home: PathLike | None = None, *, anywhere: bool = False) -> Self:
+        return cls(Channel(*find_workspace(Path(path), Home(home), anywhere=anywhere)))
 
     @property
     def folder(self) -> Folder:

@@ -1,18 +1,12 @@
 """Starting a daemon on demand."""
 
-import fcntl
 import os
 import re
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from hived.api.errors import HiveError
-from hived.base.paths import Folder
-from hived.base.paths import Home, locked
-
-
+from hived.base.paths import Folder, Home, locked
 
 
 def ensure_daemon(folder: Folder) -> None:

@@ -14,6 +14,7 @@ from hived.base.checkout import by_name, locate
 from hived.base.paths import Folder, Home
 from hived.client.blocking import Hive
 from hived.client.channel import Channel
+from hived.client.finding import project_in
 from hived.client.sources import PathLike
 
 if TYPE_CHECKING:
@@ -47,14 +48,14 @@ def link(path: PathLike = ".", workspace: str | None = None, *, home: PathLike |
 
     checkout = Path(path).resolve()
     folder = by_name(Home(home), workspace or marked_workspace(checkout))
-    project.mark(checkout, folder.workspace)
+    project.mark(checkout, folder.workspace, is_first=project_in(folder, checkout) is None)
     with Hive(Channel(folder, checkout)) as hive:
         return hive.status()
 
 
 def join(
     token: str,
-    path: PathLike = ".",
+    path: PathLike | None = ".",
     *,
     device_name: str | None = None,
     listen: str | None = None,
@@ -69,9 +70,9 @@ def join(
     """
     from hived.team.joining import JoinAttempt
 
-    checkout = None if hub else Path(path).resolve()
+    checkout = None if hub or path is None else Path(path).resolve()
     joining, tell = (
-        JoinAttempt(Home(home), token, checkout, device_name, listen),
+        JoinAttempt(Home(home), token, checkout, device_name, listen, is_hub=hub),
         progress or (lambda held, to_go: None),
     )
     is_linked, is_pending = joining.run(_stop_daemon), False

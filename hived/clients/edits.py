@@ -107,7 +107,9 @@ class SettingsEdits:
             for folder in record.created_folders:
                 Path(folder).rmdir()
 
-    def _try(self, stored: FileRecord, by_owner: dict[str, list[Addition]], undone: list[MadeEdit]) -> FileRecord | None:
+    def _try(
+        self, stored: FileRecord, by_owner: dict[str, list[Addition]], undone: list[MadeEdit]
+    ) -> FileRecord | None:
         """Returns None if another program saved the file meanwhile."""
         record, file = msgspec.structs.replace(stored), SettingsFile(Path(stored.path))
         if is_first := not record.wanted:

@@ -3,7 +3,7 @@
 import fnmatch
 import functools
 import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -15,7 +15,6 @@ from hived.base.texts import read_small, stamp_of
 from hived.clients.manifests.entry import Candidate
 from hived.clients.manifests.references import REFERENCE
 from hived.clients.manifests.shapes import parse_document, read_config
-from collections.abc import Iterator
 
 GATEWAY = "hive"
 FILE_BYTES = 8 << 20
@@ -178,5 +177,3 @@ def last_wins(levels: Iterable[tuple[str, object]]) -> Iterator[ClientRule]:
         if level in ("deny", "ask"):
             but = [other for other in table if "*" not in other and table[other] != "deny"] if glob == "*" else []
             yield ClientRule("deny" if level == "deny" else "ask", [glob], but)
-
-

@@ -40,8 +40,6 @@ def runtime_of(name: str) -> str:
     return next((c.runtime for c in FORMATS if c.introduces_as and name.startswith(c.introduces_as)), name)
 
 
-
-
 async def all_files(caller: Caller, home: Path | None = None) -> list[ClientFile]:
     variables = caller.environment.variables() if caller.environment else {}
     return await trio.to_thread.run_sync(

@@ -15,13 +15,13 @@ from hived.core.log.log import Log
 from hived.core.log.store import DamagedError
 from hived.core.log.writer import Writer
 from hived.core.net.sockets import Context
+from hived.core.places import Places
 from hived.core.repositories import Repositories
 from hived.core.runtime.changes import Changes
 from hived.core.runtime.failures import Failures
 from hived.core.runtime.feature import Feature
 from hived.core.runtime.listening import LocalListener
 from hived.core.runtime.tasks import Reactor, Service, Tasks
-from hived.core.places import Places
 
 _IDLE_POLL_S = 0.005
 
@@ -96,7 +96,7 @@ async def open_core(folder: Folder, on_damage: Callable[[DamagedError], None] = 
                         tasks,
                         Configs(device),
                         repositories,
- Places(device, repositories),
+                        Places(device, repositories),
                         Tmux(),
                         sockets,
                         cleanup,

@@ -4,6 +4,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from hived.api.caller import Caller
+from hived.api.clients import FindProject
 from hived.api.errors import HiveError
 from hived.base.checkout import in_clone, marked_workspace
 from hived.base.git.names import top_folder
@@ -23,6 +25,10 @@ class Places:
         self._folder = device.folder
         self._settings = device.settings
         self._repositories = repositories
+
+    @FindProject.handler
+    async def find(self, caller: Caller, request: FindProject) -> str | None:
+        return str(place.top) if (place := await self.of(Path(request.folder))).is_ours else None
 
     async def of(self, folder: Path) -> FolderPlace:
         home, own = self._folder.home, self._folder.workspace

@@ -4,18 +4,20 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from msgspec import Struct
+
+from hive_protocol.projections import repositories
+from hive_protocol.projections.repositories import RepositoryLinked
 from hived.api.errors import HiveError
 from hived.base.git.command import without_credentials
 from hived.base.git.names import repository_name
+from hived.base.git.remotes import hosted_names
 from hived.base.git.repository import Repository
 from hived.base.texts import stamp_of
+from hived.base.wording import printable
 from hived.core.device.device import Device
-from hived.core.runtime.changes import Topic
-from msgspec import Struct
-from hive_protocol.projections import repositories
-from hive_protocol.projections.repositories import RepositoryLinked
-from hived.base.git.remotes import hosted_names
 from hived.core.log.writer import Writer
+from hived.core.runtime.changes import Topic
 
 
 class _Checkout(Struct, frozen=True):
@@ -45,6 +47,11 @@ class Repositories:
     def name_of(self, project: Path | None) -> str:
         """Empty if it has no remote."""
         return self._names.get(str(project), "")
+
+    def public_name(self, project: Path | None, name: str = "") -> str:
+        """What the audit calls a project. If that or its remote is only a folder, just the last part is shared."""
+        name = name or self.name_of(project) or str(project or "")
+        return printable(name.rpartition("/")[2] if name.startswith(("/", ".", "~")) else name)[:256]
 
     def aliases(self, name: str) -> frozenset[str]:
         """Every name of a repository, its own included."""
@@ -102,7 +109,9 @@ class Repositories:
         gone = dict.fromkeys(folder for folder in self._checkouts if not Path(folder).exists())
         async with self._private.transaction():
             await self._names.put(gone | {key: name or None})
-            await self._checkouts.put(gone | {key: _Checkout(birth, tuple(hosted), tuple(sorted({*before} - {*hosted})))})
+            await self._checkouts.put(
+                gone | {key: _Checkout(birth, tuple(hosted), tuple(sorted({*before} - {*hosted})))}
+            )
 
     def _find_groups(self) -> dict[str, frozenset[str]]:
         own = (

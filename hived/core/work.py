@@ -12,8 +12,6 @@ class SessionClone(NamedTuple):
     project: Path
     folder: Path
     """The folder in the clone that stands for the project."""
-    copied: list[Path]
-    """The files that were copied in from the checkout."""
 
 
 class Scopes(Protocol):

@@ -2,11 +2,13 @@
 
 import dataclasses
 import logging
+from contextlib import suppress
 from pathlib import Path
 
 from hived.api.caller import Caller
 from hived.api.environment import Layer
 from hived.api.errors import HiveError
+from hived.base.checkout import marked_workspace
 from hived.base.git.names import repository_name
 from hived.core.device.device import Device
 from hived.core.repositories import Repositories
@@ -14,8 +16,6 @@ from hived.core.runtime.changes import Topic
 from hived.core.runtime.registry import Origin
 from hived.work.agents.store import AgentStore
 from hived.work.sessions.store import SessionStore
-from contextlib import suppress
-from hived.base.checkout import marked_workspace
 
 logger = logging.getLogger(__name__)
 

@@ -10,10 +10,12 @@ from hived.daemon.leaving import feature as leaving_feature
 from hived.govern.audit import feature as audit_feature
 from hived.govern.connecting import feature as connecting_feature
 from hived.govern.enforcing import feature as enforcing_feature
+from hived.govern.enforcing.policies import Policies
 from hived.govern.files import feature as files_feature
 from hived.govern.files import generated
 from hived.govern.gateway import feature as gateway_feature
 from hived.govern.guard import feature as guard_feature
+from hived.govern.record import feature as record_feature
 from hived.govern.rules import feature as rules_feature
 from hived.govern.servers import feature as servers_feature
 from hived.team import feature as team_feature
@@ -32,8 +34,7 @@ def build_features(core: Core) -> tuple[list[Feature], Identify]:
     team = team_feature.build(core)
     history = history_feature.build(core)
     forwarding = forwarding_feature.build(core, history)
-    enforcing = enforcing_feature.build(core)
-    policies = enforcing.policies
+    policies = Policies(core.writer, core.device, core.repositories)
 
     # These put agents to work.
     agents = agents_feature.build(core, team, policies.is_guarding)
@@ -47,16 +48,20 @@ def build_features(core: Core) -> tuple[list[Feature], Identify]:
     scopes, signals = sessions.store, agents.monitor
 
     # These govern what agents may do.
+    record = record_feature.build(core, scopes)
+    enforcing = enforcing_feature.build(core, policies, record.record)
     servers = servers_feature.build(core, policies, scopes)
     rules = rules_feature.build(core, policies, servers, scopes)
-    clients = connecting_feature.build(core, policies, servers, scopes)
+    clients = connecting_feature.build(core, policies, servers, record)
     files = files_feature.build(core, servers, scopes)
     offering = [crew, landing, todos, inbox, council]
     gateway = gateway_feature.build(core, enforcing, signals, servers, identify, offering)
-    guard = guard_feature.build(core, enforcing, signals, servers, identify, limiting=[council, sessions, crew])
+    guard = guard_feature.build(
+        core, enforcing, signals, servers, clients, identify, limiting=[council, sessions, crew]
+    )
 
     features = [history, team, agents, todos, sessions, inbox, crew, landing, council]
-    features += [servers, rules, clients, files, enforcing, gateway, guard, forwarding]
+    features += [servers, rules, clients, files, record, enforcing, gateway, guard, forwarding]
     features.append(leaving_feature.build(core, team, agents, sessions, clients))
     # These gather what the others hand back.
     features.append(waiting := approvals.build(core, features))

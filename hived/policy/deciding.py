@@ -13,8 +13,18 @@ from hive_protocol.registers import View, Write
 from hived.base.git.names import repository_name
 from hived.base.rpc import Json
 from hived.policy import conditions, globs, shell
-from hived.policy.actions import Action, Fetch, FileUse, Part, ShellCommand, ShellLine, Situation, ToolUse, Unclear
-from hived.policy.actions import Search
+from hived.policy.actions import (
+    Action,
+    Fetch,
+    FileUse,
+    Part,
+    Search,
+    ShellCommand,
+    ShellLine,
+    Situation,
+    ToolUse,
+    Unclear,
+)
 
 _CACHED_TOOLS = 1 << 14
 _Project = tuple[str, frozenset[str]]
@@ -108,6 +118,10 @@ class RuleSet:
                     return Ruling("deny", self.name, number, rule.reason, self.write)
         return None
 
+    def binds(self, rule: PolicyRule, situation: Situation) -> bool:
+        """Whether a rule is meant for this person and this project."""
+        return self._binds(rule, situation.device, (situation.project, situation.aliases))
+
     def _candidates(self, part: Part, situation: Situation) -> list[tuple[int, PolicyRule]]:
         device, project = situation.device, (situation.project, situation.aliases)
         if not isinstance(part, ToolUse):
@@ -136,7 +150,9 @@ class RuleSet:
     def _binds(self, rule: PolicyRule, device: str, project: _Project) -> bool:
         is_meant = not rule.who or any(device in self.policy.groups.get(name, [name]) for name in rule.who)
         names = [project[0], *(project[1] if rule.level != "allow" else ())]
-        return is_meant and (not rule.project or any(name_matches(map(repository_name, rule.project), n) for n in names))
+        return is_meant and (
+            not rule.project or any(name_matches(map(repository_name, rule.project), n) for n in names)
+        )
 
 
 class Rulebook(NamedTuple):

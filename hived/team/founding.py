@@ -41,7 +41,7 @@ def init(home: Home, checkout: Path | None, name: str | None, device_name: str |
     keys.save(folder.key, device_seed, DEVICE_KEY)
     with Log.open(folder) as log:
         log.accept([first])
-    _settle(folder, checkout, name, is_first=True)
+    _settle(folder, checkout, name, is_first=True, is_founding=True)
     return Founded(
         workspace=folder.workspace, workspace_name=name, device_name=device_name, recovery_key=str(recovery_key)
     )

@@ -30,7 +30,16 @@ class _NoLinkError(HiveError):
 
 
 class JoinAttempt:
-    def __init__(self, home: Home, token: str, checkout: Path | None, name: str | None, listen: str | None) -> None:
+    def __init__(
+        self,
+        home: Home,
+        token: str,
+        checkout: Path | None,
+        name: str | None,
+        listen: str | None,
+        *,
+        is_hub: bool = False,
+    ) -> None:
         """Check all that can be checked before the invite is spent."""
         try:
             self._token = invites.read_token(token)
@@ -42,6 +51,7 @@ class JoinAttempt:
         self.has_mailbox = self._token.mailbox is not None
         self.name = names.device_name(name)
         self._checkout = checkout
+        self._is_hub = is_hub
         self.folder = home.folder(self._token.workspace.hex())
         self._next_key = self.folder.key.with_suffix(".next")
         if listen and not self.folder.is_joined():
@@ -69,7 +79,7 @@ class JoinAttempt:
                 settings.contacts |= {
                     endpoint.transport: list(endpoint.addresses) for endpoint in self._token.endpoints
                 }
-                settings.hub |= self._checkout is None
+                settings.hub |= self._is_hub
         if self._checkout:
             project.mark(self._checkout, folder.workspace)
         return is_admitted

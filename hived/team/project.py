@@ -23,15 +23,15 @@ def require_free(project: Path, workspace: str | None) -> None:
     (project / MARKER).parent.mkdir(exist_ok=True)
 
 
-def mark(project: Path, workspace: str, *, is_first: bool = False) -> None:
-    """Only the first checkout gets files to commit: `git pull` refuses to overwrite one that is merely untracked."""
+def mark(project: Path, workspace: str, *, is_first: bool = False, is_founding: bool = False) -> None:
+    """Only a repository's first checkout gets files to commit, as `git pull` will not overwrite an untracked one."""
     require_free(project, workspace)
     folder = (project / MARKER).parent
     starting = {
         ".gitignore": (_IGNORED + (_FOUNDERS_OWN if is_first else "")).encode(),
         MARKER.name: f"{workspace}\n".encode(),
     }
-    if is_first:
+    if is_founding:
         starting["config.toml"] = files(__package__).joinpath("config.toml").read_bytes()
     for name, content in starting.items():
         if not (folder / name).exists():

@@ -78,7 +78,10 @@ def messages(step):
 def candidates(step):
     part = {"text": step} if isinstance(step, str) else {"functionCall": {"name": step[0], "args": step[1]}}
     usage = {"promptTokenCount": 100, "candidatesTokenCount": 10, "totalTokenCount": 110}
-    return {"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}], "usageMetadata": usage}
+    return {
+        "candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}],
+        "usageMetadata": usage,
+    }
 
 
 def responses(step):

@@ -1,30 +1,23 @@
 """What an adapter for an agent's command line is given, and what it gives back."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 from hive_protocol.projections.agents import AgentState
-from hived.api.approvals import HOLD_S
 from hived.api.crew import Receipt
 from hived.api.environment import Variables
 from hived.base.rpc import Json
-from hived.base.texts import read_small
-from hived.clients.agents.screens import ScreenMarks
-from hived.clients.files import FILE_BYTES, ClientFormat, GatewayLaunch
-from hived.clients.manifests.shapes import parse_document
-from hived.policy.actions import Action, Unclear
 from hived.clients.agents.hooking import Hooks
+from hived.clients.agents.screens import ScreenMarks
 from hived.clients.agents.transcripts import Transcripts
-
+from hived.clients.files import ClientFormat, GatewayLaunch
 
 
 class HookCommands(NamedTuple):
     guard: str
     """This runs before a tool call, and may block it."""
     report: str
-
-
 
 
 class Setup(NamedTuple):
@@ -80,8 +73,6 @@ class Reply(NamedTuple):
     failed: bool
 
 
-
-
 class Launching(Protocol):
     """How hive starts a program, and learns what it is doing."""
 
@@ -131,7 +122,3 @@ def command_hooks(setup: Setup, guard_group: Json) -> dict[str, list[Json]]:
     """The agent's hooks, in the format that Claude Code brought in and others have taken up."""
     report = {"hooks": [{"type": "command", "command": setup.hook.report, "timeout": 10}]}
     return {name: [report] for name in COMMON_HOOKS if not setup.is_headless} | {"PreToolUse": [guard_group]}
-
-
-
-

@@ -42,16 +42,10 @@ class Unmet(NamedTuple):
     fix: str
 
 
-class ReadDenials(NamedTuple):
-    """Globs as a policy writes them."""
-
-    denied: Sequence[str]
-    excepted: Sequence[str]
-
-
 class Hooks:
     client: ClassVar[ClientFormat]
     tools: ClassVar[Mapping[str, ToolReader]]
+    user_folder: ClassVar[str]
     hook_file: ClassVar[str]
     """This is the file in the user's home that gets the hook."""
     system_file: ClassVar[str]
@@ -103,7 +97,7 @@ class Hooks:
         """Blocks. What keeps the hook from running in a folder, though it is in the user's settings."""
         return iter(())
 
-    def denying_reads(self, denials: ReadDenials, variables: Variables, spare: Path) -> list[Addition]:
+    def denying_reads(self, globs: Sequence[str], variables: Variables, spare: Path) -> list[Addition]:
         """What keeps the program from reading files by itself, as for `@path`. `spare` may be a file of hive's own."""
         return []
 
@@ -111,7 +105,9 @@ class Hooks:
         """What lets some tools of the gateway go without a prompt: in a project, or with none, everywhere."""
         return []
 
-    def renamed_hooks(self, groups: Sequence[tuple[str, Json]], project: Path | None, variables: Variables) -> list[Addition]:
+    def renamed_hooks(
+        self, groups: Sequence[tuple[str, Json]], project: Path | None, variables: Variables
+    ) -> list[Addition]:
         """What adds some groups of hooks, each for its event, if the program needs no further step for that."""
         return []
 
@@ -129,6 +125,12 @@ def first_text(said: Json, *keys: str) -> str:
 
 def as_arguments(given: object) -> Json:
     return {"input": given} if isinstance(given, str) else as_object(given)
+
+
+def hook_groups(settings: Json) -> list[tuple[str, Json]]:
+    """Each group of hooks in a file, with its event."""
+    events = as_object(settings.get("hooks")).items()
+    return [(event, as_object(group)) for event, groups in events if isinstance(groups, list) for group in groups]
 
 
 def matches(matcher: object, tool: str) -> bool:

@@ -33,7 +33,9 @@ _OF_RELEASE_2 = ('(. "$0/hook.sh") || test ! -e "$0/guarded"', "hive agent hook 
 def hook_commands(home: Home, program: str, silence: str = "", source: str = "user") -> HookCommands:
     """`silence` is what the program must be told when hive has nothing to say."""
     guard = ["/bin/sh", "-c", _GUARD, str(home.path), program, silence, source]
-    return HookCommands(shlex.join(guard), shlex.join(["/bin/sh", "-c", _REPORT, str(home.path), program, "", "report"]))
+    return HookCommands(
+        shlex.join(guard), shlex.join(["/bin/sh", "-c", _REPORT, str(home.path), program, "", "report"])
+    )
 
 
 def managed_guard(program: str, silence: str) -> str:

@@ -1,13 +1,13 @@
 """The harnesses that hive knows, and telling one from a command."""
 
+import importlib
 import os
+import pkgutil
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from hived.api.environment import Environment
-import importlib
-import pkgutil
 from hived.clients.agents.harness import Harness
 from hived.clients.agents.screens import ScreenState, read_boxed
 
@@ -19,6 +19,13 @@ HARNESSES: dict[str, Harness] = {
 """Each folder beside this file is one program."""
 LAUNCHERS = {name: harness.launching for name, harness in HARNESSES.items() if harness.launching}
 """These are the harnesses that hive can start."""
+
+
+def is_installed(name: str, environment: Environment) -> bool:
+    """Blocks. An editor brings its agent without putting it on the PATH, so its settings count too."""
+    hooks = HARNESSES[name].hooks
+    folder = hooks.user_file(hooks.user_folder, environment.variables())
+    return any(map(environment.which, (name, *hooks.programs))) or folder.is_dir()
 
 
 def harness_of(program: str, environment: Environment) -> str | None:

@@ -11,12 +11,12 @@ from hived.base.paths import Folder
 from hived.base.processes import Processes
 from hived.core.device import keys
 from hived.core.device.keeping import Keeping
+from hived.core.device.machine import Machine
 from hived.core.device.private import PrivateStore
 from hived.core.device.secrets import Secrets
 from hived.core.device.settings import Settings
 from hived.core.device.terminals import Terminals
 from hived.core.runtime.changes import Changes, Topic
-from hived.core.device.machine import Machine
 
 
 class Device:

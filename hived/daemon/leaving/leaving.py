@@ -50,6 +50,7 @@ class Leaving:
         notes = await self._hand_over(caller)
         for project in self._projects():
             notes += await self._unlinking.remove(project)
+        notes += await self._unlinking.leave_machine()
         if (key := self._folder.home.recovery_key(self._folder.workspace)).exists():
             notes.append(f"the recovery key stays, in {key}")
         if self._others() and self._replica.membership.role(self._writer.key) and not self._writer.is_removed:
@@ -76,7 +77,7 @@ class Leaving:
         return [member for member in self._replica.membership.present() if member.key != self._writer.key]
 
     def _preview(self) -> str:
-        lines = [f"take hive out of {project}, and out of its clients' settings" for project in self._projects()]
+        lines = [f"take hive out of {place}" for place in (*self._projects(), "your agents' settings")]
         lines += [f"end the session {own.session.name}" for own in self._session_store.all("active")]
         lines += [f"end the agent {one.name}" for one in self._agents.store.all() if one.has_pane]
         lines.append("delete this device's key, log, secrets and logins, so that only a new invite brings it back")

@@ -51,9 +51,12 @@ class Unlinking:
             raise HiveError(f"this project still has agents: {', '.join(names)}", "end them with `hive agent close`")
         return Outcome(changed=True, notes=await self.remove(project))
 
+    async def leave_machine(self) -> list[str]:
+        return [f"took hive out of {path}" for path in await self._registration.leave_machine()]
+
     async def remove(self, project: Path) -> list[str]:
         """What people wrote, and what git tracks, stays. Returns notes."""
-        notes = [f"disconnected {name} in {project}" for name in await self._registration.disconnect_all(project)]
+        notes = [f"put {path} back as it was" for path in await self._registration.leave_project(project)]
         async with self._settings.edit() as settings:
             settings.projects = [other for other in settings.projects if other != str(project)]
         await self._idle()  # so that no file is still being written

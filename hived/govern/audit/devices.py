@@ -3,7 +3,7 @@
 from hive_protocol.events import spell
 from hive_protocol.membership import Member
 from hive_protocol.projections import ACTIVITY, policy
-from hive_protocol.projections.calls import AUDIT_LEVELS, DeviceReported
+from hive_protocol.projections.calls import AUDIT_LEVELS, AgentEvidence, DeviceReported
 from hived.core.core import Core
 from hived.core.log.feed import Feed
 from hived.govern.enforcing.policies import Policies
@@ -50,7 +50,11 @@ class Devices:
         return [
             *(["it does not have the current policy"] if not self.has_current_policy(report) else []),
             *([f"its audit is turned down to {report.audit}"] if is_low else []),
-            *(_COVER[cover].format(client) for client, cover in report.clients.items() if cover in _COVER),
+            *(
+                _COVER[cover].format(client) + _evidence(report.agents.get(client))
+                for client, cover in report.clients.items()
+                if cover in _COVER
+            ),
         ]
 
     async def blind_spots(self, since_ms: int) -> list[str]:
@@ -80,3 +84,10 @@ class Devices:
             for member in members.values()
             if member.removal and Feed(self._log).find(spell(member.removal.id))[0].commit.header.time_ms >= since_ms
         ]
+
+
+def _evidence(agent: AgentEvidence | None) -> str:
+    if not (agent and agent.cause):
+        return ""
+    called = f"last called on {agent.hook_called}" if agent.hook_called else "has never called"
+    return f": {agent.cause}" + (f" (it ran on {agent.last_ran}, and its hook {called})" if agent.last_ran else "")

@@ -25,7 +25,7 @@ def build(
     approvals: ApprovalsFeature,
 ) -> Feature:
     devices = Devices(core, enforcing.policies, history.index)
-    reporter = Reporter(core, enforcing.recorder, devices, team.routes, servers, clients.inspection, approvals.all)
+    reporter = Reporter(core, enforcing.recorder, devices, team.routes, servers, clients, approvals.all)
     topics = (*APPROVAL_TOPICS, Topic.MEMBERS, Topic.SETTINGS, Topic.TERMINALS, Topic.CLIENTS)
     return Feature(
         handlers=[AuditCommands(core, history.index, servers, devices), reporter],

@@ -2,15 +2,18 @@
 
 import math
 from contextlib import suppress
+from typing import NamedTuple
 
+import msgspec
 import trio
 
 from hive_protocol.commit import Class
 from hive_protocol.projections import policy
-from hive_protocol.projections.calls import AUDIT_LEVELS, ClientCover, DeviceReported
+from hive_protocol.projections.calls import AUDIT_LEVELS, AgentEvidence, ClientCover, DeviceReported
 from hived import __version__
 from hived.api.audit import DeviceStatus, ListMembers
 from hived.api.caller import Caller
+from hived.api.clients import ShowGuard
 from hived.api.errors import HiveError
 from hived.core.approvals.commands import Approvals
 from hived.core.core import Core
@@ -18,7 +21,7 @@ from hived.core.log.feed import iso_time
 from hived.core.log.log import now_ms
 from hived.core.runtime.changes import Topic
 from hived.govern.audit.devices import Devices
-from hived.govern.connecting.checking import ClientChecks
+from hived.govern.connecting.feature import ClientsFeature
 from hived.govern.enforcing.recorder import Recorder
 from hived.govern.servers.feature import ServersFeature
 from hived.team import members
@@ -31,6 +34,14 @@ FIRST_S = 5.0
 _NAMES = 64
 
 
+class _Cover(NamedTuple):
+    clients: dict[str, ClientCover]
+    agents: dict[str, AgentEvidence]
+
+
+_STALE = None, -math.inf, _Cover({}, {})
+
+
 class Reporter:
     def __init__(
         self,
@@ -39,7 +50,7 @@ class Reporter:
         devices: Devices,
         routes: Routes,
         servers: ServersFeature,
-        clients: ClientChecks,
+        clients: ClientsFeature,
         approvals: Approvals,
     ) -> None:
         self._writer = core.writer
@@ -48,6 +59,7 @@ class Reporter:
         self._changes = core.changes
         self._terminals = core.device.terminals
         self._projects = core.device.projects
+        self._machine = core.device.machine
         self._devices = devices
         self._routes = routes
         self._servers = servers.servers
@@ -56,7 +68,7 @@ class Reporter:
         self._approvals = approvals
         self._first_s = trio.current_time() + (FIRST_S if (self._replica.graph.lanes_of(core.writer.key)) else 0)
         self._last: DeviceReported | None = None
-        self._covers: tuple[object, float, dict[str, ClientCover]] = (None, -math.inf, {})
+        self._covers: tuple[object, float, _Cover] = _STALE
         self._lock = trio.Lock()
 
     async def keep_reported(self) -> float:
@@ -92,7 +104,9 @@ class Reporter:
             version=__version__,
             policies=policy.fingerprint(self._replica.state),
             audit=min(levels, key=AUDIT_LEVELS.index, default="all"),
-            clients=await self._cover(),
+            clients=(cover := await self._cover()).clients,
+            agents={name: one for name, one in cover.agents.items() if name in cover.clients},
+            exceptions=len(self._machine.choices.excepted),
             approvals=tuple(sorted(shown))[:_NAMES],
             secrets=self._missing_secrets(),
         )
@@ -109,16 +123,26 @@ class Reporter:
             :_NAMES
         ]
 
-    async def _cover(self) -> dict[str, ClientCover]:
+    async def _cover(self) -> _Cover:
         version = self._changes.version((Topic.CLIENTS, Topic.POLICY, Topic.SERVERS, Topic.SETTINGS))
         if version != self._covers[0] or trio.current_time() >= self._covers[1] + RECHECK_S:
             callers = [Caller(project, environment=self._terminals.latest(project)) for project in self._projects()]
-            self._covers = version, trio.current_time(), await self._clients.cover(callers)
+            agents = await self._clients.cover.agents(Caller())
+            evidence = {
+                one["name"]: AgentEvidence(one["cause"], (one["hook_called"] or "")[:10], (one["last_ran"] or "")[:10])
+                for one in agents
+            }
+            self._covers = (
+                version,
+                trio.current_time(),
+                _Cover(await self._clients.inspection.cover(callers, agents), evidence),
+            )
         return self._covers[2]
 
     @ListMembers.handler
     async def list_members(self, caller: Caller, request: ListMembers) -> list[DeviceStatus]:
-        self._covers, reports, listed = (None, -math.inf, {}), {}, []
+        await self._clients.cover.show(caller, ShowGuard())
+        self._covers, reports, listed = _STALE, {}, []
         with suppress(HiveError):
             if trio.current_time() >= self._first_s or self._last:
                 await self._report()
@@ -138,6 +162,8 @@ class Reporter:
                     policy=("current" if self._devices.has_current_policy(report) else "differs") if report else None,
                     audit=report.audit if report else None,
                     clients=dict(report.clients) if report else {},
+                    agents=msgspec.to_builtins(report.agents) if report else {},
+                    exceptions=report.exceptions if report else 0,
                     approvals=list(report.approvals) if report else [],
                     missing_secrets=list(report.secrets) if report else [],
                     shortfalls=[] if is_shared or member["removed"] else self._devices.shortfalls(report),

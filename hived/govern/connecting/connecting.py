@@ -1,64 +1,61 @@
-"""`hive connect` and `disconnect`."""
+"""`hive connect` and `disconnect`: the hook and the gateway, in a client's user settings."""
 
-import os
-import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
 
 import trio
 
-from hive_protocol.events import Key
 from hive_protocol.globs import name_matches
 from hive_protocol.projections.catalog import Definition
 from hived.api.caller import Caller
 from hived.api.clients import ConnectClient, ConnectionReport, DisconnectClient
+from hived.api.environment import Variables
 from hived.api.errors import ConfirmationError, HiveError, nearest
-from hived.base.atomic import write_atomically
-from hived.base.rpc import Json, as_object
 from hived.base.wording import bulleted
 from hived.clients import tool_names
-from hived.clients.agents.harness import Harness
 from hived.clients.agents.known import HARNESSES
-from hived.clients.files import GATEWAY, ClientFile, ClientFormat, direct_entries, server_reached
-from hived.clients.formats import CONNECTABLE, all_files, entry_file
+from hived.clients.edits import MadeEdit, SettingsEdits
+from hived.clients.files import GATEWAY, ClientFile, ClientFormat, direct_entries, read_client_files, server_reached
+from hived.clients.formats import CONNECTABLE
 from hived.clients.manifests.entry import read_entry
 from hived.clients.rules import FoundRule, names_for, renamed, rules_in
-from hived.clients.settings_file import FileEdits, SettingsFile, open_settings
+from hived.clients.settings_file import Addition
 from hived.core.core import Core
-from hived.core.runtime.changes import Topic
-from hived.govern.connecting.entries import fault_of, launch_for, with_spared
-from hived.govern.connecting.hooking import HOOKS, guard_group, with_guard
+from hived.govern.connecting import owners
+from hived.govern.connecting.entries import renamed_groups, user_entry
 from hived.govern.connecting.limits import ClientLimits, previewed, require_readable
-from hived.govern.connecting.tracking import committed, could_be_committed, exclude, is_tracked
+from hived.govern.connecting.tracking import exclude, is_tracked
+from hived.govern.connecting.user_hooks import UserHooks
 from hived.govern.servers.feature import ServersFeature
 
 
 class ClientRegistration:
-    def __init__(self, core: Core, servers: ServersFeature, limits: ClientLimits) -> None:
+    def __init__(
+        self, core: Core, servers: ServersFeature, limits: ClientLimits, edits: SettingsEdits, hooks: UserHooks
+    ) -> None:
         self._servers = servers.servers
         self._approved_tools = servers.approved_tools
         self._limits = limits
+        self._edits = edits
+        self._hooks = hooks
         self._folder = core.device.folder
         self._terminals = core.device.terminals
-        self._changes = core.changes
-        self._by_file = core.device.private.table("connections", FileEdits, Topic.CLIENTS)
         self._editing = trio.Lock()
 
     def definitions(self) -> dict[str, Definition]:
         return {server.id: server.definition for server in self._servers.all()}
 
-    def rules(self, files: Sequence[ClientFile], project: Path | None) -> list[FoundRule]:
-        """What some files say of hive's servers, also under the names of entries that have been moved aside."""
+    def names(self, files: Sequence[ClientFile], project: Path | None) -> dict[tuple[str, str], str]:
+        """hive's id for each client's name for a server, also for entries that have been moved aside."""
         ids = names_for(files, servers := self.definitions())
-        for name, client in CONNECTABLE.items() if project else ():
-            edits = self._by_file.get(str(entry_file(client, project or Path()).resolve()), FileEdits())
-            ids |= {
-                (name, old): id
-                for old, entry in edits.aside.items()
-                if (id := server_reached(read_entry(old, entry), servers))
-            }
-        return rules_in(files, ids)
+        for client in {file.client.name: file.client for file in files}.values() if project else ():
+            for made in _aside(self._edits.made_for(owners.of_project(client, project or Path()))):
+                if id := server_reached(read_entry(name := made.addition.keys[-1], made.displaced), servers):
+                    ids[client.name, name] = id
+        return ids
+
+    def rules(self, files: Sequence[ClientFile], project: Path | None) -> list[FoundRule]:
+        return rules_in(files, self.names(files, project))
 
     @ConnectClient.handler
     async def connect(self, caller: Caller, request: ConnectClient) -> ConnectionReport:
@@ -66,169 +63,153 @@ class ClientRegistration:
             return await self._connect(caller, _client(request.client), request)
 
     async def _connect(self, caller: Caller, client: ClientFormat, request: ConnectClient) -> ConnectionReport:
-        project, table = caller.require_project(), client.table or ""
-        file = await open_settings(entry_file(client, project))
-        entries, found = file.table(table), [one for one in await all_files(caller) if one.client is client]
-        require_readable(found)
-        direct = {one.path.resolve(): direct_entries([one], self.definitions()) for one in found}
-        moved = [] if request.keep_direct else [name for name in direct.get(file.path, ()) if name in entries]
-        limits = await self._limits.missing(project, rules := self.rules(found, project))
+        project, variables = caller.project, self._terminals.of_caller(caller).variables()
+        files = await trio.to_thread.run_sync(read_client_files, [client], project, variables)
+        direct = {one.path: direct_entries([one], self.definitions()) for one in files}
+        own = client.entry_file(variables, project) if project and not request.keep_direct else None
+        moved = [
+            name
+            for one in files
+            if one.path == own
+            for name in direct[one.path]
+            if name in one.document.get(client.table or "", ())
+        ]
+        limits = await self._limits.missing(project, self.rules(files, project))
         if moved and not request.yes:
-            preview = (
-                f"These entries in {file.path} bypass hive's trust checks, and would be moved aside:\n{bulleted(moved)}"
-            )
+            preview = f"These entries in {own} bypass hive's trust checks, and would be moved aside:\n{bulleted(moved)}"
             hint = "add --yes to move them aside, or --keep-direct to leave them"
             raise ConfirmationError(
-                f"{request.client} reaches {', '.join(moved)} directly", hint, preview + previewed(limits)
+                f"{client.name} reaches {', '.join(moved)} directly", hint, preview + previewed(limits)
             )
-        is_shared, harness = await is_tracked(project, file.path), HARNESSES.get(client.name)
-        entry = await self._entry(client, project, file, rules, is_shared=is_shared)
-        hook_changes = await self._hook_changes(harness, project, rules) if harness else None
-        notes, backup = await self._limits.carry(limits), None
-        if moved:
-            backup = self._folder.path / f"backup-{secrets.token_hex(4)}-{file.path.name}"
-            await trio.to_thread.run_sync(write_atomically, backup, file.content or b"")
-        changes: dict[Key, Any] = dict.fromkeys((table, name) for name in moved)
-        changes |= {(table, GATEWAY): entry} if entry != entries.get(GATEWAY) else {}
-        notes += await self._edit(project, file, changes, aside={name: entries[name] for name in moved})
-        if hook_changes:
-            notes += await self._edit(project, *hook_changes, aside={})
-            self._changes.fire(Topic.SESSIONS)  # whose clones get the hook too
+        hook = await self._hooks.add(client, variables)  # This goes first, since it must not wait for the rest.
+        require_readable(files)
+        notes = await self._limits.carry(limits)
+        notes += await self._for_user(client, variables, files, project)
+        await self._withdraw(lambda owner: owner.startswith(owners.of_release_2(client, "")))
+        if project:
+            aside = [Addition(str(own), (client.table or "", name), None) for name in moved]
+            notes += await self._for_project(client, variables, files, project, aside)
+        harm = ", so changed tools are not held" if hook else "; remove it there"
         return ConnectionReport(
-            path=str(file.path),
+            path=str(client.entry_file(variables)),
             moved=moved,
-            backup=str(backup) if backup else None,
-            hook=str(hook_changes[0].path) if hook_changes else None,
-            notes=notes + await self._needs(caller, client, entry),
+            backup=str(self._edits.copy_of(str(own))) if moved else None,
+            hook=str(hook) if hook else None,
+            notes=notes + await self._needs(client, project, variables),
             warnings=[
-                f"{name} in {path} bypasses the gateway; remove it there"
+                f"{name} in {path} bypasses the gateway{harm}"
                 for path, names in direct.items()
                 for name in names
-                if path != file.path or name not in moved
+                if path != own or name not in moved
             ],
         )
 
-    async def _entry(
-        self, client: ClientFormat, project: Path, file: SettingsFile, rules: Sequence[FoundRule], *, is_shared: bool
-    ) -> Json:
-        """One that works is left alone."""
-        home, old = self._folder.home, file.table(client.table or "").get(GATEWAY)
-        launch = launch_for(client, project, home, is_shared=is_shared)
-        entry = client.entry(launch) if fault_of(old, client, project, home, is_shared=is_shared) else as_object(old)
-        globs = renamed((one for one in rules if not is_shared or one.file.path.resolve() == file.path), "allow")
+    async def _for_user(
+        self, client: ClientFormat, variables: Variables, files: Sequence[ClientFile], project: Path | None
+    ) -> list[str]:
+        """What a project's files allow must not come to hold in every folder."""
+        own = [file for file in files if not _is_projects(file, project)]
+        additions, spared, notes = self._renamed(client, variables, own, self.names(files, project), None)
+        entry = user_entry(client, self._folder.home, spared)
+        additions.append(Addition(str(client.entry_file(variables)), (client.table or "", GATEWAY), entry))
+        await trio.to_thread.run_sync(self._edits.want, f"{owners.of_user(client, variables)} gateway", additions)
+        return notes
+
+    async def _for_project(
+        self,
+        client: ClientFormat,
+        variables: Variables,
+        files: Sequence[ClientFile],
+        project: Path,
+        aside: list[Addition],
+    ) -> list[str]:
+        owner, own = owners.of_project(client, project), [file for file in files if _is_projects(file, project)]
+        additions, _, notes = self._renamed(client, variables, own, self.names(files, project), project)
+        earlier = [made.addition for made in _aside(self._edits.made_for(owner))]
+        await trio.to_thread.run_sync(self._edits.want, owner, [*earlier, *aside, *additions])
+        for path in {Path(one.file) for one in additions}:
+            await exclude(project, path, is_wanted=self._edits.has_created(path))
+        if aside and await is_tracked(project, Path(aside[0].file)):
+            notes.append(f"commit {aside[0].file}: until then, other clones have it as it was")
+        return notes
+
+    def _renamed(
+        self,
+        client: ClientFormat,
+        variables: Variables,
+        files: Sequence[ClientFile],
+        names: dict[tuple[str, str], str],
+        project: Path | None,
+    ) -> tuple[list[Addition], list[str], list[str]]:
+        """Some files' allow rules and hooks under the gateway's names, the tools that they spare, and notes."""
+        globs = renamed(rules_in(files, names), "allow")
         known = (
             tool_names.offered(id, tool) for id in self.definitions() for tool in self._approved_tools.of(id) or ()
         )
         spared = [name for name in globs if "*" not in name] + [name for name in known if name_matches(globs, name)]
-        return with_spared(entry, client, launch, spared)
+        if not (harness := HARNESSES.get(client.name)):
+            return [], spared, []
+        groups = list(renamed_groups(harness.hooks, files, names))
+        copies = harness.hooks.renamed_hooks([(event, group) for _, event, _, group in groups], project, variables)
+        what = "now also runs for" if copies else "does not see the gateway's tools; add this to its matcher:"
+        notes = [f"the hook on {old} in {path} {what} {group['matcher']}" for path, _, old, group in groups]
+        return [*harness.hooks.sparing(globs, project, variables), *copies], spared, notes
 
-    async def _hook_changes(
-        self, harness: Harness, project: Path, rules: Sequence[FoundRule]
-    ) -> tuple[SettingsFile, dict[Key, Any]]:
-        file = await open_settings(project / harness.hooks.hook_file)
-        lists = {
-            key: file.items(key) + [one for one in items if one not in file.items(key)]
-            for key, items in harness.hooks.sparing(renamed(rules, "allow")).items()
-        }
-        lists[HOOKS] = with_guard(file, await guard_group(harness, self._folder, project))
-        return file, {key: items for key, items in lists.items() if items != file.items(key)}
-
-    async def _edit(self, project: Path, file: SettingsFile, changes: dict[Key, Any], *, aside: Json) -> list[str]:
-        """What is needed to undo it is saved first. Returns notes."""
-        if not changes:
-            return []
-        before, after = file.content or b"", await trio.to_thread.run_sync(file.edited, changes)
-        old = self._by_file.get(str(file.path)) or FileEdits(before=file.content, after=before)
-        added = [
-            (*key, one)
-            for key, items in changes.items()
-            if isinstance(items, list)
-            for one in items
-            if one not in file.items(key)
-        ]
-        await self._by_file.put(
-            {
-                str(file.path): FileEdits(
-                    old.aside | aside, old.before, after if old.after == before else old.after, old.added + added
-                )
-            }
-        )
-        is_shared = await is_tracked(project, file.path)
-        await exclude(project, file.path, is_wanted=old.before is None and not is_shared)
-        await trio.to_thread.run_sync(file.write, after)
-        if is_shared:
-            return [f"commit {file.path}: until then, other clones have it as it was"]
-        if os.fsencode(self._folder.home.path) in after and await could_be_committed(project, file.path):
-            return [f"{file.path} names paths of this machine; to share it, `git add` it and connect again"]
-        return []
-
-    async def _needs(self, caller: Caller, client: ClientFormat, entry: Json) -> list[str]:
-        environment, harness = self._terminals.of_caller(caller), HARNESSES.get(client.name)
-        program = read_entry(GATEWAY, entry).definition.command
-        needs = (
-            [f"put {program} on the PATH that {client.name} has"] if program and not environment.which(program) else []
-        )
-        if harness is None:
-            return [*needs, *filter(None, [client.needs])]
-        unmet = await trio.to_thread.run_sync(harness.hooks.unmet, caller.require_project(), environment.variables())
-        return needs + [f"{one.what}; {one.fix}" for one in unmet]
+    async def _needs(self, client: ClientFormat, project: Path | None, variables: Variables) -> list[str]:
+        hooks = HARNESSES[client.name].hooks if client.name in HARNESSES else None
+        unmet = await trio.to_thread.run_sync(lambda: list(hooks.unmet(project, variables) if hooks else ()))
+        return [*(f"{one.cause}; {one.fix}" for one in unmet), *filter(None, [client.needs])]
 
     @DisconnectClient.handler
     async def disconnect(self, caller: Caller, request: DisconnectClient) -> ConnectionReport:
+        client, variables = _client(request.client), self._terminals.of_caller(caller).variables()
         async with self._editing:
-            if report := await self._disconnect(caller.require_project(), _client(request.client), only_own=False):
-                return report
-        raise HiveError(
-            f"{request.client} is not connected in this project", f"`hive connect {request.client}` connects it"
+            was_connected = await self._hooks.forget(client)
+            undone = await self._withdraw(lambda owner: owner.startswith(f"{client.name}: "))
+        if not (undone or was_connected):
+            raise HiveError(f"{client.name} is not connected", f"`hive connect {client.name}` connects it")
+        harness = HARNESSES.get(client.name)
+        return ConnectionReport(
+            path=str(client.entry_file(variables)),
+            moved=[made.addition.keys[-1] for made in _aside(undone)],
+            backup=None,
+            hook=str(client.home_file(harness.hooks.hook_file, variables)) if harness else None,
+            notes=[],
+            warnings=[],
         )
 
-    async def disconnect_all(self, project: Path) -> list[str]:
-        """Undo what this device did. An entry that a teammate committed stays."""
+    async def leave_project(self, project: Path) -> list[str]:
+        """Undo what this device did in one project. Returns the files that changed."""
+        own = {
+            name(client, project)
+            for client in CONNECTABLE.values()
+            for name in (owners.of_project, owners.of_release_2)
+        }
         async with self._editing:
-            return [
-                name for name, client in CONNECTABLE.items() if await self._disconnect(project, client, only_own=True)
-            ]
+            return sorted({made.addition.file for made in await self._withdraw(own.__contains__)})
 
-    async def _disconnect(self, project: Path, client: ClientFormat, *, only_own: bool) -> ConnectionReport | None:
-        path, table, harness = entry_file(client, project).resolve(), client.table or "", HARNESSES.get(client.name)
-        edits = self._by_file.get(str(path))
-        report = ConnectionReport(path=str(path), moved=[], backup=None, hook=None, notes=[], warnings=[])
-        if harness and (hooked := self._by_file.get(str(hook_file := (project / harness.hooks.hook_file).resolve()))):
-            file, report["hook"] = await open_settings(hook_file), str(hook_file)
-            keys = {(table, name) for table, name, _ in hooked.added}
-            await self._undo(
-                project,
-                file,
-                hooked,
-                {key: [one for one in file.items(key) if (*key, one) not in hooked.added] or None for key in keys},
-            )
-        if edits or not only_own:
-            file, edits = await open_settings(path), edits or FileEdits()
-            entries = file.table(table)
-            if GATEWAY in entries or edits.aside:
-                back = {name: entry for name, entry in edits.aside.items() if name not in entries}
-                is_committed = only_own and b"serve" in (await committed(project, entry_file(client, project)) or b"")
-                await self._undo(
-                    project,
-                    file,
-                    edits,
-                    {}
-                    if is_committed
-                    else {(table, GATEWAY): None} | {(table, name): entry for name, entry in back.items()},
-                )
-                report["moved"] = list(back)
-                report["warnings"] = [
-                    f"{name} was added again meanwhile, and is left as it is" for name in edits.aside.keys() - back
-                ]
-                return report
-        return report if report["hook"] else None
+    async def leave_machine(self) -> list[str]:
+        """Undo what is there for this workspace, and if it is the last one, everything. Returns the same."""
+        is_last = len(self._folder.home.workspaces()) == 1
+        async with self._editing:
+            await self._hooks.stop(forgets_all=is_last)
+            undone = await self._withdraw(lambda owner: is_last or owner.endswith(self._folder.workspace))
+            return sorted({made.addition.file for made in undone})
 
-    async def _undo(self, project: Path, file: SettingsFile, edits: FileEdits, changes: Mapping[Key, Any]) -> None:
-        is_untouched = file.content == edits.after and b'"serve"' not in (edits.before or b"")
-        if changes and (file.content is not None or edits.aside):
-            await trio.to_thread.run_sync(lambda: file.write(edits.before if is_untouched else file.edited(changes)))
-        await exclude(project, file.path, is_wanted=False)
-        await self._by_file.put({str(file.path): None})
+    async def _withdraw(self, is_meant: Callable[[str], bool]) -> list[MadeEdit]:
+        undone = await trio.to_thread.run_sync(self._edits.withdraw, is_meant)
+        for path in {Path(made.addition.file) for made in undone}:
+            if not self._edits.has_created(path):
+                await exclude(next(one for one in path.parents if one.is_dir()), path, is_wanted=False)
+        return undone
+
+
+def _is_projects(file: ClientFile, project: Path | None) -> bool:
+    return project is not None and project != Path.home() and file.path.is_relative_to(project)
+
+
+def _aside(edits: Sequence[MadeEdit]) -> list[MadeEdit]:
+    return [made for made in edits if made.addition.value is None]
 
 
 def _client(name: str) -> ClientFormat:

@@ -1,55 +1,38 @@
-"""The gateway's entry in a client's file."""
+"""The gateway's entry in a client's file, and the client's own hooks under the gateway's names."""
 
-import itertools
-import os
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-from hived.api.errors import HiveError
 from hived.base.paths import Home, hive_words
-from hived.base.rpc import Json, as_object
-from hived.clients.files import GATEWAY, ClientFormat, GatewayLaunch
-from hived.clients.manifests.entry import read_entry
+from hived.base.rpc import Json
+from hived.clients.agents.hooking import Hooks, hook_groups
+from hived.clients.files import GATEWAY, ClientFile, ClientFormat, GatewayLaunch
 
 
-def launch_for(client: ClientFormat, project: Path, home: Home, *, is_shared: bool) -> GatewayLaunch:
-    """A shared one names no path, and so works for every teammate, worktree and container."""
-    serve = ["mcp", "serve", "--runtime", client.runtime]
-    if is_shared:
-        return GatewayLaunch("hive", (["-C", client.project_folder] if client.project_folder else []) + serve, {})
+def user_entry(client: ClientFormat, home: Home, spared: Sequence[str]) -> Json:
+    """It is in the user's settings, and finds its project from the folder that the client is in."""
     program, *words = hive_words()
-    return GatewayLaunch(program, [*words, "-C", str(project), *serve], {"HIVE_HOME": str(home.path)})
+    words += ["-C", client.project_folder] if client.project_folder else []
+    words += ["mcp", "serve", "--runtime", client.runtime, "--anywhere"]
+    return client.entry(GatewayLaunch(program, words, {"HIVE_HOME": str(home.path)}, spared))
 
 
-def fault_of(entry: object, client: ClientFormat, project: Path, home: Home, *, is_shared: bool) -> str | None:
-    """Why an entry does not work, or would not for teammates. Blocks."""
-    try:
-        definition = read_entry(GATEWAY, entry).definition
-    except HiveError:
-        return "it cannot be read"
-    program, args, given = definition.command or "", definition.args, definition.env.get("HIVE_HOME", "")
-    named = next((word for flag, word in itertools.pairwise(args) if flag == "-C"), "")
-    paths = [text for text in (program, named, given) if text.startswith("/")]
-    if definition.url:
-        return None
-    if " mcp serve" not in definition.target():
-        return "it does not start hive's gateway"
-    if is_shared and paths:
-        return f"git tracks it, and it names {paths[0]}, which teammates do not have"
-    if (named in paths and Path(named).resolve() != project) or (program in paths and not Path(program).exists()):
-        return f"it starts {program} for {named}, and one of them has moved"
-    if given in paths:
-        return None if Path(given).resolve() == home.path else f"it names another HIVE_HOME, {given}"
-    # A client whose entry names the variables to pass on strips all others.
-    passed_on = read_entry(GATEWAY, client.entry(launch_for(client, project, home, is_shared=True))).definition.env
-    moving = "XDG_DATA_HOME" if home.is_default() else "HIVE_HOME"
-    if moving in passed_on.keys() - definition.env.keys() and (moving == "HIVE_HOME" or os.environ.get(moving)):
-        return f"it does not pass {moving} on, so the gateway would not find this workspace"
-    return None
+def renamed_groups(
+    hooks: Hooks, files: Sequence[ClientFile], ids: Mapping[tuple[str, str], str]
+) -> Iterator[tuple[Path, str, str, Json]]:
+    """Each group of hooks that names a server which is now behind the gateway.
 
-
-def with_spared(entry: Json, client: ClientFormat, launch: GatewayLaunch, tools: Sequence[str]) -> Json:
-    """Add the tools that need no prompt to an entry, if its client keeps them there."""
-    plain_entry = client.entry(launch)
-    more = {key: value for key, value in client.entry(launch._replace(spared=tools)).items() if key not in plain_entry}
-    return entry | {key: value | as_object(entry.get(key)) for key, value in more.items()}
+    It comes with its file, its event and its matcher, and has a matcher for the gateway's names.
+    """
+    news = {hooks.mcp_prefix(name): f"{hooks.mcp_prefix(GATEWAY)}{id}__" for (_, name), id in ids.items()}
+    for file in files:
+        for event, group in hook_groups(file.document):
+            matcher = str(group.get("matcher"))
+            found = [
+                news[old] + rest
+                for old in news
+                for rest in re.findall(rf"{re.escape(old)}((?:\([^)]*\)|[^|)$])*)", matcher)
+            ]
+            if found and hooks.mcp_prefix(GATEWAY) not in matcher:
+                yield file.path, event, matcher, group | {"matcher": "|".join(found)}

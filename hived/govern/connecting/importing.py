@@ -11,7 +11,7 @@ from hived.api.clients import Discovered, DiscoverServers, Discovery, ImportServ
 from hived.api.errors import ConfirmationError, HiveError, nearest
 from hived.api.servers import Installation
 from hived.base.wording import bulleted, counted
-from hived.clients.agents.known import HARNESSES
+from hived.clients.agents.known import HARNESSES, is_installed
 from hived.clients.files import ClientFile, plain_target, texts
 from hived.clients.formats import CONNECTABLE, all_files
 from hived.clients.manifests.entry import Candidate
@@ -50,7 +50,11 @@ class ServerImport:
             file.client.name for file in files if file.client.name in HARNESSES or file.candidates or file.gateways
         }
         return Discovery(
-            clients=[name for name in CONNECTABLE if name in with_files or (environment and environment.which(name))],
+            clients=[
+                name
+                for name in CONNECTABLE
+                if name in with_files or (environment and name in HARNESSES and is_installed(name, environment))
+            ],
             servers=[one.report for one in self._find(files, caller.project).values()],
             warnings=[problem for file in files for problem in file.problems],
         )

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from hive_protocol.draft import Draft
+from hive_protocol.globs import name_matches
 from hive_protocol.projections import trust
 from hive_protocol.projections.trust import EVERY_TOOL, STRICTNESS, Level, TrustChanged
 from hive_protocol.registers import View
@@ -77,6 +78,18 @@ class ClientLimits:
         if any(limit.is_teams for limit in limits):
             await self._writer.append(narrow)
         return [f"carried over: {limit}" for limit in limits]
+
+    def level_in(self, rules: Sequence[FoundRule], server: str, tool: str) -> tuple[Level, Path | None]:
+        """The strictest that some rules say of one tool, and the file that says it."""
+        said: list[tuple[Level, Path | None]] = [("allow", None)]
+        for one in rules:
+            if one.server == server and one.rule.kind != "allow" and not one.rule.is_for_some:
+                levels = self._levels(one)
+                globs = [
+                    name for name in levels if name_matches(name, tool) and (name != EVERY_TOOL or tool not in levels)
+                ]
+                said += [(levels[name], one.file.path) for name in globs]
+        return max(said, key=lambda pair: STRICTNESS.index(pair[0]))
 
     def _levels(self, found: FoundRule) -> Levels:
         kind, known = found.rule.kind, self._approved_tools.of(found.server) or {}

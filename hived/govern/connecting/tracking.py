@@ -16,11 +16,6 @@ async def is_tracked(project: Path, path: Path) -> bool:
     return bool(await _ask(project, "ls-files", "--error-unmatch", "--", f":(literal){path}"))
 
 
-async def could_be_committed(project: Path, path: Path) -> bool:
-    """Whether a file is in a repository that does not ignore it."""
-    return bool(await _ask(project, "ls-files", "--others", "--exclude-standard", "--", f":(literal){path}"))
-
-
 async def committed(project: Path, path: Path) -> bytes | None:
     text = await _ask(project, "cat-file", "blob", f"HEAD:./{path.relative_to(project)}")
     return None if text is None else os.fsencode(text)

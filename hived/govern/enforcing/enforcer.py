@@ -13,7 +13,7 @@ from hived.core.approvals.pending import PendingCalls
 from hived.core.log.writer import Writer
 from hived.core.runtime.changes import Changes, Topic
 from hived.govern.enforcing.policies import Policies
-from hived.govern.enforcing.recorder import Recorder
+from hived.govern.enforcing.recorder import CallDetail, Recorder
 from hived.govern.enforcing.refusals import denial, remedy
 from hived.policy.deciding import NO_OPINION, Ruling
 
@@ -37,6 +37,7 @@ class CheckedCall(NamedTuple):
     """Gives the ruling as things stand now. It raises HiveError if something else stands in the way."""
     question: Callable[[Ruling], tuple[str, str]]
     """Gives one line and the full text, for the person who is asked."""
+    detail: CallDetail
     records_allowed: bool = True
     is_personal: bool = False
 
@@ -69,6 +70,8 @@ class Enforcer:
             is_call = False
             raise
         finally:
+            if is_call:
+                self._recorder.keep(call.caller, event, ruling, call.detail)
             if is_call and (call.records_allowed or event.decision != "allowed"):
                 event.duration_ms = round((time.monotonic() - started_s) * 1000)
                 self._recorder.record(level, call.caller, event, ruling, is_personal=call.is_personal)

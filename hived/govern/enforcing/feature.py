@@ -7,6 +7,7 @@ from hived.core.runtime.feature import Feature
 from hived.govern.enforcing.enforcer import Enforcer
 from hived.govern.enforcing.policies import Policies
 from hived.govern.enforcing.recorder import Recorder
+from hived.govern.record.store import CallRecord
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -16,9 +17,8 @@ class EnforcingFeature(Feature):
     recorder: Recorder
 
 
-def build(core: Core) -> EnforcingFeature:
-    policies = Policies(core.writer, core.device, core.repositories)
-    recorder = Recorder(core.writer, core.device.private, core.configs, policies)
+def build(core: Core, policies: Policies, record: CallRecord) -> EnforcingFeature:
+    recorder = Recorder(core.writer, core.device.private, core.configs, policies, record)
     enforcer = Enforcer(core.writer, core.changes, policies, recorder)
     return EnforcingFeature(
         policies=policies, enforcer=enforcer, recorder=recorder, approvals=[enforcer.pending.waiting]

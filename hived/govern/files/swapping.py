@@ -1,14 +1,11 @@
 """A live file, whose previous version is kept, because a program that has it open may still write to it."""
 
-import ctypes
-import os
-import sys
 import tempfile
 from pathlib import Path
 
 from hived.base.atomic import write_atomically
-from hived.base.texts import read_small, stamp_of
 from hived.base.exchanging import exchange, put_in_place
+from hived.base.texts import read_small, stamp_of
 
 FILE_BYTES = 8 << 20
 
@@ -53,5 +50,3 @@ def own_folder(path: Path) -> None:
     if path.is_symlink():
         path.unlink()
     path.mkdir(exist_ok=True)
-
-

@@ -18,7 +18,7 @@ from hived.base.rpc import Json, RpcError
 from hived.core.core import Core
 from hived.govern.enforcing.enforcer import CheckedCall, RefusedCallError, UnknownToolError
 from hived.govern.enforcing.feature import EnforcingFeature
-from hived.govern.enforcing.recorder import recordable
+from hived.govern.enforcing.recorder import CallDetail, recordable
 from hived.govern.gateway.context import ClientContext
 from hived.govern.gateway.gate import ToolGate
 from hived.govern.gateway.router import ToolRouter
@@ -26,6 +26,7 @@ from hived.govern.servers.feature import ServersFeature
 from hived.govern.servers.servers import Server
 from hived.govern.servers.upstream.connection import Requester
 from hived.govern.servers.upstream.instance import ServerInstance
+from hived.policy.actions import ToolUse
 from hived.policy.deciding import Ruling
 
 
@@ -59,7 +60,10 @@ class ToolCalls:
         # A name that no server has offered is an agent's free text.
         name = recordable(tool if tool in (self._approved_tools.of(server.id) or ()) else self._secrets.mask(tool))
         event = ToolCalled(server.id, name or "?", "allowed", 0, client=context.client)
-        call = CheckedCall(context.caller, event, judge, _question(context, arguments), is_personal=not server.author)
+        detail = _detail(server.id, tool, (self._approved_tools.of(server.id) or {}).get(tool) or {}, arguments)
+        call = CheckedCall(
+            context.caller, event, judge, _question(context, arguments), detail, is_personal=not server.author
+        )
         async with self._enforcer.admitted(call):
             assert instance
             event.failed = True
@@ -95,8 +99,9 @@ class ToolCalls:
             return self._gate.ruling(situation, OWN_SERVER, tool["name"], tool, arguments)
 
         event = ToolCalled(OWN_SERVER, tool["name"], "allowed", 0, client=context.client)
+        detail = _detail(OWN_SERVER, tool["name"], tool, arguments)
         return self._enforcer.admitted(
-            CheckedCall(context.caller, event, judge, _question(context, arguments), records_allowed=False)
+            CheckedCall(context.caller, event, judge, _question(context, arguments), detail, records_allowed=False)
         )
 
     async def _judge(
@@ -140,6 +145,10 @@ class ToolCalls:
             )
         except RpcError as error:
             raise HiveError(f"{request.id} refused the call: {error}", f"see `hive mcp tools {request.id}`") from error
+
+
+def _detail(server: str, tool: str, definition: Json, arguments: Json) -> CallDetail:
+    return CallDetail("gateway", [ToolUse(server, tool, rpc.as_object(definition.get("annotations")), arguments)])
 
 
 def _question(context: ClientContext, arguments: Json) -> Callable[[Ruling], tuple[str, str]]:

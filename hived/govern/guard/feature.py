@@ -2,16 +2,11 @@
 
 from collections.abc import Sequence
 
-import trio
-
-from hived.base.atomic import write_atomically
-from hived.clients.agents import hooks
 from hived.core.core import Core
-from hived.core.runtime.changes import Topic
 from hived.core.runtime.feature import Feature
 from hived.core.runtime.registry import Identify
-from hived.core.runtime.tasks import Reactor
 from hived.core.work import AgentSignals
+from hived.govern.connecting.feature import ClientsFeature
 from hived.govern.enforcing.feature import EnforcingFeature
 from hived.govern.guard.advising import Adviser
 from hived.govern.guard.direct_entries import DirectEntries
@@ -29,34 +24,16 @@ def build(
     enforcing: EnforcingFeature,
     agents: AgentSignals,
     servers: ServersFeature,
+    clients: ClientsFeature,
     identify: Identify,
     limiting: Sequence[Feature],
 ) -> Feature:
     """`limiting` are the features that have a word on agents' calls, beside the policy."""
-    folder, tools = (
-        core.device.folder,
-        KnownTools(core.writer, enforcing.policies, servers.servers, servers.approved_tools),
-    )
+    tools = KnownTools(core.writer, enforcing.policies, servers.servers, servers.approved_tools)
     limits: list[Limit] = [refuse_persons_commands, OwnSettings(core.device, enforcing.policies).limit]
     limits += [limit for one in limiting for limit in one.limits]
     adviser = Adviser(core.device.private, [advice for one in limiting for advice in one.advice])
-    entries = DirectEntries(core.device.terminals, enforcing.policies, servers.servers, tools)
+    entries = DirectEntries(core.device.terminals, enforcing.policies, servers.servers, tools, clients)
     guard = Guard(enforcing, servers.servers, entries, limits, adviser)
-    listener = HookListener(guard, agents, enforcing.policies, identify)
-
-    def write_files(is_guarding: bool) -> None:
-        if not is_guarding:
-            folder.guard_marker.unlink(missing_ok=True)
-        elif not folder.guard_marker.exists():
-            write_atomically(folder.guard_marker, b"")
-        hooks.write_script(folder)
-
-    async def prepare_hooks() -> None:
-        await trio.to_thread.run_sync(write_files, enforcing.policies.is_guarding())
-
-    return Feature(
-        reactors=[
-            core.listen("hook", "hook", listener.serve),
-            Reactor("prepare hooks", prepare_hooks, [Topic.POLICY], settle_s=0, before_ready=True),
-        ]
-    )
+    listener = HookListener(core, guard, agents, enforcing.policies, clients.cover, identify)
+    return Feature(reactors=[core.listen("hook", "hook", listener.serve)])

@@ -10,17 +10,16 @@ import trio
 from hive_protocol.projections.calls import ToolCalled
 from hived.api.caller import Caller
 from hived.api.errors import HiveError
-from hived.api.policy import OWN_SERVER
-from hived.base.rpc import Json
 from hived.base.wording import printable
-from hived.clients.agents.harness import Harness
+from hived.clients.agents.hooking import HookInput, Hooks, Verdict
 from hived.govern.enforcing.enforcer import CheckedCall, RefusedCallError
 from hived.govern.enforcing.feature import EnforcingFeature
-from hived.govern.enforcing.recorder import recordable
+from hived.govern.enforcing.recorder import CallDetail, recordable
 from hived.govern.guard.advising import Adviser
-from hived.govern.guard.direct_entries import DirectEntries
+from hived.govern.guard.direct_entries import DirectEntries, ReadCall
+from hived.govern.record.keeping import words_for
 from hived.govern.servers.servers import Servers
-from hived.policy.actions import Action, Attempt, Fetch, FileUse, Limit, ShellLine, Situation, ToolUse
+from hived.policy.actions import Action, Attempt, FileUse, Limit, ShellLine, Situation, ToolUse
 from hived.policy.deciding import NO_OPINION, Rulebook, Ruling, decide, parts_of, strictest
 
 OWN_TOOLS = "harness"
@@ -28,11 +27,11 @@ OWN_TOOLS = "harness"
 
 
 class HookCall(NamedTuple):
-    harness: Harness
-    tool: str
-    arguments: Json
-    thread: str
+    hooks: Hooks
+    said: HookInput
     cwd: Path | None
+    is_excepted: bool
+    """Whether the agent is in a folder that its person has exempted."""
 
 
 class Guard:
@@ -51,61 +50,73 @@ class Guard:
         self._limits = limits
         self._adviser = adviser
 
-    async def check(self, caller: Caller, call: HookCall) -> list[str]:
-        """Raises HiveError to stop the call. Returns what the agent should know."""
-        client, is_mcp = call.harness.client, call.tool.startswith("mcp__")
-        actions: Sequence[Action] = []
-        attempt, obstacle = None, None
+    async def check(self, caller: Caller, call: HookCall) -> Verdict:
+        """Raises HiveError to stop the call."""
+        said, client, read, attempt, obstacle = call.said, call.hooks.client.name, ReadCall([]), None, None
         try:
-            if not is_mcp:
-                actions = call.harness.hooks.read_call(call.tool, call.arguments)
-            elif use := await self._entries.use_of(caller, client, call.tool, call.arguments):
-                actions = [use]
+            if reader := call.hooks.tools.get(said.tool):
+                read = ReadCall(reader(said.arguments))
+            elif not call.is_excepted:
+                read = await self._entries.read(caller, call.hooks, said.tool, said.arguments)
         except HiveError as error:
             obstacle = error
+        if call.is_excepted:  # Even there an agent may not act as its user, or take the guard off the other folders.
+            await self._apply_limits(await self._attempt(caller, call, read.actions))
+            return Verdict("allow")
+        if read.through_gateway and not self._is_stricter_here(caller, read):
+            return Verdict("allow")  # The gateway decides, and records.
+        shown = [read.through_gateway._replace(arguments=said.arguments)] if read.through_gateway else read.actions
 
         async def judge() -> Ruling:
             nonlocal attempt
             if obstacle:
                 raise RefusedCallError(obstacle)
-            attempt = await self._attempt(caller, call, actions)
-            return await self._ruling(attempt)
+            attempt = await self._attempt(caller, call, read.actions)
+            await self._apply_limits(attempt)
+            return strictest([read.own_ruling, await self._ruling(attempt, read)])
 
         def question(ruling: Ruling) -> tuple[str, str]:
             assert attempt
-            who = f"{caller.agent.name if caller.agent else 'an agent'} ({client.name})"
-            return f"{who} asks about {ruling.part}", _shown(who, actions, attempt.situation)
+            who = f"{caller.agent.name if caller.agent else 'an agent'} ({client})"
+            return f"{who} asks about {ruling.part}", _shown(who, shown, attempt.situation)
 
         # The gateway will not see a direct call, so this is its only record.
-        direct = next((one for one in actions if isinstance(one, ToolUse) and one.server != OWN_SERVER), None)
-        server, tool = (direct.server, direct.tool) if direct else (OWN_TOOLS, "mcp" if is_mcp else call.tool)
-        event = ToolCalled(server, recordable(tool) or "?", "allowed", 0, client=client.name)
-        async with self._enforcer.admitted(CheckedCall(caller, event, judge, question, records_allowed=bool(direct))):
+        direct, is_mcp = read.team_tool, obstacle or any(isinstance(one, ToolUse) for one in shown)
+        server, tool = (direct.server, direct.tool) if direct else (OWN_TOOLS, "mcp" if is_mcp else said.tool)
+        event = ToolCalled(server, recordable(tool) or "?", "allowed", 0, client=client)
+        detail = CallDetail("hook", shown, said.thread, call.cwd)
+        async with self._enforcer.admitted(CheckedCall(caller, event, judge, question, detail, bool(direct))):
             assert attempt
-            return await self._adviser.news(attempt)
+            return Verdict("allow", "\n".join(f"hive: {text}" for text in await self._adviser.news(attempt)))
+
+    def _is_stricter_here(self, caller: Caller, read: ReadCall) -> bool:
+        """Whether the program's own settings say more of one of the gateway's tools than the gateway would."""
+        if read.own_ruling.level == "allow" or not (use := read.through_gateway):
+            return False
+        gateways = decide(self._servers.rulebook(use.server), use, self._policies.situation(caller))
+        return gateways.level not in ("deny", read.own_ruling.level)
 
     async def _attempt(self, caller: Caller, call: HookCall, actions: Sequence[Action]) -> Attempt:
         situation = await self._policies.situation_now(caller, cwd=call.cwd)
         parts = await trio.to_thread.run_sync(lambda: [part for one in actions for part in parts_of(one, situation)])
-        return Attempt(caller, call.thread, parts, situation)
+        return Attempt(caller, call.said.thread, parts, situation)
 
-    async def _ruling(self, attempt: Attempt) -> Ruling:
+    async def _apply_limits(self, attempt: Attempt) -> None:
         try:
             for limit in self._limits:
                 await limit(attempt)
         except HiveError as error:
             raise RefusedCallError(error) from error
-        match attempt.parts:
-            case [ToolUse() as use] if use.server == OWN_SERVER:
-                return NO_OPINION  # The gateway decides.
-            case [ToolUse() as use]:
-                return decide(self._servers.rulebook(use.server), use, attempt.situation)
-            case parts if parts and self._policies.is_guarding():
-                rulebook = Rulebook(self._policies.in_force())
-                return await trio.to_thread.run_sync(
-                    lambda: strictest([decide(rulebook, part, attempt.situation) for part in parts])
-                )
-        return NO_OPINION
+
+    async def _ruling(self, attempt: Attempt, read: ReadCall) -> Ruling:
+        if use := read.team_tool:
+            return decide(self._servers.rulebook(use.server), use, attempt.situation)
+        if not (attempt.parts and self._policies.in_force()):
+            return NO_OPINION
+        rulebook = Rulebook(self._policies.in_force())
+        return await trio.to_thread.run_sync(
+            lambda: strictest([decide(rulebook, part, attempt.situation) for part in attempt.parts])
+        )
 
 
 def _shown(who: str, actions: Sequence[Action], situation: Situation) -> str:
@@ -115,11 +126,9 @@ def _shown(who: str, actions: Sequence[Action], situation: Situation) -> str:
                 return f"run {action.text}"
             case FileUse():
                 return f"{action.verb} {situation.cwd / action.path}"
-            case Fetch():
-                return f"fetch {action.url}"
             case ToolUse():
                 arguments = json.dumps(action.arguments, indent=2, ensure_ascii=False)
                 return f"call {action.server} {action.tool} with {arguments}"
-        return f"do something that hive cannot tell, as {action.why}"
+        return words_for(action)
 
     return printable("\n".join([f"In {situation.cwd}, {who} wants to", *map(line, actions)]))

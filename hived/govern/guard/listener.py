@@ -2,53 +2,55 @@
 
 import json
 import os
-from dataclasses import dataclass, field, replace
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-import msgspec
 import trio
-from msgspec import Struct
 
-from hived.api.caller import CallingAgent
+from hived.api.caller import Caller, CallingAgent
 from hived.api.errors import HiveError
 from hived.base import rpc
-from hived.base.rpc import Json, as_object
+from hived.base.rpc import as_object
 from hived.base.wording import printable
+from hived.clients.agents.hooking import BEFORE_TOOL, HookInput, Hooks, Verdict
 from hived.clients.agents.known import HARNESSES
+from hived.core.core import Core
 from hived.core.runtime.registry import Identify, Origin
 from hived.core.work import AgentSignals
+from hived.govern.connecting.cover import AgentCover
 from hived.govern.enforcing.policies import Policies
 from hived.govern.guard.guard import Guard, HookCall
+from hived.govern.guard.repeats import Repeats
 
 BEAT_S = 0.5
+_RANKS = {"allow": b"0", "ask": b"1", "deny": b"2"}
 
 
-class HookInput(Struct):
-    """What a harness gives a hook. All that hive knows use these names."""
-
-    hook_event_name: str
-    session_id: str | None = None
-    cwd: str | None = None
-    tool_name: str = ""
-    tool_input: Any = None
-    tool_use_id: str | None = None
-    last_assistant_message: str | None = None
-
-
-@dataclass
-class _Answer:
-    ready: trio.Event = field(default_factory=trio.Event)
-    output: Json = field(default_factory=lambda: _denying(HiveError("this call was withdrawn")))
+class _Asker(NamedTuple):
+    question: str
+    program: str
+    source: str
+    pid: str
+    start: str
+    """This is the folder that the agent was started in, if its program says."""
+    credential: str
+    session: str
 
 
 class HookListener:
-    def __init__(self, guard: Guard, agents: AgentSignals, policies: Policies, identify: Identify) -> None:
+    def __init__(
+        self, core: Core, guard: Guard, agents: AgentSignals, policies: Policies, cover: AgentCover, identify: Identify
+    ) -> None:
+        self._places = core.places
+        self._machine = core.device.machine
         self._guard = guard
         self._agents = agents
         self._policies = policies
+        self._cover = cover
         self._identify = identify
-        self._answers: dict[object, _Answer] = {}
+        self._repeats = Repeats()
 
     async def serve(self, stream: trio.SocketStream) -> None:
         async def beat() -> None:
@@ -60,56 +62,70 @@ class HookListener:
         try:
             async with stream:
                 lines = rpc.lines(stream)
-                asker, said = await anext(lines), await anext(lines)
+                header, said = await anext(lines), await anext(lines)
                 async with trio.open_nursery() as nursery:
                     nursery.start_soon(beat)
-                    output = await self._hear(os.fsdecode(bytes.fromhex(asker.decode())).split("\0"), said)
+                    answer = await self._hear(_Asker(*os.fsdecode(bytes.fromhex(header.decode())).split("\0")), said)
                     nursery.cancel_scope.cancel()
-                answer = {"hookSpecificOutput": {"hookEventName": "PreToolUse", **output}}
-                await stream.send_all(json.dumps(answer).encode() + b"\n" if output else b"\n")
+                await stream.send_all(answer + b"\n")
         except* (trio.BrokenResourceError, rpc.OversizedError, StopAsyncIteration):
             pass
 
-    async def _hear(self, asker: list[str], said: bytes) -> Json:
-        name, project, credential, session = asker
+    async def _hear(self, asker: _Asker, text: bytes) -> bytes:
+        asked = HARNESSES.get(asker.program, HARNESSES["claude"]).hooks
         try:
-            harness, hook = HARNESSES[name], msgspec.convert(json.loads(said), HookInput)
-            caller = await self._identify(
-                Origin(project=project, credential=credential or None, session=session or None, is_gateway=True)
-            )
-        except (HiveError, ValueError, KeyError, RecursionError) as error:
+            document = as_object(json.loads(text))
+            hooks = next((one.hooks for one in HARNESSES.values() if one.hooks.recognises(document)), asked)
+            said = hooks.read_input(document)
+            cwd = Path(os.path.realpath(said.cwd or asker.start or Path.home()))
+            caller, is_excepted = await self._caller(asker, cwd)
+        except (HiveError, ValueError, OSError, RecursionError) as error:
+            if asker.question != "judge" or not self._policies.is_guarding():
+                return b"0"
             unknown = error if isinstance(error, HiveError) else HiveError("hive cannot read this call", "try another")
-            return _denying(unknown) if self._policies.is_guarding() else {}
-        if hook.hook_event_name != "PreToolUse":
-            await self._agents.take_hook(caller, hook.hook_event_name, hook.session_id, hook.last_assistant_message)
-            return {}
-        call = HookCall(
-            harness,
-            hook.tool_name,
-            _arguments(hook.tool_input),
-            hook.session_id or "",
-            Path(hook.cwd) if hook.cwd else None,
+            return _encoded(asked, _denying(unknown))
+        if asker.question != "judge":
+            return b"1" if caller.project else b"0"
+        if said.event != BEFORE_TOOL:
+            await self._agents.take_hook(caller, said.event, said.thread or None, said.reply)
+            return b"0"
+
+        async def judge() -> Verdict:
+            agent = replace(caller, agent=caller.agent or CallingAgent())
+            try:
+                return await self._guard.check(agent, HookCall(hooks, said, cwd, is_excepted))
+            except HiveError as error:
+                return _denying(error)
+
+        self._cover.note_heard(said.thread)
+        call = asker.credential, cwd, _identity(hooks, said)
+        return _encoded(asked, await self._repeats.once(call, f"{asker.program} {asker.source}", judge))
+
+    async def _caller(self, asker: _Asker, cwd: Path) -> tuple[Caller, bool]:
+        """Who calls, and whether they are exempt. Leaving the folder that an agent started in frees it of nothing."""
+        origin = Origin(
+            credential=asker.credential or None, session=asker.session or None, is_gateway=True, is_hook=True
         )
-        # An agent may have the hook twice, and a person is to be asked once.
-        key = (credential, said) if hook.tool_use_id else object()
-        if answer := self._answers.get(key):
-            await answer.ready.wait()
-            return answer.output
-        answer = self._answers[key] = _Answer()
-        try:
-            advice = await self._guard.check(replace(caller, agent=caller.agent or CallingAgent()), call)
-            answer.output = {"additionalContext": "\n".join(f"hive: {text}" for text in advice)} if advice else {}
-        except HiveError as error:
-            answer.output = _denying(error)
-        finally:
-            self._answers.pop(key).ready.set()
-        return answer.output
+        if asker.credential:
+            return await self._identify(origin), False
+        folders = list(dict.fromkeys([cwd, Path(os.path.realpath(asker.start or cwd))]))
+        places = [await self._places.of(folder) for folder in folders]
+        for place in (one for one in places if one.is_ours):
+            with suppress(HiveError):  # A session's clone may have outlived it.
+                origin.project = str(place.top)
+                return await self._identify(origin), False
+        return Caller(elsewhere=places[0].top), all(map(self._machine.is_excepted, folders))
 
 
-def _arguments(given: object) -> Json:
-    return {"input": given} if isinstance(given, str) else as_object(given)
+def _identity(hooks: Hooks, said: HookInput) -> object:
+    """Programs that run each other's hooks give one call different names, and the same effect."""
+    reader = hooks.tools.get(said.tool)
+    return said.thread, tuple(reader(said.arguments)) if reader else hash(repr((said.tool, said.arguments)))
 
 
-def _denying(refusal: HiveError) -> Json:
-    """There is no other decision: an allow would lift the harness's own rules, and Codex runs a call on an ask."""
-    return {"permissionDecision": "deny", "permissionDecisionReason": printable(f"hive: {refusal.sentence()}")}
+def _denying(refusal: HiveError) -> Verdict:
+    return Verdict("deny", printable(f"hive: {refusal.sentence()}"))
+
+
+def _encoded(hooks: Hooks, verdict: Verdict) -> bytes:
+    return _RANKS[verdict.level] + (json.dumps(hooks.answer(verdict)).encode() if verdict.text else b"")

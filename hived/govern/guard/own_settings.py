@@ -7,6 +7,7 @@ import trio
 from hived import hook
 from hived.api.environment import Variables
 from hived.api.errors import HiveError
+from hived.base.checkout import MARKER
 from hived.clients.agents.known import HARNESSES
 from hived.core.device.device import Device
 from hived.govern.enforcing.policies import Policies
@@ -27,7 +28,9 @@ class OwnSettings:
                 raise HiveError(f"{part} could turn off the team's policy, so it is denied", "ask the user to do it")
 
     def _globs(self, variables: Variables) -> list[str]:
-        globs = [str(self._folder.path), str(self._folder.socket("hook")), hook.__file__]
+        own = ("workspaces", "edits", "hook.sh", "machine.json", "off")
+        globs = [*(str(self._folder.home.path / name) for name in own), str(self._folder.socket("hook")), hook.__file__]
+        globs += [str(MARKER), f"**/{MARKER}"]
         for harness in HARNESSES.values():
             for name in harness.hooks.guard_files:
                 globs += [name, f"**/{name}", str(harness.client.home_file(name, variables))]

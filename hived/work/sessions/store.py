@@ -215,9 +215,7 @@ class SessionStore:
 
     def clones(self) -> list[SessionClone]:
         return [
-            SessionClone(
-                session.id, Path(place.project), self.folder(place), [self.path(place) / name for name in place.copied]
-            )
+            SessionClone(session.id, Path(place.project), self.folder(place))
             for session, _, place in self.all("active")
             if place.folder
         ]

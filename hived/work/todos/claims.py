@@ -1,5 +1,6 @@
 """Taking and releasing this device's claims. The writer runs one command at a time, which makes a claim atomic."""
 
+from collections.abc import Collection
 from contextlib import suppress
 
 import trio
@@ -17,7 +18,6 @@ from hived.work.agents.feature import AgentsFeature
 from hived.work.agents.monitor import GONE
 from hived.work.todos.following import CurrentBoard
 from hived.work.todos.reports import claimant
-from collections.abc import Collection
 
 CONFIRM_S = 1.0
 MAILBOX_S = 5.0

@@ -1,6 +1,6 @@
 """Adding, changing, listing and taking todos."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from hive_protocol.draft import Draft
@@ -24,7 +24,6 @@ from hived.work.todos.claims import Claims
 from hived.work.todos.following import CurrentBoard
 from hived.work.todos.names import Assignees
 from hived.work.todos.reports import report
-from collections.abc import Collection
 
 
 class Todos:

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta
+from msgspec import Meta, Struct, field
 
 from hive_protocol.events import Event, Name
 
@@ -103,6 +103,14 @@ class ActivityDropped(Event, tag="activity.dropped"):
         return f"could not record {self.count:,} of its calls and other activity"
 
 
+class AgentEvidence(Struct, frozen=True, omit_defaults=True):
+    """Days are in UTC, and are all that is shared of the times."""
+
+    cause: str = ""
+    hook_called: str = ""
+    last_ran: str = ""
+
+
 class DeviceReported(Event, tag="device.reported"):
     """A device's own word on how it enforces. Its latest holds."""
 
@@ -115,6 +123,9 @@ class DeviceReported(Event, tag="device.reported"):
     approvals: Names
     secrets: Names
     """Those that its enabled servers lack."""
+    agents: Annotated[dict[Name, AgentEvidence], Meta(max_length=64)] = field(default_factory=dict)
+    exceptions: int = 0
+    """How many folders its person has exempted."""
 
     def describe(self) -> str:
         clients = "".join(f", {name} {cover}" for name, cover in self.clients.items())

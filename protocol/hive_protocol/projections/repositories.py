@@ -24,7 +24,9 @@ class RepositoryLinked(Setting, tag="repository.linked"):
 
 
 def linked(view: View) -> list[tuple[str, str]]:
-    return [(key[0], key[1]) for key in view.registers(RepositoryLinked.table) if view.live(RepositoryLinked.table, key)]
+    return [
+        (key[0], key[1]) for key in view.registers(RepositoryLinked.table) if view.live(RepositoryLinked.table, key)
+    ]
 
 
 def grouped(pairs: Iterable[tuple[str, str]]) -> dict[str, frozenset[str]]:

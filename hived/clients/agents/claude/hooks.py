@@ -7,7 +7,7 @@ from typing import ClassVar
 from hived.api.environment import Variables
 from hived.base.rpc import Json
 from hived.clients.agents.claude.settings import CLIENT, GATEWAY_TOOL, MANAGED, SETTINGS
-from hived.clients.agents.hooking import Hooks, ReadDenials, Unmet, setting
+from hived.clients.agents.hooking import Hooks, Unmet, setting
 from hived.clients.agents.tools import ToolReader, edits, fetches, nothing, reads, runs, searches, writes
 from hived.clients.settings_file import Addition
 from hived.policy.actions import Action, ShellLine
@@ -19,6 +19,7 @@ def _leaves_worktree(given: Json) -> list[Action]:
 
 class ClaudeHooks(Hooks):
     client = CLIENT
+    user_folder = ".claude/"
     hook_file = SETTINGS[0]
     system_file = "claude-code/managed-settings.d/hive.json"
     guard_files = SETTINGS
@@ -44,21 +45,24 @@ class ClaudeHooks(Hooks):
                 fix = f"have the files of `hive setup --managed DIR` installed beside {path}"
                 yield Unmet("the system's settings have allowManagedHooksOnly", fix)
         files = {self.user_file(SETTINGS[0], variables): "the user's"}
-        files |= {project / name: "a project's" for name in SETTINGS if project} | dict.fromkeys(managed, "the system's")
+        files |= {project / name: "a project's" for name in SETTINGS if project} | dict.fromkeys(
+            managed, "the system's"
+        )
         said = [path for path in files if setting(path, "disableAllHooks") is not None]
         if said and setting(said[-1], "disableAllHooks"):
             yield Unmet(f"{files[said[-1]]} settings have disableAllHooks", f"take it out of {said[-1]}")
 
-    def denying_reads(self, denials: ReadDenials, variables: Variables, spare: Path) -> list[Addition]:
-        """A path from the root starts with two slashes there, and a rule that starts with `!` is an exception."""
-        globs = [f"/{glob}" if glob.startswith("/") else glob for glob in denials.denied]
-        globs += [f"!{glob}" for glob in denials.excepted]
-        return self._items(("permissions", "deny"), [f"Read({glob})" for glob in globs], None, variables)
+    def denying_reads(self, globs: Sequence[str], variables: Variables, spare: Path) -> list[Addition]:
+        """There a path from the root starts with two slashes, and a bare name would match in every folder."""
+        written = (f"/{one}" if one[0] == "/" else one if one[0] == "~" or "/" in one else f"./{one}" for one in globs)
+        return self._items(("permissions", "deny"), [f"Read({glob})" for glob in written], None, variables)
 
     def sparing(self, tools: Sequence[str], project: Path | None, variables: Variables) -> list[Addition]:
         return self._items(("permissions", "allow"), [GATEWAY_TOOL + tool for tool in tools], project, variables)
 
-    def renamed_hooks(self, groups: Sequence[tuple[str, Json]], project: Path | None, variables: Variables) -> list[Addition]:
+    def renamed_hooks(
+        self, groups: Sequence[tuple[str, Json]], project: Path | None, variables: Variables
+    ) -> list[Addition]:
         return [one for event, group in groups for one in self._items(("hooks", event), [group], project, variables)]
 
     def _items(

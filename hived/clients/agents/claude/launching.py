@@ -19,8 +19,8 @@ from hived.clients.agents.harness import (
     Setup,
     command_hooks,
 )
-from hived.clients.files import GATEWAY, callable_name, texts
 from hived.clients.agents.hooking import read_settings
+from hived.clients.files import GATEWAY, callable_name, texts
 
 _DELEGATION = "Agent,Workflow,SendMessage,ListAgents"
 _WAIT_FOR_SERVERS = {"MCP_CONNECTION_NONBLOCKING": "0"}

@@ -1,19 +1,16 @@
 """Where Claude Code keeps its settings, and what they say of servers and folders."""
 
 import fnmatch
-import json
-import time
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
 from hived.api.environment import Variables
-from hived.base.atomic import write_atomically
-from hived.base.rpc import Json, as_object
 from hived.api.errors import HiveError
+from hived.base.rpc import Json, as_object
 from hived.clients.agents.hooking import read_settings
-from hived.clients.settings_file import SettingsFile, programs_lock
 from hived.clients.files import GATEWAY, ClientFormat, ClientRule, callable_name, texts
+from hived.clients.settings_file import SettingsFile, programs_lock
 
 MANAGED = tuple(
     f"{folder}/{name}"

@@ -1,6 +1,5 @@
 """Claude Code's transcripts."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 

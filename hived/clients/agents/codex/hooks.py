@@ -1,17 +1,15 @@
 """How Codex asks hive before its calls."""
 
-import functools
 import hashlib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import ClassVar
 
 from hived.api.environment import Variables
 from hived.base.rpc import Json, as_object
 from hived.clients.agents.codex.settings import CLIENT, CONFIG, HOOKS, trusts
-from collections.abc import Iterator, Mapping
-from typing import ClassVar
 from hived.clients.agents.hooking import SYSTEM, Hooks, Unmet, read_settings, setting
 from hived.clients.agents.hooks import is_hives
 from hived.clients.agents.tools import ToolReader, patches, reads, runs
@@ -22,6 +20,7 @@ _REQUIREMENTS = "codex/requirements.toml"
 
 class CodexHooks(Hooks):
     client = CLIENT
+    user_folder = ".codex/"
     hook_file = HOOKS
     system_file = "codex/hooks.json"
     guard_files = (CONFIG, HOOKS)

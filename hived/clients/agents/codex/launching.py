@@ -23,8 +23,8 @@ from hived.clients.agents.harness import (
     Setup,
     command_hooks,
 )
-from hived.clients.files import GATEWAY
 from hived.clients.agents.hooking import read_settings
+from hived.clients.files import GATEWAY
 
 _SHARED = ("auth.json", ".credentials.json", "AGENTS.md", "AGENTS.override.md", "skills", "prompts")
 _PERSONAL = ("rules", "plugins", "agents", "memories", "sessions", "history.jsonl")

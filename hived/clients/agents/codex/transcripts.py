@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from hived.base.rpc import Json, as_object
+from hived.base.rpc import Json
 from hived.clients.agents.codex.settings import CLIENT
 from hived.clients.agents.hooking import as_arguments
 from hived.clients.agents.transcripts import Called, Spent, Tokens, Transcripts, as_ms

@@ -1,20 +1,27 @@
 """How Copilot CLI asks hive before its calls."""
 
 import json
-import re
 from collections.abc import Iterator, Mapping
-from importlib.resources import files
 from pathlib import Path
 from typing import ClassVar
 
 from hived.api.environment import Variables
 from hived.base.rpc import Json, as_object
 from hived.clients.agents.copilot.settings import CLIENT
-from hived.clients.agents.hooking import BEFORE_TOOL, GUARD_TIMEOUT_S, SYSTEM, HookInput, Hooks, ReadDenials, Unmet, Verdict, as_arguments, first_text, setting
+from hived.clients.agents.hooking import (
+    BEFORE_TOOL,
+    GUARD_TIMEOUT_S,
+    HookInput,
+    Hooks,
+    Unmet,
+    Verdict,
+    as_arguments,
+    first_text,
+    setting,
+)
 from hived.clients.agents.tools import ToolReader, edits, fetches, nothing, patches, reads, runs, searches, writes
-from hived.clients.files import callable_name, texts, ClientFormat
+from hived.clients.files import callable_name
 from hived.clients.settings_file import Addition
-from hived.policy.actions import Action, Fetch, FileUse
 
 _PROJECT_SETTINGS = (".github/copilot/settings.json", ".github/copilot/settings.local.json")
 _USER_SETTINGS = (".copilot/settings.json", ".copilot/config.json")
@@ -22,6 +29,7 @@ _USER_SETTINGS = (".copilot/settings.json", ".copilot/config.json")
 
 class CopilotHooks(Hooks):
     client = CLIENT
+    user_folder = ".copilot/"
     hook_file = ".copilot/hooks/hive.json"
     system_file = "github-copilot/policy.d/hive.json"
     guard_files = (".copilot/hooks", *_USER_SETTINGS, *_PROJECT_SETTINGS)

@@ -1,10 +1,9 @@
 """Copilot CLI's transcripts."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from hived.base.rpc import Json, as_object
+from hived.base.rpc import Json
 from hived.clients.agents.copilot.settings import CLIENT
 from hived.clients.agents.hooking import as_arguments
 from hived.clients.agents.transcripts import Called, Spent, Tokens, Transcripts, as_ms

@@ -1,20 +1,15 @@
 """How Cursor asks hive before its calls. This follows its documentation, and has never run against Cursor."""
 
-import json
-import re
-from collections.abc import Iterator, Mapping
-from importlib.resources import files
+from collections.abc import Mapping
 from pathlib import Path
 from typing import ClassVar
 
-from hived.api.environment import Variables
-from hived.base.rpc import Json, as_object
+from hived.base.rpc import Json
 from hived.clients.agents.cursor.settings import CLIENT
-from hived.clients.agents.hooking import BEFORE_TOOL, GUARD_TIMEOUT_S, SYSTEM, HookInput, Hooks, ReadDenials, Unmet, Verdict, as_arguments, first_text, setting
-from hived.clients.agents.tools import ToolReader, edits, fetches, nothing, patches, reads, runs, searches, writes
-from hived.clients.files import callable_name, texts, ClientFormat
+from hived.clients.agents.hooking import GUARD_TIMEOUT_S, HookInput, Hooks, Verdict, first_text
+from hived.clients.agents.tools import ToolReader, edits, fetches, nothing, reads, runs, searches, writes
 from hived.clients.settings_file import Addition
-from hived.policy.actions import Action, Fetch, FileUse
+from hived.policy.actions import Action, FileUse
 
 
 def _deletes(given: Json) -> list[Action]:
@@ -23,6 +18,7 @@ def _deletes(given: Json) -> list[Action]:
 
 class CursorHooks(Hooks):
     client = CLIENT
+    user_folder = ".cursor/"
     hook_file = ".cursor/hooks.json"
     system_file = "cursor/hooks.json"
     guard_files = (hook_file,)

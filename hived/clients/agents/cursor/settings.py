@@ -1,10 +1,6 @@
 """Where Cursor keeps its settings, and what they say of servers."""
 
-import re
-from collections.abc import Iterator
-
-from hived.base.rpc import Json, as_object
-from hived.clients.files import ClientFormat, ClientRule, GatewayLaunch, last_wins, texts
+from hived.clients.files import ClientFormat
 
 CLIENT = ClientFormat(
     "cursor",

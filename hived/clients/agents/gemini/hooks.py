@@ -1,18 +1,16 @@
 """How Gemini CLI asks hive before its calls."""
 
-import json
 import re
-from collections.abc import Iterator, Mapping
-from importlib.resources import files
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
 
 from hived.api.environment import Variables
-from hived.base.rpc import Json, as_object
+from hived.base.rpc import Json
 from hived.clients.agents.gemini.settings import CLIENT, SETTINGS
-from hived.clients.agents.hooking import BEFORE_TOOL, GUARD_TIMEOUT_S, SYSTEM, HookInput, Hooks, ReadDenials, Unmet, Verdict, as_arguments, first_text, setting
-from hived.clients.agents.tools import ToolReader, edits, fetches, nothing, patches, reads, runs, searches, writes
-from hived.clients.files import callable_name, texts, ClientFormat
+from hived.clients.agents.hooking import GUARD_TIMEOUT_S, SYSTEM, Hooks, Unmet, Verdict, setting
+from hived.clients.agents.tools import ToolReader, edits, nothing, reads, runs, searches, writes
+from hived.clients.files import callable_name, texts
 from hived.clients.settings_file import Addition
 from hived.policy.actions import Action, Fetch, FileUse
 
@@ -21,7 +19,9 @@ _TO_ROOT = "../" * 32
 
 
 def _fetches(given: Json) -> list[Action]:
-    return [Fetch(url.rstrip(".,;:")) for url in re.findall(r"\w+://[^\s<>\"')]+", " ".join(texts(list(given.values()))))]
+    return [
+        Fetch(url.rstrip(".,;:")) for url in re.findall(r"\w+://[^\s<>\"')]+", " ".join(texts(list(given.values()))))
+    ]
 
 
 def _reads_many(given: Json) -> list[Action]:
@@ -30,6 +30,7 @@ def _reads_many(given: Json) -> list[Action]:
 
 class GeminiHooks(Hooks):
     client = CLIENT
+    user_folder = ".gemini/"
     hook_file = SETTINGS
     system_file = "gemini-cli/settings.json"
     guard_files = (SETTINGS,)
@@ -61,7 +62,9 @@ class GeminiHooks(Hooks):
         return f"mcp_{callable_name(server)}_"
 
     def unmet(self, project: Path | None, variables: Variables) -> Iterator[Unmet]:
-        files = {self.user_file(SETTINGS, variables): "the user's"} | ({project / SETTINGS: "a project's"} if project else {})
+        files = {self.user_file(SETTINGS, variables): "the user's"} | (
+            {project / SETTINGS: "a project's"} if project else {}
+        )
         files[SYSTEM / self.system_file] = "the system's"
         said = [path for path in files if setting(path, "hooksConfig", "enabled") is not None]
         if said and setting(said[-1], "hooksConfig", "enabled") is False:
@@ -70,10 +73,10 @@ class GeminiHooks(Hooks):
             if "hive" in texts(setting(path, "hooksConfig", "disabled")):
                 yield Unmet(f"{whose} settings disable hive's hook", f"take it out of hooksConfig.disabled in {path}")
 
-    def denying_reads(self, denials: ReadDenials, variables: Variables, spare: Path) -> list[Addition]:
+    def denying_reads(self, globs: Sequence[str], variables: Variables, spare: Path) -> list[Addition]:
         """It attaches no file from outside the project, so only the globs inside one are needed."""
-        if not (inside := [glob for glob in denials.denied if not glob.startswith(("/", "~"))]):
+        if not (inside := [glob for glob in globs if not glob.startswith(("/", "~"))]):
             return []
-        lines = "".join(f"{line}\n" for line in [*inside, *(f"!{glob}" for glob in denials.excepted)])
+        lines = "".join(f"/{glob}\n" for glob in inside)
         keys, file = ("context", "fileFiltering", "customIgnoreFilePaths"), self.user_file(SETTINGS, variables)
         return [Addition(str(spare), (), lines), Addition(str(file), keys, _TO_ROOT + str(spare)[1:], is_item=True)]

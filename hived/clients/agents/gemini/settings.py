@@ -4,12 +4,10 @@ import re
 from collections.abc import Iterator
 
 from hived.base.rpc import Json, as_object
-from hived.clients.files import ClientFormat, ClientRule, GatewayLaunch, last_wins, texts
+from hived.clients.files import ClientFormat, ClientRule, last_wins, texts
 
 SETTINGS = ".gemini/settings.json"
-_OWN_TOOLS = re.compile(
-    r"run_shell_command|(write|read)_file|read_many_files|replace|glob|web_fetch|google_web_search"
-)
+_OWN_TOOLS = re.compile(r"run_shell_command|(write|read)_file|read_many_files|replace|glob|web_fetch|google_web_search")
 
 
 def _rules(document: Json, server: str) -> Iterator[ClientRule]:
@@ -46,7 +44,7 @@ CLIENT = ClientFormat(
     "mcpServers",
     "google",
     "gemini",
-    moved_by=("GEMINI_CLI_HOME", ".gemini/"),
+    moved_by=("GEMINI_CLI_HOME", ""),
     rule_files=(".gemini/policies/*.toml",),
     rules=_rules,
     system_files=("/etc/gemini-cli/settings.json", "/etc/gemini-cli/policies/*.toml"),

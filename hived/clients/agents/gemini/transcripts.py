@@ -1,10 +1,9 @@
 """Gemini CLI's transcripts."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 
-from hived.base.rpc import Json, as_object
+from hived.base.rpc import Json
 from hived.clients.agents.gemini.settings import CLIENT
 from hived.clients.agents.hooking import as_arguments
 from hived.clients.agents.transcripts import Called, Spent, Tokens, Transcripts, as_ms
@@ -26,4 +25,6 @@ class GeminiTranscripts(Transcripts):
                 yield Called(call["id"], *where, call["name"], as_arguments(call["args"]))
             if used := line.get("tokens"):
                 cached, output = used.get("cached", 0), used["output"] + used.get("thoughts", 0)
-                yield Spent(line["id"], *where, line["model"], Tokens(max(used["input"] - cached, 0), cached, 0, output))
+                yield Spent(
+                    line["id"], *where, line["model"], Tokens(max(used["input"] - cached, 0), cached, 0, output)
+                )

@@ -1,24 +1,23 @@
 """How opencode asks hive before its calls."""
 
 import json
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
 from typing import ClassVar
 
-from hived.api.environment import Variables
-from hived.base.rpc import Json, as_object
+from hived.clients.agents.hooking import (
+    Hooks,
+)
 from hived.clients.agents.opencode.settings import CLIENT
-from hived.clients.agents.hooking import BEFORE_TOOL, GUARD_TIMEOUT_S, SYSTEM, HookInput, Hooks, ReadDenials, Unmet, Verdict, as_arguments, first_text, setting
 from hived.clients.agents.tools import ToolReader, edits, fetches, nothing, patches, reads, runs, searches, writes
-from hived.clients.files import callable_name, texts, ClientFormat
+from hived.clients.files import callable_name
 from hived.clients.settings_file import Addition
-from hived.policy.actions import Action, Fetch, FileUse
 
 
 class OpencodeHooks(Hooks):
     client = CLIENT
+    user_folder = ".config/opencode/"
     hook_file = ".config/opencode/plugins/hive.js"
     system_file = "opencode/hive.js"
     guard_files = (hook_file,)

@@ -1,10 +1,10 @@
 """Where opencode keeps its settings, and what they say of servers."""
 
-import re
 from collections.abc import Iterator
 
 from hived.base.rpc import Json, as_object
-from hived.clients.files import ClientFormat, ClientRule, GatewayLaunch, last_wins, texts
+from hived.clients.files import ClientFormat, ClientRule, GatewayLaunch, last_wins
+
 
 def _rules(document: Json, server: str) -> Iterator[ClientRule]:
     def levels(settings: Json) -> Iterator[tuple[str, object]]:

@@ -42,5 +42,7 @@ def _of_session(database: sqlite3.Connection, session: str, folder: str) -> Iter
             yield Called(id, time_ms, session, folder, call["tool"], as_arguments(call["input"]))
     for id, time_ms, text in database.execute(_REPLIES, (session,)):
         used = (reply := json.loads(text))["tokens"]
-        tokens = Tokens(used["input"], used["cache"]["read"], used["cache"]["write"], used["output"] + used["reasoning"])
+        tokens = Tokens(
+            used["input"], used["cache"]["read"], used["cache"]["write"], used["output"] + used["reasoning"]
+        )
         yield Spent(id, time_ms, session, folder, reply["modelID"], tokens)

@@ -1,0 +1,36 @@
+"""The private record, and what feeds it."""
+
+from dataclasses import dataclass
+
+from hived.core.core import Core
+from hived.core.runtime.changes import Topic
+from hived.core.runtime.feature import Feature
+from hived.core.runtime.tasks import Reactor, Service
+from hived.core.work import Scopes
+from hived.govern.record.retention import Retention
+from hived.govern.record.store import CallRecord
+from hived.govern.record.transcripts import TranscriptReader
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecordFeature(Feature):
+    record: CallRecord
+    retention: Retention
+    transcripts: TranscriptReader
+
+
+def build(core: Core, scopes: Scopes) -> RecordFeature:
+    record = CallRecord(core.device.folder.record)
+    core.cleanup.callback(record.close)
+    retention = Retention(core.device.private, record)
+    transcripts = TranscriptReader(core, record, retention, scopes)
+    return RecordFeature(
+        record=record,
+        retention=retention,
+        transcripts=transcripts,
+        services=[Service("record calls", record.run)],
+        reactors=[
+            Reactor("read transcripts", transcripts.keep_up, [Topic.CLIENTS]),
+            Reactor("prune the record", retention.prune),
+        ],
+    )
