@@ -18,8 +18,8 @@ def run(scratch: Path, quick: bool) -> Iterator[Figure]:
         (laptop,) = team("laptop")
         laptop.run("policy", "init")
         laptop.run("policy", "apply", "--yes")
-        until(laptop.folder.guard_marker.exists)
-        commands = hook_commands(laptop.folder, "claude", laptop.checkout)
+        until(lambda: not laptop.folder.unguarded_marker.exists())
+        commands = hook_commands(laptop.folder.home, "claude")
         call = {"tool_name": "Bash", "tool_input": {"command": "cd app && make test 2>&1 | tail -20"}}
 
         def running(words: list[str], event: str = "") -> Contender:
@@ -38,4 +38,4 @@ def run(scratch: Path, quick: bool) -> Iterator[Figure]:
         seconds = interleaved(contenders, 3 if quick else 30)
         yield from durations("hook", seconds)
         for name in ("guard", "report of state"):
-            yield ratio(f"hook, {name} over a bare Python", seconds[name], seconds["python -I -S -c pass"], at_most=2.5)
+            yield ratio(f"hook, {name} over a bare Python", seconds[name], seconds["python -I -S -c pass"], at_most=1.7)

@@ -69,6 +69,11 @@ class Calls:
         self._channel = channel
 
     @CallMethod
+    def guard(self) -> GuardReport:
+        """Whether each agent on this machine is guarded, and which folders are exempt."""
+        return self._channel.call(ShowGuard())
+
+    @CallMethod
     def down(self) -> bool:
         """Stop the daemon. False if it was not running."""
         return self._channel.stop_daemon()
@@ -319,8 +324,3 @@ class Calls:
 
 def many(words: Sequence[str]) -> tuple[str, ...]:
     return (words,) if isinstance(words, str) else tuple(words)
-
-    @CallMethod
-    def guard(self) -> GuardReport:
-        """Whether each agent on this machine is guarded, and which folders are exempt."""
-        return self._channel.call(ShowGuard())

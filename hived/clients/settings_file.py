@@ -50,7 +50,7 @@ class SettingsFile:
         """None if there is no such value. Raises HiveError if it is of another kind, or if what holds it is."""
         if not keys:
             return self._text or None
-        value = self.document()
+        value: Any = self.document()
         for depth, key in enumerate(keys):
             value = (value or {}).get(key)
             if value is not None and not isinstance(value, kind if depth + 1 == len(keys) else dict):

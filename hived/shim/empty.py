@@ -11,7 +11,7 @@ def serve_nothing() -> None:
     for line in sys.stdin.buffer:
         with suppress(ValueError, LookupError, TypeError, AttributeError):
             request = json.loads(line)
-            greeting = {
+            greeting: dict[str, object] = {
                 "protocolVersion": (request.get("params") or {}).get("protocolVersion"),
                 "capabilities": {"tools": {}},
                 "serverInfo": {"name": "hive", "version": __version__},

@@ -41,7 +41,7 @@ def init(home: Home, checkout: Path | None, name: str | None, device_name: str |
     keys.save(folder.key, device_seed, DEVICE_KEY)
     with Log.open(folder) as log:
         log.accept([first])
-    _settle(folder, checkout, name, is_first=True, is_founding=True)
+    _settle(folder, checkout, name, is_first=True)
     return Founded(
         workspace=folder.workspace, workspace_name=name, device_name=device_name, recovery_key=str(recovery_key)
     )
@@ -82,4 +82,4 @@ def _settle(folder: Folder, checkout: Path | None, name: str, *, is_first: bool 
     with editing_settings(folder) as settings:
         settings.name, settings.hub = name, checkout is None
     if checkout:
-        project.mark(checkout, folder.workspace, is_first=is_first)
+        project.mark(checkout, folder.workspace, is_first=is_first, is_founding=is_first)

@@ -30,7 +30,7 @@ def test_connect_moves_direct_entries_aside_and_disconnect_puts_them_back(laptop
     connection = json.loads(laptop.run("connect", "vscode", "--yes", "--json").stdout)
     edited = file.read_text("utf-8-sig")
     servers = json5.loads(edited)["servers"]
-    assert set(servers) == {"hive", "caf\u00e9"} and servers["hive"]["command"] == str(BIN / "hive")
+    assert set(servers) == {"caf\u00e9"} and str(BIN / "hive") in Path(connection["path"]).read_text()
     assert "// mine" in edited and Path(connection["backup"]).read_bytes() == VSCODE.encode()
     laptop.run("disconnect", "vscode")
     assert file.read_bytes() == VSCODE.encode()
@@ -39,7 +39,7 @@ def test_connect_moves_direct_entries_aside_and_disconnect_puts_them_back(laptop
 def test_disconnect_keeps_what_was_edited_meanwhile(laptop):
     file = write(laptop.checkout / ".codex/config.toml", '# mine\n[mcp_servers.git]\ncommand = "uvx"\n')
     laptop.run("connect", "codex", "--yes")
-    assert tomllib.loads(file.read_text())["mcp_servers"]["hive"]["args"][-2:] == ["--runtime", "openai"]
+    assert "openai" in (Path.home() / ".codex/config.toml").read_text() and "uvx" not in file.read_text()
     write(file, 'model = "big"\n' + file.read_text())
     laptop.run("disconnect", "codex")
     assert tomllib.loads(file.read_text()) == {"model": "big", "mcp_servers": {"git": {"command": "uvx"}}}

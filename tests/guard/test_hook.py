@@ -10,9 +10,8 @@ from pathlib import Path
 import pytest
 
 from hived.api.approvals import HOLD_S
-from hived.hook import ask_daemon
+from hived.hook import ANSWERED, BLOCKED, main
 from tests.support.agents import diary, do
-from tests.support.git import commit, git
 from tests.support.hooks import FILES, Hook, refusal
 from tests.support.team import GIT, until
 
@@ -100,30 +99,47 @@ def test_a_held_call_is_withdrawn_when_its_hook_is_killed(laptop):
 
 
 @pytest.mark.processes
-def test_without_an_answer_it_blocks_only_while_there_are_rules(laptop):
-    hook = Hook(laptop)
-    laptop.kill()
-    assert hook.refusal("Bash", command="git reset --hard") == ""
+def test_it_starts_a_daemon_that_is_down_and_blocks_when_one_dies(laptop):
     laptop.apply(POLICY)
-    until(laptop.folder.guard_marker.exists)
-    held = hook.start("Bash", command="npm publish")
-    until(laptop.approvals)
-    laptop.kill()
-    assert "hive up" in refusal(held) and "hive up" in hook.refusal("Bash", command="ls")
-    laptop.status()
-    assert hook.refusal("Bash", command="ls") == ""
-    laptop.folder.hook_script.unlink()
-    assert "hive up" in hook.refusal("Bash", command="ls")
+    held = (hook := Hook(laptop)).start("Bash", command="npm publish")
+    until(laptop.approvals), laptop.kill()
+    assert "hive up" in refusal(held)
+    hook.env |= {"HIVE_HOME": "/nowhere", "PATH": "/nowhere", "HOME": "/nowhere", "PYTHONHOME": "/nowhere"}
+    assert "It loses work" in hook.bash("git reset --hard") and hook.bash("ls") == ""
 
 
-def test_a_daemon_that_is_silent_counts_as_no_answer(tmp_path, monkeypatch):
-    monkeypatch.setattr("hived.hook.GUARDED_PATIENCE_S", 0.05)
+@pytest.mark.parametrize("harm", [lambda path: path.write_text(""), Path.unlink], ids=["emptied", "deleted"])
+def test_a_damaged_script_blocks_until_hive_up_mends_it(laptop, harm):
+    laptop.apply(POLICY), (hook := Hook(laptop)), laptop.idle()
+    harm(laptop.home / "hook.sh"), (laptop.checkout / ".hive/workspace").unlink()
+    assert "hive up" in hook.bash("ls")
+    laptop.run("up")
+    assert hook.bash("ls") == "" and hook.bash("git reset --hard") and (laptop.checkout / ".hive/workspace").exists()
+
+
+@pytest.mark.parametrize("harness", ["claude", "cursor"])
+def test_someone_who_has_uninstalled_hive_is_told_how_to_free_their_agents(laptop, harness):
+    laptop.apply(POLICY), (hook := Hook(laptop, harness)), laptop.down()
+    (laptop.home / "hook.sh").write_text("exec /gone/python")
+    os.system(hook.bash("ls").splitlines()[-1].rpartition(": ")[2])
+    assert hook.bash("ls") == ""
+
+
+def test_a_call_past_the_limit_is_blocked_with_the_limit(laptop):
+    laptop.apply(POLICY)
+    assert "30 MiB" in Hook(laptop).refusal("Write", file_path="a", content="a" * (31 << 20))
+
+
+@pytest.mark.parametrize(("has_rules", "code"), [(True, BLOCKED), (False, ANSWERED)])
+def test_a_silent_daemon_blocks_only_while_there_are_rules(tmp_path, monkeypatch, has_rules, code):
+    monkeypatch.setattr("hived.hook.GUARDED_PATIENCE_S", 0.05), monkeypatch.setattr("hived.hook.PATIENCE_S", 0.05)
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"{}")))
     monkeypatch.chdir(tmp_path)
+    (tmp_path / ("other" if has_rules else "unguarded")).touch()
     with socket.socket(socket.AF_UNIX) as silent:
         silent.bind("silent")
         silent.listen()
-        assert ask_daemon("silent", "silent", "claude", "") == 1
+        assert main(str(tmp_path), "claude", "", "user", ".", "silent") == code
 
 
 def test_an_agent_cannot_turn_the_guard_off(laptop):
@@ -133,7 +149,7 @@ def test_an_agent_cannot_turn_the_guard_off(laptop):
             *FILES.values(),
             ".codex/config.toml",
             str(Path.home() / ".claude/settings.json"),
-            str(laptop.folder.hook_script),
+            str(laptop.home / "hook.sh"),
         ],
     )
     assert [hook.refusal("Write", file_path=path) for path in own] == [""] * len(own)
@@ -158,16 +174,6 @@ def test_a_tool_reached_around_the_gateway_is_ruled_too(laptop):
     assert "allows no others" in hook.refusal("mcp__mine__x") and hook.refusal("mcp__hive__git__git_log") == ""
 
 
-def test_a_tracked_file_gets_a_hook_that_names_no_path(laptop, origin):
-    commit(laptop.checkout, {FILES["codex"]: "{}"})
-    laptop.apply(POLICY)
-    hook = Hook(laptop, "codex")
-    assert str(laptop.home) not in (laptop.checkout / FILES["codex"]).read_text()
-    assert (
-        "It loses work" in hook.refusal("Bash", command="git reset --hard") and hook.refusal("Bash", command="ls") == ""
-    )
-
-
 def test_agents_that_hive_starts_are_guarded_or_not_started(laptop, origin):
     laptop.apply(POLICY)
     laptop.run("session", "new", "s", "--prompt", do(["guarded", "git reset --hard"], ["guarded", "echo fine"]))
@@ -177,15 +183,7 @@ def test_agents_that_hive_starts_are_guarded_or_not_started(laptop, origin):
     assert "cannot give claude the hook" in laptop.run("agent", "spawn", "--command", "env claude", code=1).stderr
 
 
-def test_a_sessions_clone_gets_the_hook_for_a_harness_started_by_hand(laptop, origin):
-    Hook(laptop)
-    clone = Path(laptop.json("session", "new", "s")["path"])
-    until((clone / FILES["claude"]).exists)
-    assert git(clone, "status", "--porcelain") == ""
-    laptop.run("session", "recycle", "s")
-
-
 def test_doctor_says_what_codex_still_needs(laptop):
     laptop.apply(POLICY)
     assert "trust the hook" in laptop.run("connect", "codex").stdout
-    assert "Codex skips hive's hook" in laptop.run("doctor", code=1).stdout
+    assert "codex is not guarded: it skips hive's hook" in laptop.run("doctor", code=1).stdout

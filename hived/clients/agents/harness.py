@@ -100,7 +100,7 @@ class Launching(Protocol):
 
 
 class Harness(NamedTuple):
-    """An agent's program. hive guards one that has only hooks, and can also run one that also has its launching and its screen."""
+    """An agent's program. hive guards one that has only hooks, and can run one that has a launching and a screen."""
 
     client: ClientFormat
     hooks: Hooks

@@ -23,7 +23,8 @@ _GUARD = (
 )
 _REPORT = '(. "$0/hook.sh") >/dev/null 2>&1; true'
 _FIND_HOME = (
-    'for home in "$HOME/Library/Application Support/hive" "$HIVE_HOME" "$XDG_DATA_HOME/hive" "$HOME/.local/share/hive"; '
+    'for home in "$HOME/Library/Application Support/hive" "$HIVE_HOME" "$XDG_DATA_HOME/hive" '
+    '"$HOME/.local/share/hive"; '
     'do test -e "$HOME/.local/share/hive/hook.sh" || test ! -e "$home/hook.sh" || break; done; '
     'exec /bin/sh -c "$0" "$home" "$@"'
 )

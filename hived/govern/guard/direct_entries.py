@@ -1,6 +1,5 @@
 """Calls to MCP servers, as an agent's program names them: through the gateway, or through an entry of its own."""
 
-import os
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -78,7 +77,7 @@ class DirectEntries:
         self, hooks: Hooks, called: str, names: Sequence[str], gateways: set[str], ids: dict[str, str]
     ) -> tuple[str, str]:
         """The entry and its tool, or nothing if the call is not to a server."""
-        lead = os.path.commonprefix([hooks.mcp_prefix("a"), hooks.mcp_prefix("b")])
+        lead = hooks.mcp_prefix("SERVER").partition("SERVER")[0]
         for name in names:
             if _folded(called).startswith(_folded(prefix := hooks.mcp_prefix(name))):
                 tool = called[len(prefix) :]
