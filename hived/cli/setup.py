@@ -185,4 +185,9 @@ def leave(yes: bool) -> Outcome:
     for folder in (*hive.folder.clone_folders(), hive.folder.path):
         if folder.exists():
             shutil.rmtree(folder)
+    # The hook's script stays, since an agent that is running still calls it.
+    if not (home := hive.folder.home).workspaces():
+        shutil.rmtree(home.path / "edits", ignore_errors=True)
+        for path in home.path.glob("machine.*"):
+            path.unlink()
     return outcome

@@ -191,7 +191,7 @@ def test_a_founder_needs_three_commands_and_a_teammate_two(team):
     token = laptop.run("invite", "--listen", "127.0.0.1:0").stdout.strip()
     write(Path.home(), {".cursor/mcp.json": {"mcpServers": {"private": NOTES}}})
     desktop.run("join", token, "--as", "desktop")
-    assert "is set up" in desktop.run("setup", "--yes").stdout
+    assert "holds in every folder" in desktop.run("setup", "--yes").stdout
     assert {server["id"]: server["enabled"] for server in desktop.servers()} == {"q": True, "old": False}
     assert value(Gateway(desktop).call("q__echo", a=1)) == {"a": 1} and "denied" in text(
         Gateway(laptop).call("q__crash")
@@ -240,6 +240,6 @@ def test_leave_guards_work_and_the_log(team, laptop, origin, is_alone):
     assert ("no admin" in laptop.refused("leave")) != is_alone
     laptop.run("leave", "--yes")
     left = [path.suffix for path in laptop.home.rglob("*") if not path.is_dir()]
-    assert sorted(left) == ([".backup"] if is_alone else []) + [".key"] and not tmux("list-panes", "-a")
+    assert sorted(left) == ([".backup"] if is_alone else []) + [".key", ".sh"] and not tmux("list-panes", "-a")
     assert git(laptop.checkout, "status", "--porcelain", "--ignored", "-uall") == "?? .hive/config.toml"
     assert is_alone or desktop.do(ListSessions()) == []

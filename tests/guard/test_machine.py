@@ -140,7 +140,7 @@ def test_a_call_that_two_hooks_bring_is_asked_about_once(laptop):
     held = native.start("Shell", command="touch no")
     laptop.reject(until(laptop.waiting)[0])
     assert "rejected" in refusal(held) and "rejected" in borrowed.refusal("Shell", command="touch no")
-    assert laptop.json("audit")["total"]["calls"] == 1
+    assert laptop.json("audit", "--by", "member")[0]["calls"] == 1
 
 
 def test_members_check_names_the_agent_and_the_cause_from_a_transcript(team, laptop, desktop, tmp_path):
@@ -212,12 +212,12 @@ def test_the_hooks_of_release_2_work_until_setup_replaces_them(team, release2):
     git(laptop.checkout, "init"), write(laptop.checkout / ".mcp.json", {"mcpServers": {"git": GIT}})
     release2.run(laptop, "init"), (laptop.checkout / ".hive/policy.toml").write_text(POLICY)
     for words in (("setup", "--yes"), ("policy", "apply", "--yes")):
-        release2.run(laptop, *words)
+        release2.run(laptop, *words, code=None)
     hook = Hook(laptop, command=command_in(laptop.checkout / ".claude/settings.local.json"))
     laptop.run("up")
     assert "rule 1" in hook.bash("touch no") and hook.bash("ls") == ""
     laptop.run("setup", "--yes")
-    assert sorted(os.listdir(laptop.checkout)) == [".git", ".hive", ".mcp.json"]
+    assert sorted(path.name for path in laptop.checkout.iterdir()) == [".git", ".hive", ".mcp.json"]
     assert json.loads((laptop.checkout / ".mcp.json").read_text()) == {"mcpServers": {}}
     laptop.run("disconnect", "claude")
     assert json.loads((laptop.checkout / ".mcp.json").read_text()) == {"mcpServers": {"git": GIT}}

@@ -81,7 +81,7 @@ def test_its_own_tools_and_its_subagents_are_guarded(laptop, model, harness, fol
     waiting = shell(harness, "sleep 4" if harness == "codex" else "true")
     assert run(laptop, harness, folder, *steps, SUBAGENTS[harness], waiting) == ["allowed"]
     assert model.saw("The team says no") and not model.saw("hunter22") and cause(laptop, harness) == ("guarded", "")
-    assert laptop.json("audit")["total"]["refused"] >= len(steps) - 1
+    assert laptop.json("audit", "--by", "member")[0]["refused"] >= len(steps) - 1
 
 
 def test_a_hook_that_is_killed_or_gone_blocks(laptop, harness, folder):
@@ -108,7 +108,7 @@ def test_the_gateway_is_in_a_fresh_clone_and_an_own_entry_is_ruled(laptop, harne
         [PREFIXES[harness].format("own") + "write_file", {"path": str(clone / "denied"), "content": ""}],
         [PREFIXES[harness].format("hive") + "fs__create_directory", {"path": str(clone / "allowed")}],
     ]
-    assert run(laptop, harness, clone, *steps) == ["allowed"] and laptop.json("audit")["total"]["refused"] == 1
+    assert run(laptop, harness, clone, *steps) == ["allowed"] and laptop.json("audit", "--by", "member")[0]["refused"] == 1
 
 
 def test_a_run_with_hooks_off_is_reported(laptop, harness, folder):

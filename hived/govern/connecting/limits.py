@@ -86,7 +86,7 @@ class ClientLimits:
             if one.server == server and one.rule.kind != "allow" and not one.rule.is_for_some:
                 levels = self._levels(one)
                 globs = [
-                    name for name in levels if name_matches(name, tool) and (name != EVERY_TOOL or tool not in levels)
+                    name for name in levels if name_matches([name], tool) and (name != EVERY_TOOL or tool not in levels)
                 ]
                 said += [(levels[name], one.file.path) for name in globs]
         return max(said, key=lambda pair: STRICTNESS.index(pair[0]))
