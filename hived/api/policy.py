@@ -132,3 +132,48 @@ class ExplainAction(Command[RulingReport], name="policy.explain", who=Who.ANYONE
     fetch: str | None = None
     member: str | None = None
     session: str | None = None
+
+
+class TriedRule(TypedDict):
+    policy: str
+    rule: int
+    level: Level
+    calls: int
+    maybe: int
+    """These further calls might have matched, depending on a state of the checkout that nobody recorded."""
+    members: int
+    says: str
+
+
+class StoppedCall(TypedDict):
+    line: str
+    level: Level
+    rule: int
+    why: str
+
+
+class Trial(TypedDict):
+    calls: int
+    rules: list[TriedRule]
+    stopped: list[StoppedCall]
+    """Only this device's own calls are ever listed."""
+    notes: list[str]
+
+
+class TrialPage(TypedDict):
+    trial: Trial
+    next: int | None
+    total: int
+
+
+class TryPolicy(Command[TrialPage], name="policy.try", who=Who.ANYONE, reserved=("--team",)):
+    """Judge one page of some lines, or else of this device's record. With no content, the policies in force are tried."""
+
+    content: bytes | None = None
+    source: str = ""
+    lines: tuple[str, ...] | None = None
+    after: int = 0
+
+
+class TakeNotices(Command[list[str]], name="notices", who=Who.ANYONE):
+    """Give what a person is to be told only once."""

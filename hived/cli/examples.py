@@ -62,6 +62,7 @@ hive approvals
 hive approve server:git
 hive reject call:3
 hive policy init
+hive policy try stricter.toml
 hive policy check
 hive policy apply --reason 'Reviewed in the pull request'
 hive policy diff

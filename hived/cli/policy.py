@@ -1,5 +1,6 @@
 """`hive policy`."""
 
+import json
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from hived.api.policy import (
     PolicyReport,
     RemovePolicy,
     RulingReport,
+    Trial,
 )
 from hived.base.wording import counted, local_time, plain, short
 from hived.cli.options import (
@@ -28,9 +30,11 @@ from hived.cli.options import (
     workspace,
     yes_option,
 )
-from hived.cli.output import emit, say, say_block, warn
+from hived.cli.output import emit, note, say, say_block, table, warn
 from hived.client import policy_file
+from hived.client.sources import read_file
 
+_SHOWN_CALLS = 15
 _file = click.argument("file", type=click.Path(dir_okay=False, path_type=Path), default=policy_file.find_policy)
 
 
@@ -139,3 +143,50 @@ def explain(**given: Any) -> RulingReport:
     if len(kinds) != 1 or bool(given["server"]) != bool(given["tool"]) or given["server"] == "":
         raise click.UsageError("give SERVER and TOOL, or one of --run, --read, --write and --fetch")
     return workspace().do(ExplainAction(**given))
+
+
+def _show_trial(trial: Trial) -> None:
+    for one in trial["stopped"][-_SHOWN_CALLS:]:
+        say(f"{one['level']:<5} {one['line'][:100]}")
+    if (more := len(trial["stopped"]) - _SHOWN_CALLS) > 0:
+        say(f"      and {more:,} more, which --json lists")
+    rows = (
+        (one["rule"], one["level"], one["calls"], one["maybe"], one["members"], one["says"][:70])
+        for one in trial["rules"]
+    )
+    table(["rule", "level", "calls", "maybe", "people", "matches"], rows, "It has no rules.")
+    say(trial_phrase(trial))
+    note(trial["notes"])
+
+
+def trial_phrase(trial: Trial) -> str:
+    strict = [one for one in trial["rules"] if one["level"] != "allow"]
+    stopped, maybe = sum(one["calls"] for one in strict), sum(one["maybe"] for one in strict)
+    doubt = f", and perhaps {maybe:,} more, depending on what was uncommitted" if maybe else ""
+    return f"It would have stopped {stopped:,} of {counted(trial['calls'], 'call')}{doubt}."
+
+
+def _lines_in(path: str) -> list[str]:
+    lines = []
+    for number, row in enumerate(read_file(path).splitlines(), 1):
+        try:
+            lines += [json.loads(row)["line"].encode(errors="replace").decode()] if row.strip() else []
+        except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+            raise HiveError(
+                f"{path}, line {number}: it is not an object with a line", 'write {"line": "git push"}'
+            ) from error
+    return lines
+
+
+@policy.command("try")
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path), required=False)
+@click.option("--lines", metavar="PATH", help="Judge these JSON lines, as if each were typed here now.")
+@reporting(_show_trial)
+def try_policy(file: Path | None, lines: str | None) -> Trial:
+    """Show what a policy would have stopped of your agents' calls. It changes nothing."""
+    file = file or (usual if (usual := policy_file.find_policy()).exists() else None)
+    return workspace().try_policy(
+        file,
+        lines=None if lines is None else _lines_in(lines),
+        progress=lambda done, total: say(f"Judged {done:,} of {total:,} calls.", err=True) if done < total else None,
+    )

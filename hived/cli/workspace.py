@@ -9,6 +9,7 @@ import click
 from hived import client
 from hived.api.clients import MendHooks
 from hived.api.errors import VersionError
+from hived.api.policy import TakeNotices
 from hived.api.status import PastState, Status
 from hived.api.team import Founded
 from hived.base.paths import hive_words
@@ -58,12 +59,14 @@ def link(name: str | None) -> Status:
 def up() -> Status:
     """Start the daemon, or after an upgrade replace it."""
     hive = workspace()
+    is_current = False
     with suppress(VersionError):
-        if not (running := hive.status())["outdated"] and _is_ours(running):
-            hive.do(MendHooks())
-            return running
-    hive.down()
+        is_current = not (running := hive.status())["outdated"] and _is_ours(running)
+    if not is_current:
+        hive.down()
     hive.do(MendHooks())
+    for notice in hive.do(TakeNotices()):
+        say(f"note: {notice}", err=True)
     return hive.status()
 
 

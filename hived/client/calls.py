@@ -1,6 +1,6 @@
 """The public calls, written once. `Hive` runs each where it is called, and `AsyncHive` on a worker thread."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +22,7 @@ from hived.api.history import (
     VerifyLog,
     WriteBackup,
 )
-from hived.api.policy import GetTrust, Level, ListTrust, SetTrust, TrustReport
+from hived.api.policy import GetTrust, Level, ListTrust, SetTrust, Trial, TrustReport
 from hived.api.servers import (
     AddServer,
     DisableServer,
@@ -59,6 +59,7 @@ from hived.client.channel import Channel
 from hived.client.events import EventPages
 from hived.client.methods import CallMethod, StreamMethod
 from hived.client.sources import PathLike, read_file, read_source
+from hived.client.trying import run_trial
 
 if TYPE_CHECKING:
     from hived.api.council import RunReport
@@ -72,6 +73,17 @@ class Calls:
     def guard(self) -> GuardReport:
         """Whether each agent on this machine is guarded, and which folders are exempt."""
         return self._channel.call(ShowGuard())
+
+    @CallMethod
+    def try_policy(
+        self,
+        file: PathLike | None = None,
+        *,
+        lines: Sequence[str] | None = None,
+        progress: Callable[[int, int], object] = lambda done, total: None,
+    ) -> Trial:
+        """Judge this device's record, or some lines of shell, by a file or by the policies in force."""
+        return run_trial(self._channel, read_file(file) if file else None, str(file or ""), lines, progress)
 
     @CallMethod
     def down(self) -> bool:

@@ -57,6 +57,9 @@ class Repositories:
         """Every name of a repository, its own included."""
         return self._groups().get(name) or frozenset([name])
 
+    def all_aliases(self) -> dict[str, frozenset[str]]:
+        return self._groups()
+
     async def shared_name(self, folder: Path | None) -> str:
         """The name under which a repository's todos are stored. Empty if the folder is none."""
         if folder is None:

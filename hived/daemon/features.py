@@ -51,7 +51,7 @@ def build_features(core: Core) -> tuple[list[Feature], Identify]:
     record = record_feature.build(core, scopes)
     enforcing = enforcing_feature.build(core, policies, record.record)
     servers = servers_feature.build(core, policies, scopes)
-    rules = rules_feature.build(core, policies, servers, scopes)
+    rules = rules_feature.build(core, policies, servers, scopes, record)
     clients = connecting_feature.build(core, policies, servers, record)
     files = files_feature.build(core, servers, scopes)
     offering = [crew, landing, todos, inbox, council]

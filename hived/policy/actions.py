@@ -10,6 +10,7 @@ from urllib.parse import urlsplit
 
 from hived.api.caller import Caller
 from hived.base.rpc import Json
+from hived.policy.knowledge import Reading
 
 
 class ToolUse(NamedTuple):
@@ -35,6 +36,16 @@ class Search(NamedTuple):
     pattern: str
     path: str
     globs: tuple[str, ...] = ()
+    """Only files that match one of these are searched, and none that match one which starts with `!`."""
+    flags: str = "-E"
+    """These are the options with which grep would read the pattern alike."""
+    skips_ignored: bool = True
+    skips_hidden: bool = False
+    exclusion: str = "a glob such as `!{}`"
+    """This says how to leave a file out, whose name goes into the braces."""
+
+    def __str__(self) -> str:
+        return f"searching {self.path[:300]}"
 
 
 class ShellCommand(NamedTuple):
@@ -43,6 +54,16 @@ class ShellCommand(NamedTuple):
     words: tuple[str, ...]
     operative: tuple[str, ...]
     """These are its arguments, without those that are only text, such as a commit's message."""
+    reading: Reading
+    folder: str = ""
+    """This is where it acts, from the agent's own folder."""
+    is_certain: bool = True
+    """False if the shell will fill in a part of its folder or its arguments."""
+    place: Literal["here", "host", "container"] = "here"
+    input: str = ""
+    follows_saving: bool = False
+    """Whether an earlier command of its line stashes or commits all changes."""
+    is_captured: bool = False
 
     def __str__(self) -> str:
         return f"running `{shlex.join(self.words)[:200]}`"
@@ -55,9 +76,15 @@ class FileUse(NamedTuple):
     """All below it goes too, as with `rm -r`."""
     is_certain: bool = True
     """False if the shell will fill in a part of it."""
+    is_deleted: bool = False
+    is_shown: bool = True
+    """False if a program only uses the file, as ssh does a key."""
+    by: ShellCommand | None = None
+    advice: str = ""
 
     def __str__(self) -> str:
-        return f"{'reading' if self.verb == 'read' else 'writing'} {self.path[:300]}"
+        verb = "reading" if self.verb == "read" else "deleting" if self.is_deleted else "writing"
+        return f"{verb} {self.path[:300]}"
 
 
 class Fetch(NamedTuple):
@@ -80,12 +107,23 @@ class Unclear(NamedTuple):
     """A part of a line whose effect cannot be told from its text."""
 
     why: str
+    is_routine: bool = False
+    """Whether it is so usual, like `eval "$(ssh-agent)"`, that it is no reason to suspect a risk."""
 
     def __str__(self) -> str:
         return "this line"
 
 
-Part = ToolUse | ShellCommand | FileUse | Fetch | Unclear
+class OtherTool(NamedTuple):
+    """A call of an agent's own that names no command, file or address."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return f"the tool {self.name[:100]}"
+
+
+Part = ToolUse | ShellCommand | Search | FileUse | Fetch | Unclear | OtherTool
 Action = ToolUse | ShellLine | Search | FileUse | Fetch | Unclear
 
 
@@ -104,6 +142,8 @@ class Situation(NamedTuple):
     outer_sessions: tuple[str, ...] = ()
     aliases: frozenset[str] = frozenset()
     """The project's other names. Any member can add one, so they count only for a rule that is strict."""
+    at: Callable[[Path], "Situation"] | None = None
+    """Blocks. This gives the project and the branch of another folder, in which a command acts."""
 
 
 class Attempt(NamedTuple):

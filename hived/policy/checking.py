@@ -15,9 +15,12 @@ from hived.policy import globs
 from hived.policy.actions import Action, Fetch, FileUse, ShellCommand, ShellLine, Situation, ToolUse
 from hived.policy.deciding import Rulebook, RuleSet, decide
 from hived.policy.file import CaseEntry, PolicyFile
+from hived.policy.knowledge import read_words
+from hived.policy.risks.finding import RiskFinder
+from hived.policy.risks.looking import GitLook
 
 _NOWHERE = Path("/checkout")
-"""A policy's tests run in this folder, so that they give the same answers on every machine."""
+"""A policy's tests run in this folder, so that they answer alike on every machine. It always has work to lose."""
 
 
 def check_policy(file: PolicyFile) -> PolicyCheck:
@@ -34,7 +37,9 @@ def check_policy(file: PolicyFile) -> PolicyCheck:
             at_ms,
             branch=case.branch,
         )
-        if (ruling := decide(rulebook, _action(case), situation)).level != case.expect:
+        if (
+            ruling := decide(rulebook, _action(case), situation, RiskFinder(GitLook(is_blind=True)))
+        ).level != case.expect:
             cause = ruling.cause(bytes.hex) if ruling.policy else "no rule matches"
             failures.append(
                 f"line {file.line('tests', index)}: test {index + 1} expects {case.expect} "
@@ -91,7 +96,9 @@ def _members(policy: Policy, rule: PolicyRule) -> set[str]:
 def _covers(policy: Policy, first: PolicyRule, second: PolicyRule) -> bool:
     """Whether one rule plainly matches all that another does."""
     if (
-        first.is_about_tools != second.is_about_tools
+        (first.is_about_tools, first.is_about_own_tools) != (second.is_about_tools, second.is_about_own_tools)
+        or (second.risk and first.is_about_all and first.level == "allow")
+        or (first.risk and not (second.risk and {*first.risk} >= {*second.risk}))
         or first.when not in ("", second.when)
         or first.until_ms is not None
     ):
@@ -115,7 +122,7 @@ def _names_cover(first: Sequence[str], second: Sequence[str]) -> bool:
 
 
 def _runs_cover(first: PolicyRule, pattern: str) -> bool:
-    command = ShellCommand(words := tuple(shlex.split(pattern)), words[1:])
+    command = ShellCommand(words := tuple(shlex.split(pattern)), words[1:], read_words(words))
     return any(globs.command_matches(own, command, as_prefix=first.level == "allow") for own in first.run)
 
 

@@ -1,13 +1,17 @@
 """The one function that decides what an agent may do."""
 
 import functools
+import itertools
+import os
+import re
 import shlex
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple, get_args
 
 from hive_protocol.globs import name_matches
 from hive_protocol.projections import trust
-from hive_protocol.projections.policy import Policy, PolicyRule
+from hive_protocol.projections.policy import Policy, PolicyRule, Risk
 from hive_protocol.projections.trust import STRICTNESS, Level, TrustRule
 from hive_protocol.registers import View, Write
 from hived.base.git.names import repository_name
@@ -17,6 +21,7 @@ from hived.policy.actions import (
     Action,
     Fetch,
     FileUse,
+    OtherTool,
     Part,
     Search,
     ShellCommand,
@@ -25,10 +30,17 @@ from hived.policy.actions import (
     ToolUse,
     Unclear,
 )
+from hived.policy.index import RuleIndex
+from hived.policy.risks import credentials
+from hived.policy.risks.finding import Finding, RiskFinder
+from hived.policy.risks.searching import printed
 
 _CACHED_TOOLS = 1 << 14
 _Project = tuple[str, frozenset[str]]
 """A repository's own name, and its aliases."""
+_OF_TOOLS = {"reads-credentials", "drops-data"}
+"""Only these risks are found in an MCP call."""
+_SEARCHED_FILES = 20
 _SET_HERE = "that is set on this device"
 
 
@@ -43,12 +55,14 @@ class Ruling(NamedTuple):
     part: Part | None = None
     varies: bool = False
     """What is not known yet, such as the arguments, could change it."""
+    finding: Finding | None = None
 
     def cause(self, name_of: Callable[[bytes], str]) -> str:
         """What decided, in words that can follow "because"."""
         if self.policy:
             rule = f"rule {self.rule} of the policy {self.policy}" if self.rule else f"the policy {self.policy}"
-            return f"{rule} says so{f' ({self.reason})' if self.reason else ''}"
+            risk = f": {self.finding.risk}, as {self.finding.harm}" if self.finding else ""
+            return f"{rule} says so{f' ({self.reason})' if self.reason else ''}{risk}"
         if self.write:
             return f"{name_of(self.write.author)} {self.write.event.describe()}"
         return self.reason or "nothing is set for it"
@@ -65,53 +79,109 @@ class RuleSet:
         self.policy = policy
         self.write = write
         self._numbered = list(enumerate(policy.rules, 1))
-        self._own_tools = [pair for pair in self._numbered if not pair[1].is_about_tools]
+        self._index = RuleIndex([pair for pair in self._numbered if pair[1].is_about_own_tools])
         self._for_server = functools.lru_cache(1024)(self._find_for_server)
         self._for_tool = functools.lru_cache(_CACHED_TOOLS)(self._find_for_tool)
 
-    def ruling(self, part: Part, situation: Situation) -> Ruling | None:
-        """The first rule that matches decides. A rule that only may match is passed over, unless that hides a tool."""
-        possible, values = list[Ruling](), None
-        candidates = self._candidates(part, situation)
+    def ruling(self, part: Part, situation: Situation, risks: RiskFinder) -> Ruling | None:
+        """The first rule that matches decides, and for each risk the first that names it.
+
+        A rule that only may match is passed over, unless that hides a tool.
+        """
+        if isinstance(part, Unclear):
+            return self._unclear(part, situation)
+        situation = self._acting(part, situation)
+        candidates, values = self._candidates(part, situation), None
         if isinstance(part, ToolUse) and None not in (part.arguments, part.annotations, situation.branch):
             texts = tuple([rule.when for _, rule in candidates if rule.when])
             values = conditions.ConditionInput(_values(part, situation), situation) if len(texts) > 1 else None
             if values and values.holds_none(texts):
                 candidates = [pair for pair in candidates if not pair[1].when]
+        possible, found, settled, is_excused = list[Ruling](), list[Ruling](), set[str](), False
         for number, rule in candidates:
             if rule.until_ms is not None and situation.now_ms >= rule.until_ms:
                 continue
-            if isinstance(part, Unclear):
-                if rule.level != "allow":
-                    return Ruling(
-                        "ask", self.name, None, f"hive cannot tell what it does, as {part.why}", self.write, part
-                    )
-                continue
             is_strict, reason = rule.level != "allow", rule.reason
-            found = True if isinstance(part, ToolUse) else _matches(rule, part, situation)
-            if found is False or (found is None and not is_strict):
+            if (is_excused and rule.is_about_all) or (not rule.risk and any(one.level != "allow" for one in found)):
+                continue
+            fits = isinstance(part, ToolUse) or _matches(rule, part, situation)
+            if fits is False or (fits is None and not is_strict):
+                # To allow a command is to accept its risks, also those of the files that it uses.
+                if not is_strict and not rule.risk and not rule.when and _runs(rule, part):
+                    settled.update(get_args(Risk))
                 continue
             if isinstance(part, ToolUse) and _is_open(rule, part, situation):
                 possible.append(Ruling(rule.level, self.name, number, reason, self.write, part, varies=True))
                 continue
+            findings = [one for risk in rule.risk if risk not in settled and (one := risks.find(risk, part, situation))]
+            if rule.risk and not findings:
+                continue
             if rule.when:
                 values = values or conditions.ConditionInput(_values(part, situation), situation)
                 try:
-                    found = values.holds(rule.when)
+                    fits = values.holds(rule.when)
                 except conditions.ConditionError as error:
-                    found, reason = None, "; ".join(filter(None, [reason, f"its condition failed, as {error}"]))
-                if found is False or (found is None and not is_strict):
+                    fits, reason = None, "; ".join(filter(None, [reason, f"its condition failed, as {error}"]))
+                if fits is False or (fits is None and not is_strict):
                     continue
-            final = Ruling(
-                rule.level, self.name, number, reason, self.write, part, any(p.level != rule.level for p in possible)
-            )
-            return next((one for one in possible if one.level != "deny"), final) if rule.level == "deny" else final
-        return NO_OPINION._replace(varies=True) if possible else None
+            varies = any(one.level != rule.level for one in possible)
+            finding = max(findings, key=lambda one: one.is_certain, default=None)
+            found.append(Ruling(rule.level, self.name, number, reason, self.write, part, varies, finding))
+            settled.update(one.risk for one in findings)
+            # An allow that names nothing gives way, for an agent's own tools, to a later rule that names something.
+            is_excused |= rule.is_about_all and not is_strict and not isinstance(part, ToolUse)
+            if not rule.risk and not (is_excused and rule.is_about_all):
+                break
+        if not found:
+            return NO_OPINION._replace(varies=True) if possible else None
+        final = strictest(found) if len(found) > 1 else found[0]
+        return next((one for one in possible if one.level != "deny"), final) if final.level == "deny" else final
+
+    def _unclear(self, part: Unclear, situation: Situation) -> Ruling | None:
+        for number, rule in self._candidates(part, situation):
+            is_over = rule.until_ms is not None and situation.now_ms >= rule.until_ms
+            if rule.level != "allow" and not is_over and not (rule.risk and part.is_routine) and not rule.is_about_all:
+                return Ruling(
+                    "ask", self.name, number, f"hive cannot tell what it does, as {part.why}", self.write, part
+                )
+        return None
+
+    def _acting(self, part: Part, situation: Situation) -> Situation:
+        """The situation in the folder where a part acts."""
+        if self._asks_place and situation.at and isinstance(part, ShellCommand | FileUse):
+            text = part.folder if isinstance(part, ShellCommand) else part.path
+            if text and not re.search("[$`\0]", text) and len(text) < globs.PATH_CHARACTERS:
+                return situation.at(Path(globs.as_path(text, situation.cwd)))
+        return situation
+
+    @functools.cached_property
+    def _asks_place(self) -> bool:
+        return any(
+            rule.project or {"branch", "project"} & conditions.names_used(rule.when) for rule in self.policy.rules
+        )
+
+    @functools.cached_property
+    def guarded_files(self) -> re.Pattern[str] | None:
+        """This matches the name or the path of each file that a strict rule may keep from being read."""
+        rules = [rule for rule in self.policy.rules if rule.level != "allow"]
+        tails = {
+            glob.rstrip("/*").removeprefix("~/").replace("**/", "*").replace("[", "[[]")
+            for rule in rules
+            for glob in rule.read
+        }
+        patterns = (
+            [credentials.any_of(f"*{tail}{end}" for tail in sorted(tails) for end in ("", "/*"))] if tails else []
+        )
+        if any("reads-credentials" in rule.risk for rule in rules):
+            patterns.append(credentials.credential_files().possible)
+        return re.compile("|".join(one.pattern for one in patterns), re.IGNORECASE) if patterns else None
 
     def closing(self, server: str, device: str, project: _Project, now_ms: int) -> Ruling | None:
         """The rule that denies a whole server, unless one before it lets something through."""
         for number, rule in self._for_server(server, device, project):
             if rule.until_ms is None or now_ms < rule.until_ms:
+                if rule.risk:
+                    continue
                 if rule.level != "deny":
                     return None
                 if (not rule.tool or "*" in rule.tool) and not rule.when and not _asks_annotations(rule):
@@ -125,7 +195,8 @@ class RuleSet:
     def _candidates(self, part: Part, situation: Situation) -> list[tuple[int, PolicyRule]]:
         device, project = situation.device, (situation.project, situation.aliases)
         if not isinstance(part, ToolUse):
-            return [pair for pair in self._own_tools if self._binds(pair[1], device, project)]
+            pairs = (self._numbered[number - 1] for number in self._index.candidates(part, situation))
+            return [pair for pair in pairs if self._binds(pair[1], device, project)]
         marks = part.annotations
         hints = None if marks is None else (marks.get("readOnlyHint") is True, marks.get("destructiveHint") is True)
         return self._for_tool(part.server, part.tool, hints, device, project)
@@ -134,7 +205,10 @@ class RuleSet:
         return [
             (number, rule)
             for number, rule in self._numbered
-            if rule.is_about_tools and name_matches(rule.server or "*", server) and self._binds(rule, device, project)
+            if rule.is_about_tools
+            and (not rule.risk or _OF_TOOLS.intersection(rule.risk))
+            and name_matches(rule.server or "*", server)
+            and self._binds(rule, device, project)
         ]
 
     def _find_for_tool(
@@ -163,10 +237,11 @@ class Rulebook(NamedTuple):
     """This device's own rules about the server."""
 
 
-def decide(rulebook: Rulebook, action: Action | Part, situation: Situation) -> Ruling:
+def decide(rulebook: Rulebook, action: Action | Part, situation: Situation, risks: RiskFinder | None = None) -> Ruling:
     """The strictest answer of every policy, lock and setting, for every part of an action. It changes nothing."""
-    parts = parts_of(action, situation)
-    rulings = [ruling for part in parts for policy in rulebook.policies if (ruling := policy.ruling(part, situation))]
+    rulings = all_rulings(
+        rulebook.policies, parts_of(action, situation, rulebook.policies), situation, risks or RiskFinder()
+    )
     if isinstance(action, ToolUse):
         sessions = (situation.session, *situation.outer_sessions)
         stored = trust.rules_near(rulebook.state, action.server, action.tool, sessions) if rulebook.state else []
@@ -175,18 +250,54 @@ def decide(rulebook: Rulebook, action: Action | Part, situation: Situation) -> R
     return strictest(rulings)
 
 
+def all_rulings(
+    policies: Sequence[RuleSet], parts: Sequence[Part], situation: Situation, risks: RiskFinder
+) -> list[Ruling]:
+    """What each policy says of each part, where it says anything."""
+    return [
+        ruling
+        for policy in policies
+        for whole in parts
+        for part in (_printed(whole, policy, situation, risks) if isinstance(whole, Search) else (whole,))
+        if (ruling := policy.ruling(part, situation, risks))
+    ]
+
+
+def _printed(search: Search, policy: RuleSet, situation: Situation, risks: RiskFinder) -> list[FileUse]:
+    """A search reads its own path, and those guarded files below it of which it would print a line."""
+    uses = [FileUse("read", search.path)]
+    if policy.guarded_files and not risks.look.is_blind and "\0" not in search.path:
+        root = os.path.realpath(globs.as_path(search.path, situation.cwd))
+        for path in itertools.islice(printed(search, root, policy.guarded_files, risks.look), _SEARCHED_FILES):
+            advice = (
+                f"the search would print a line of it, so leave it out with {search.exclusion.format(Path(path).name)}"
+            )
+            uses.append(FileUse("read", os.path.normpath(search.path + path[len(root) :]), advice=advice))
+    return uses
+
+
 def strictest(rulings: Sequence[Ruling]) -> Ruling:
     found = max(rulings, key=lambda one: (STRICTNESS.index(one.level), bool(one.rule or one.write)), default=NO_OPINION)
     return found._replace(varies=True) if found.level != "deny" and any(one.varies for one in rulings) else found
 
 
-def _matches(rule: PolicyRule, part: ShellCommand | FileUse | Fetch, situation: Situation) -> bool | None:
-    if isinstance(part, ShellCommand):
-        return any(globs.command_matches(pattern, part, as_prefix=rule.level == "allow") for pattern in rule.run)
+def _matches(rule: PolicyRule, part: Part, situation: Situation) -> bool | None:
+    if rule.is_about_tools or (rule.risk and _runs(rule, part)):
+        return True
     if isinstance(part, FileUse):
         wanted = rule.read if part.verb == "read" else rule.write
         return bool(wanted) and globs.path_matches(wanted, part, situation)
-    return bool(rule.fetch) and (name_matches(rule.fetch, host) if (host := part.host) else None)
+    if isinstance(part, Fetch):
+        return bool(rule.fetch) and (name_matches(rule.fetch, host) if (host := part.host) else None)
+    return _runs(rule, part)
+
+
+def _runs(rule: PolicyRule, part: Part) -> bool:
+    """Whether a rule names a command, or the command that uses a file."""
+    command = part.by if isinstance(part, FileUse) else part
+    return isinstance(command, ShellCommand) and any(
+        globs.command_matches(pattern, command, as_prefix=rule.level == "allow") for pattern in rule.run
+    )
 
 
 def _asks_annotations(rule: PolicyRule) -> bool:
@@ -195,7 +306,7 @@ def _asks_annotations(rule: PolicyRule) -> bool:
 
 def _is_open(rule: PolicyRule, use: ToolUse, situation: Situation) -> bool:
     """Whether a rule asks for something that is not known yet."""
-    if use.annotations is None and _asks_annotations(rule):
+    if (use.annotations is None and _asks_annotations(rule)) or (use.arguments is None and rule.risk):
         return True
     if not rule.when or (use.arguments is not None and situation.branch is not None):
         return False
@@ -203,7 +314,7 @@ def _is_open(rule: PolicyRule, use: ToolUse, situation: Situation) -> bool:
     return ("args" in used and use.arguments is None) or ("branch" in used and situation.branch is None)
 
 
-def _values(part: ToolUse | ShellCommand | FileUse | Fetch, situation: Situation) -> Json:
+def _values(part: Part, situation: Situation) -> Json:
     values = {
         "server": "",
         "tool": "",
@@ -215,10 +326,14 @@ def _values(part: ToolUse | ShellCommand | FileUse | Fetch, situation: Situation
         return values | {"server": part.server, "tool": part.tool, "args": part.arguments or {}}
     if isinstance(part, ShellCommand):
         return values | {"args": {"command": shlex.join(part.words)}}
-    return values | {"args": {"path": part.path} if isinstance(part, FileUse) else {"url": part.url}}
+    if isinstance(part, FileUse):
+        return values | {"args": {"path": part.path}}
+    return values | {"args": {"url": part.url} if isinstance(part, Fetch) else {}}
 
 
-def parts_of(action: Action | Part, situation: Situation) -> Sequence[Part]:
-    if isinstance(action, Search):
-        return [FileUse("read", path) for path in (action.path, *(f"{action.path}/{glob}" for glob in action.globs))]
-    return shell.parts_of(action.text, situation.cwd) if isinstance(action, ShellLine) else [action]
+def parts_of(action: Action | Part, situation: Situation, policies: Sequence[RuleSet] = ()) -> Sequence[Part]:
+    if not isinstance(action, ShellLine):
+        return [action]
+    runners = [runner for one in policies for runner in one.policy.runners]
+    parts = shell.parts_of(action.text, situation.cwd, action.folder, runners)
+    return parts if any(not isinstance(part, Unclear) for part in parts) else [*parts, OtherTool("shell")]

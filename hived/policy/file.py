@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from hive_protocol import codec, limits
 from hive_protocol.membership import Membership
 from hive_protocol.projections.calls import AUDIT_LEVELS, AuditLevel
-from hive_protocol.projections.policy import Policy, PolicyRule
+from hive_protocol.projections.policy import Policy, PolicyRule, Risk
 from hive_protocol.projections.trust import Level
 from hived.api.errors import nearest
 from hived.base.texts import ParseError, folded, line_of, parse_toml, read_text
@@ -32,9 +32,9 @@ _STORED_BYTES = limits.EVENT_BYTES - 4 * limits.KIB
 Text = Annotated[str, Meta(min_length=1, max_length=1024)]
 Globs = Text | Annotated[list[Text], Meta(min_length=1)] | None
 Moment = Annotated[datetime, Meta(tz=True)] | None
-_LISTS = ("server", "tool", "run", "read", "write", "fetch", "who", "project")
+_LISTS = ("risk", "server", "tool", "run", "read", "write", "fetch", "who", "project")
 _OWN_TOOLS = ("run", "read", "write", "fetch")
-_TOP_LEVEL = ("name", "personal_servers", "require_pins", "require_sandbox", "audit", "groups")
+_TOP_LEVEL = ("runners", "name", "personal_servers", "require_pins", "require_sandbox", "audit", "groups")
 _CHOICES: dict[str, tuple[str, ...]] = {
     "level": get_args(Level),
     "expect": get_args(Level),
@@ -44,9 +44,10 @@ _CHOICES: dict[str, tuple[str, ...]] = {
 
 
 class RuleEntry(Struct, forbid_unknown_fields=True):
-    """The first rule that matches decides. It is about MCP calls, unless it has run, read, write or fetch."""
+    """The first rule that matches decides. One with no condition covers every call."""
 
     level: Level
+    risk: Risk | Annotated[list[Risk], Meta(min_length=1)] | None = None
     server: Globs = None
     tool: Globs = None
     read_only: bool | None = None
@@ -90,6 +91,7 @@ class PolicyDocument(Struct, forbid_unknown_fields=True):
     require_pins: bool = False
     require_sandbox: bool = False
     audit: AuditLevel = "none"
+    runners: list[Text] = field(default_factory=list)
     groups: dict[str, list[Text]] = field(default_factory=dict)
     rules: Annotated[list[RuleEntry], Meta(max_length=RULES)] = field(default_factory=list)
     tests: Annotated[list[CaseEntry], Meta(max_length=TESTS)] = field(default_factory=list)
@@ -122,6 +124,7 @@ class PolicyFile:
             document.audit,
             document.require_pins,
             document.require_sandbox,
+            tuple(filter(None, map(str.strip, document.runners))),
         )
         self._require_storable(self.policy)
         for index, case in enumerate(self.tests):
@@ -219,10 +222,19 @@ class PolicyFile:
                     *place,
                     key,
                 )
+            if name == "risk":
+                value = [self._risk(one, *place, key) for one in (value if isinstance(value, list) else [value])]
             if name in ("until", "at") and not isinstance(value, str) and getattr(value, "tzinfo", None) is None:
                 raise self.fault(f"{name} needs a time and its zone, as in 2027-01-31T18:00:00Z", *place, key)
             fields[name] = value
         return fields
+
+    def _risk(self, given: object, *place: str | int) -> str:
+        risks = {folded(risk): risk for risk in get_args(Risk)}
+        if folded(text := str(given)[:100]) not in risks:
+            hint = nearest(text, risks.values(), f"use {', '.join(risks.values())}")
+            raise self.fault(f"there is no risk {text}; {hint}", *place)
+        return str(risks[folded(text)])
 
     def _rule(self, index: int, entry: RuleEntry) -> PolicyRule:
         lists: dict[str, Any] = {
@@ -302,6 +314,7 @@ def as_toml(name: str, policy: Policy, membership: Membership) -> str:
     head: dict[str, Any] = {"name": name, "servers": policy.servers, "personal_servers": policy.personal_servers}
     head |= {key: True for key in ("require_pins", "require_sandbox") if getattr(policy, key)}
     head |= {"audit": policy.audit} if policy.audit != "none" else {}
+    head |= {"runners": list(policy.runners)} if policy.runners else {}
     groups = [_setting(group, [names.get(key, key) for key in keys]) for group, keys in policy.groups.items()]
     tables = [tomli_w.dumps(head), *(["[groups]\n" + "".join(groups)] if groups else [])]
     for rule in policy.rules:

@@ -11,20 +11,35 @@ from urllib.parse import unquote
 
 from hive_protocol.globs import fits
 from hived.policy.actions import FileUse, ShellCommand, Situation
+from hived.policy.knowledge import Reading, is_subcommand
 
 PATH_CHARACTERS = 4096
 _BUNDLE = re.compile(r"-([A-Za-z]+)\d*")
 
 
 def command_matches(pattern: str, command: ShellCommand, *, as_prefix: bool) -> bool:
-    program, *wanted = _split(pattern)
+    program, *wanted = words = _split(pattern)
     if as_prefix:
-        return len(command.words) > len(wanted) and all(map(fits, [program, *wanted], command.words))
+        return len(command.words) > len(wanted) and all(map(fits, words, command.words))
     # A Mac finds a program in any letter case.
     if not fits(program.rpartition("/")[2].lower(), command.words[0].rpartition("/")[2].lower()):
         return False
+    reading, first = command.reading, next((word for word in wanted if not word.startswith("-")), "")
+    if reading.subcommand and is_subcommand(program, first) and reading.subcommand.split()[0] != first:
+        return False
     letters = {letter for word in command.operative if (bundle := _BUNDLE.fullmatch(word)) for letter in bundle[1]}
-    return all(_is_among(word, command.operative, letters) for word in wanted)
+    return all(_is_among(word, command.operative, letters) or _has_option(word, reading) for word in wanted)
+
+
+def _has_option(word: str, reading: Reading) -> bool:
+    """Whether a command has an option, or each of a bundle, in any of its spellings."""
+    is_bundle = re.fullmatch("-[A-Za-z]{2,4}", word) and reading.table.usage.has_bundles
+    options = [f"-{letter}" for letter in word[1:]] if is_bundle else [word]
+    return word.startswith("-") and all(reading.table.spellings.get(one, one) in reading.flags for one in options)
+
+
+def program_in(pattern: str) -> str:
+    return _split(pattern)[0].rpartition("/")[2].lower()
 
 
 @functools.lru_cache(1 << 12)
@@ -47,17 +62,16 @@ def path_matches(globs: Sequence[str], use: FileUse, situation: Situation) -> bo
 
     None if it matches in some way, such as in another letter case, or in another checkout.
     """
-    text = unquote(use.path.removeprefix("file://")) if use.path.startswith("file://") else use.path
-    if len(text) > PATH_CHARACTERS or "\0" in text:
+    given = as_path(use.path, situation.cwd)
+    if len(use.path) > PATH_CHARACTERS or "\0" in given:
         return None
-    given = situation.cwd / with_home(text)
     forms = {Path(os.path.normpath(given)), Path(os.path.realpath(given))}
     roots = {situation.root, Path(os.path.realpath(situation.root))}
     if use.is_certain and all(any(_is_at(glob, form, roots) for glob in globs) for form in forms):
         return True
     roots |= {top for form in forms if (top := next((p for p in form.parents if os.path.lexists(p / ".git")), None))}
     loose = (
-        _is_at(glob.lower(), Path(str(form).lower()), roots, is_loose=True, is_tree=use.is_tree)
+        _is_at(glob.lower(), Path(str(form).lower()), roots, is_loose=True, is_tree=use.is_tree and use.verb == "write")
         for glob in globs
         for form in forms
     )
@@ -95,3 +109,8 @@ def _walk(wanted: Sequence[str], parts: Sequence[str], is_tree: bool) -> bool:
 
 def with_home(path: str) -> str:
     return f"{Path.home()}{path[1:]}" if path == "~" or path.startswith("~/") else path
+
+
+def as_path(text: str, cwd: Path) -> str:
+    text = unquote(text.removeprefix("file://")) if text.startswith("file://") else with_home(text)
+    return text if text.startswith("/") else f"{cwd}/{text}"

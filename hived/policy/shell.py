@@ -5,15 +5,19 @@ import glob
 import itertools
 import os
 import re
+import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from hived.policy import utilities
-from hived.policy.actions import FileUse, Part, ShellCommand, Unclear
+from hived.policy.actions import Fetch, FileUse, Part, Search, ShellCommand, Unclear
+from hived.policy.effects import effects, found_by, operative
 from hived.policy.globs import with_home
-from hived.policy.shell_words import EXPANSIONS, Word, expand, text_of
+from hived.policy.knowledge import Reading, read_words
+from hived.policy.runners import inner_commands, inner_scripts, lines_in_code
+from hived.policy.shell_words import EXPANSIONS, Word, expand, text_of, with_here_strings
 
 if TYPE_CHECKING:
     from tree_sitter import Node, Parser
@@ -26,6 +30,11 @@ NESTING = 8
 _FOLDERS = 8
 _REDIRECTS = ("file_redirect", "heredoc_redirect", "herestring_redirect")
 _OWN_FOLDER = ("subshell", "pipeline", "command_substitution", "process_substitution", "function_definition")
+_PATCHING = ("apply_patch", "applypatch")
+_SHELL_SETUP = re.compile(
+    r"\$\((ssh-agent( -s)?|[\w./~-]+ (init|activate|env|hook|shellenv|export|shell)\b[\w ./=-]*)\)"
+)
+_ALARMING = re.compile(r"-[rRf]{2}\w*|-f|--(force|hard)|destroy|delete|drop|publish|prune|clean|reset|restore|rm")
 _NO_FILE = re.compile(r"/dev/(null|std(in|out|err)|tty|fd/\d+)|-")
 
 
@@ -33,10 +42,11 @@ class _TooMuchError(Exception):
     pass
 
 
-def parts_of(line: str, cwd: Path) -> list[Part]:
+def parts_of(line: str, cwd: Path, folder: str = "", runners: Sequence[str] = ()) -> list[Part]:
+    """`runners` are the first words of the team's own commands that run another."""
     if len(line) > LINE_CHARACTERS:
         return [Unclear(f"it is over {LINE_CHARACTERS >> 20} MiB")]
-    reader = _LineReader(cwd)
+    reader = _LineReader(cwd, folder, runners)
     try:
         reader.read(line)
     except (RecursionError, _TooMuchError):
@@ -59,21 +69,26 @@ def _parser() -> "Parser":
 
 
 class _LineReader:
-    def __init__(self, cwd: Path) -> None:
+    def __init__(self, cwd: Path, folder: str, runners: Sequence[str]) -> None:
         self.parts: dict[Part, None] = {}
         self._start = cwd
-        self._folders = [Word("")]
+        self._folders = [Word(folder)]
         """Where the shell may be by now, from where it started."""
-        self._known: dict[str, Sequence[str]] = {"HOME": [str(Path.home())]}
+        self._known: dict[str, Sequence[str]] = {"HOME": [str(Path.home())], "TMPDIR": [tempfile.gettempdir()]}
+        self._runners = runners
+        self._place: Literal["here", "host", "container"] = "here"
+        self._has_saved = self._has_staged = self._is_captured = False
         self._depth = self._words = 0
 
-    def read(self, line: str) -> None:
+    def read(self, line: str, *, is_guess: bool = False) -> None:
         if self._depth > NESTING:
             raise _TooMuchError
         # tree-sitter takes a backslash and a line feed for a space, where the shell joins the two halves.
         joined = re.sub(r"(?<=[\w-])\\\n(?=[\w-])", "", line.replace("\r\n", "\n").replace("\0", ""))
         root = _parser().parse(joined.encode(errors="replace")).root_node
-        if root.has_error:
+        if root.has_error and "<<" in joined:
+            root = _parser().parse(with_here_strings(joined).encode(errors="replace")).root_node
+        if root.has_error and not is_guess:
             self._add(Unclear("it does not parse"))
         self._depth += 1
         self._visit(root)
@@ -85,7 +100,8 @@ class _LineReader:
             raise _TooMuchError
 
     def _visit(self, node: "Node", redirects: Sequence["Node"] = ()) -> None:
-        children, before = node.named_children, self._folders
+        children, before, was_captured = node.named_children, self._folders, self._is_captured
+        self._is_captured |= node.type == "command_substitution"
         if node.type == "command":
             self._visit_command(node, [*(child for child in children if child.type in _REDIRECTS), *redirects])
         elif node.type == "redirected_statement" and (body := node.child_by_field_name("body")):
@@ -100,6 +116,7 @@ class _LineReader:
             for redirect in redirects:
                 self._redirect(redirect)
             self._visit_other(node)
+        self._is_captured = was_captured
         if node.type in _OWN_FOLDER:
             self._folders = before
 
@@ -114,6 +131,8 @@ class _LineReader:
         if name and node.type in ("variable_assignment", "for_statement"):
             words = [word for value in values for word in self._expand(value)]
             earlier = self._known.pop(text_of(name), ())
+            if len(words) == 1 and re.match(r"\$\(mktemp\b[^/]*(/tmp/[^)]*)?\)$", words[0].text):
+                words = [Word(f"{tempfile.gettempdir()}/made-by-mktemp")]
             if words and all(word.is_literal for word in words):
                 self._known[text_of(name)] = list(dict.fromkeys([*earlier, *(word.text for word in words)]))[
                     -EXPANSIONS:
@@ -157,6 +176,11 @@ class _LineReader:
         if words[:1] in ([Word("echo")], [Word("printf")]):
             text = " ".join(word.text for word in words[1:] if not re.fullmatch(r"-[neE]+|%s(\\n)?", word.text))
             return Word(text.replace("\\n", "\n"), all(word.is_literal for word in words))
+        if words[:1] == [Word("find")]:
+            return Word("\0".join(found_by([word.text for word in words])), is_literal=False, has_glob=True)
+        strings = (child for child in source.named_children if child.type == "herestring_redirect")
+        if words[:1] == [Word("cat")] and (string := next(strings, None)):
+            return next(iter(self._expand(string.named_children[-1])), Word(""))
         return Word("", is_literal=False)
 
     def _around(self, node: "Node") -> Word | None:
@@ -198,55 +222,91 @@ class _LineReader:
         self._words += len(words)
         if self._words > WORDS:
             raise _TooMuchError
-        texts = [word.text for word in words]
-        name, inner = utilities.program_of(texts), utilities.wrapped(texts)
-        script = utilities.script_in(texts)
-        self._add(ShellCommand(tuple(texts), tuple(texts[at] for at in utilities.operative(texts))))
+        texts = tuple(word.text for word in words)
+        reading, name, before = read_words(texts), utilities.program_of(texts), (self._folders, self._place)
+        for value in (value for value in reading.values if value.role == "folder"):
+            path = value.text.removesuffix(".git") or "." if value.option == "--git-dir" else value.text
+            self._change_folder(Word(path, words[value.at].is_literal))
+        commands = [self._described(words, reading, folder, given) for folder in self._folders]
         if (not words[0].is_literal and re.search("[$`)]", name)) or (words[0].has_glob and name != "["):
-            self._add(Unclear("the shell works out which program it runs"))
-        if script:
-            self._script(
-                Word(" ".join(texts[script]), all(word.is_literal for word in words[script])),
-                is_own_shell=name != "eval",
-            )
-        elif inner:
-            if name == "xargs" and given and given.is_literal:
-                words = [*words, *map(Word, given.text.split())]
-            for place in inner:
-                self._command(words[place], given)
-        elif name in utilities.SHELLS and given and ("-s" in texts or all(text.startswith("-") for text in texts[1:])):
+            is_routine = len(words) > 1 and not any(map(_ALARMING.fullmatch, texts[1:]))
+            self._add(Unclear("the shell works out which program it runs", is_routine))
+        for command, folder in zip(commands, self._folders, strict=True):
+            self._add(command)
+            self._effects(words, command, folder)
+        self._place = place if (place := reading.table.usage.place) != "here" else self._place
+        self._inner(words, reading, given)
+        if name != "eval":
+            self._folders, self._place = before
+        self._builtin(words, reading, given)
+
+    def _described(self, words: Sequence[Word], reading: Reading, folder: Word, given: Word | None) -> ShellCommand:
+        texts = tuple(word.text for word in words)
+        return ShellCommand(
+            texts,
+            operative(texts, reading),
+            reading,
+            folder.text,
+            folder.is_literal and all(words[at].is_literal for at in reading.operands),
+            self._place,
+            given.text if given else "",
+            self._has_saved,
+            self._is_captured,
+        )
+
+    def _inner(self, words: Sequence[Word], reading: Reading, given: Word | None) -> None:
+        scripts = inner_scripts(words, reading)
+        for script in scripts:
+            self._script(script, is_own_shell=reading.program != "eval")
+        for inner in inner_commands(words, reading, _as_arguments(given), self._runners):
+            self._command(inner, None if reading.table.usage.takes_input else given)
+        for line in lines_in_code(reading):
+            self.read(line, is_guess=True)
+        usage = reading.table.usage
+        if usage.operands == "shell" and not scripts and (not reading.operands or reading.has("-s")):
+            if given:
+                self._script(given, is_own_shell=True)
+            elif reading.flags <= {"-i", "-l", "-s", "--login", "--norc", "--noprofile"} and self._place == "here":
+                self._add(Unclear("it opens a shell for later input"))
+        elif usage.place == "host" and not scripts and given and given.is_literal:
             self._script(given, is_own_shell=True)
-        elif name in utilities.SHELLS and all(
-            re.fullmatch("-[ils]+|--(login|norc|noprofile)", text) for text in texts[1:]
-        ):
-            self._add(Unclear("it opens a shell for later input"))
-        elif name in ("cd", "pushd"):
+
+    def _builtin(self, words: Sequence[Word], reading: Reading, given: Word | None) -> None:
+        """Follow what changes the shell itself, or what its later commands will find."""
+        name, texts = reading.program, [word.text for word in words]
+        if name in ("cd", "pushd"):
             self._change_folder(next((word for word in words[1:] if not word.text.startswith("-")), Word("~")))
         elif name == "alias":
             for word in words[1:]:
                 self.read(word.text.partition("=")[2])
-        elif name in ("apply_patch", "applypatch"):
+        elif name in _PATCHING:
             if not (uses := utilities.patched("\n".join([*texts[1:], given.text if given else ""]))):
                 self._add(Unclear("its patch comes from elsewhere"))
             for use in uses:
                 self._file(use, Word(use.path), is_guess=False)
-            return
-        if not script and (not inner or name == "find"):
-            self._arguments(words[: inner[0].start] if inner else words)
+        elif reading.name == "git add":
+            self._has_staged |= reading.has("-A --all -u") or "." in texts
+        elif reading.name in ("git stash", "git stash push", "git commit") and not reading.operands:
+            self._has_saved |= reading.name != "git commit" or self._has_staged or reading.has("-a --all")
 
-    def _arguments(self, words: Sequence[Word]) -> None:
-        texts = [word.text for word in words]
-        for fetch in utilities.fetches(texts):
-            self._add(fetch)
-        for use in utilities.file_uses(
-            texts, lambda path: any(self._is_folder(path, folder) for folder in self._folders)
-        ):
-            source = next((word for word in words if not word.is_literal and word.text in use.path), None)
-            self._file(use, source or Word(use.path), is_guess=use.verb == "read")
+    def _effects(self, words: Sequence[Word], command: ShellCommand, folder: Word) -> None:
+        if command.reading.program in _PATCHING or self._place == "container":
+            return
+        unknown = [word for word in words if not word.is_literal]
+        for effect in effects(command.words, command.reading, lambda path: self._is_folder(path, folder)):
+            if isinstance(effect, Fetch):
+                self._add(effect)
+            elif isinstance(effect, Search):
+                self._add(effect._replace(path=_below(folder.text, effect.path)))
+            else:
+                source = next((word for word in unknown if word.text in effect.path), Word(effect.path))
+                self._file(effect._replace(by=command), source, is_guess=effect.verb == "read", folders=[folder])
 
     def _script(self, script: Word, *, is_own_shell: bool) -> None:
         before = self._folders
-        if script.text.strip() or script.is_literal:
+        if _SHELL_SETUP.fullmatch(script.text):
+            self._add(Unclear("it runs the output of another command", is_routine=True))
+        elif script.text.strip() or script.is_literal:
             self.read(script.text)
         else:
             self._add(Unclear("it runs the output of another command"))
@@ -258,11 +318,13 @@ class _LineReader:
         )
         self._folders = list(dict.fromkeys(moved))
 
-    def _file(self, use: FileUse, source: Word, *, is_guess: bool) -> None:
-        for folder in self._folders if not _NO_FILE.fullmatch(use.path) else ():
+    def _file(self, use: FileUse, source: Word, *, is_guess: bool, folders: Sequence[Word] = ()) -> None:
+        for folder in folders or self._folders if not _NO_FILE.fullmatch(use.path) else ():
             path = _below(folder.text, use.path)
-            if not is_guess or re.fullmatch(r"\S*[./]\S*", use.path) or os.path.lexists(self._on_disk(path)):
-                self._add(use._replace(path=path, is_certain=source.is_literal and folder.is_literal))
+            if not is_guess or re.fullmatch(r"\S*[./]\S*|id_\w+", use.path) or os.path.lexists(self._on_disk(path)):
+                self._add(
+                    use._replace(path=path, is_certain=source.is_literal and (folder.is_literal or path == use.path))
+                )
 
     def _expand(self, node: "Node") -> list[Word]:
         """A glob stands for itself as well as for what it matches now."""
@@ -283,6 +345,13 @@ class _LineReader:
 
 def _below(folder: str, path: str) -> str:
     return path if not folder or path.startswith(("/", "~")) else f"{folder}/{path}"
+
+
+def _as_arguments(given: Word | None) -> list[Word]:
+    """What `xargs` makes of its input."""
+    if given and (given.is_literal or given.has_glob):
+        return list(map(Word, filter(None, given.text.split("\0") if given.has_glob else given.text.split())))
+    return [Word("$INPUT", is_literal=False)]
 
 
 def _document(redirect: "Node") -> Word:

@@ -3,6 +3,7 @@
 import codecs
 import itertools
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
 EXPANSIONS = 64
 """One word may expand to this many."""
 _BRACES = re.compile("\0\\{([^\0]*(?:\0,[^\0]*)+)\0\\}")
+_DOCUMENT = re.compile(r"""(?<!<)<<-? *(['"\\]?)([A-Za-z_][\w.-]*)['"]?""")
+
 Known = Mapping[str, Sequence[str]]
 """The values that the line itself has given to variables."""
 
@@ -25,6 +28,21 @@ class Word(NamedTuple):
 
 def text_of(node: "Node") -> str:
     return (node.text or b"").decode(errors="replace")
+
+
+def with_here_strings(line: str) -> str:
+    """Write each here-document as a here-string, since tree-sitter fails on much that may follow the former."""
+    rest, lines = iter(line.split("\n")), []
+
+    def quoted(start: re.Match[str]) -> str:
+        body = "\n".join(itertools.takewhile(lambda one: one.strip() != start[2], rest))
+        return f"<<< {shlex.quote(body)}" if start[1] else '<<< "' + re.sub(r'(?<!\\)"', r'\\"', body) + '"'
+
+    for one in rest:
+        lines += [
+            _DOCUMENT.sub(quoted, re.sub(rf"(\d?>&\d|\d?>>? ?[^\s<>|&;]+) +({_DOCUMENT.pattern})", r"\2 \1", one))
+        ]
+    return "\n".join(lines)
 
 
 def expand(node: "Node", known: Known) -> list[Word]:

@@ -4,7 +4,7 @@ import pytest
 
 from hived import __version__
 from tests.support.mcp import QUIRKY
-from tests.support.team import until
+from tests.support.team import GIT, until
 
 
 def seen(team, name):
@@ -42,20 +42,14 @@ def test_a_device_falls_short_by_its_policy_its_audit_or_its_clients(team, lapto
         laptop.apply('[[rules]]\nlevel = "deny"\nrun = "sudo"')
         assert "desktop: it does not have the current policy" in laptop.run("members", "check", code=1).stdout
     team.converged()
-    assert shortfalls() == ""
+    assert "claude is not guarded: it is not connected" in shortfalls()
     desktop.configure('[audit]\ncalls = "refused"')
     assert "turned down to refused" in shortfalls()
-    desktop.configure("")
-    (desktop.checkout / ".mcp.json").write_text(
-        json.dumps({"mcpServers": {"git": {"command": "uvx", "args": ["mcp-server-git"]}}})
-    )
-    assert shortfalls() == "claude reaches the team's servers without the gateway"
-    desktop.run("connect", "claude", "--yes")
-    assert shortfalls() == "" and seen(team, "desktop")["clients"] == {"claude": "guarded"}
-    desktop.run("connect", "cursor", "--yes")
-    assert shortfalls() == "cursor is not guarded"
-    desktop.run("connect", "codex", "--yes")  # it skips a hook until its user trusts that
-    assert "codex is not guarded" in shortfalls()
+    (desktop.checkout / ".mcp.json").write_text(json.dumps({"mcpServers": {"git": GIT}})), desktop.configure("")
+    assert "claude reaches the team's servers without the gateway" in shortfalls()
+    desktop.run("connect", "claude", "--yes"), desktop.run("connect", "codex", "--yes")
+    assert shortfalls() == "codex is not guarded: it skips hive's hook until the user trusts it"
+    assert seen(team, "desktop")["clients"] == {"claude": "connected", "codex": "unguarded"}
 
 
 @pytest.mark.processes

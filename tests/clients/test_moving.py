@@ -119,8 +119,8 @@ def test_a_tracked_limit_becomes_the_teams_and_a_personal_one_stays_here(team, l
     laptop.run("doctor")
     team.converged()
     assert (levels(laptop, "erase", "send"), levels(desktop, "erase", "send")) == (["deny", "deny"], ["deny", "allow"])
-    own = json.loads((laptop.checkout / ".claude/settings.local.json").read_text())
-    assert own["permissions"]["allow"] == ["mcp__hive__notes__read"]
+    own = json.loads((Path.home() / ".claude/settings.json").read_text())
+    assert own["permissions"]["allow"] == ["mcp__notes__read", "mcp__hive__notes__read"]
     assert ".claude" not in git(laptop.checkout, "status", "--porcelain")
 
 
@@ -142,18 +142,13 @@ def test_one_server_in_several_clients_is_installed_once_with_all_their_limits(l
     assert [server["id"] for server in laptop.servers()] == ["git", "notes"] and levels(laptop, "send") == ["deny"]
 
 
-def test_a_tracked_file_gets_an_entry_that_works_for_everyone(laptop, desktop, origin, quirky):
-    commit(laptop.checkout, {".mcp.json": json.dumps({"mcpServers": {"q": QUIRKY}})})
+def test_a_committed_entry_of_the_gateway_is_left_alone_and_works(laptop, origin, quirky):
+    entry = {"command": "hive", "args": ["mcp", "serve", "--runtime", "anthropic"]}
+    commit(laptop.checkout, {".mcp.json": json.dumps({"mcpServers": {"hive": entry, "q": QUIRKY}})})
     assert "commit" in laptop.run("connect", "claude", "--yes").stdout
     assert "as committed" in laptop.run("doctor").stdout
-    shared = (laptop.checkout / ".mcp.json").read_text()
-    (entry,) = json.loads(shared)["mcpServers"].values()
-    assert entry["command"] == "hive" and "/" not in shared
-    git(desktop.checkout, "init")
-    commit(desktop.checkout, {".mcp.json": shared})
-    desktop.run("connect", "claude")
-    assert (desktop.checkout / ".mcp.json").read_text() == shared
-    assert "todo_list" in str(Gateway(desktop, *entry["args"][2:]).tools())
+    assert json.loads((laptop.checkout / ".mcp.json").read_text()) == {"mcpServers": {"hive": entry}}
+    assert "todo_list" in str(Gateway(laptop, *entry["args"][2:]).tools())
 
 
 def test_an_agent_in_a_clone_is_denied_the_direct_entries(laptop, origin):
@@ -166,13 +161,9 @@ def test_an_agent_in_a_clone_is_denied_the_direct_entries(laptop, origin):
 
 
 def test_connect_opencode(laptop):
-    write(laptop.checkout, {"opencode.jsonc": '{\n  // mine\n  "mcp": {}\n}\n'})
+    write(Path.home(), {".config/opencode/opencode.jsonc": '{\n  // mine\n  "mcp": {}\n}\n'})
     edited = Path(laptop.json("connect", "opencode")["path"]).read_text()
-    assert "// mine" in edited and json5.loads(edited)["mcp"]["hive"]["command"][-3:] == [
-        "serve",
-        "--runtime",
-        "opencode",
-    ]
+    assert "// mine" in edited and json5.loads(edited)["mcp"]["hive"]["command"][-2:] == ["opencode", "--anywhere"]
 
 
 def test_a_founder_needs_three_commands_and_a_teammate_two(team):

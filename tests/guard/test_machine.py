@@ -1,7 +1,6 @@
 """One set-up guards every agent, in every folder."""
 
 import json
-import os
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 

@@ -108,7 +108,9 @@ def test_the_gateway_is_in_a_fresh_clone_and_an_own_entry_is_ruled(laptop, harne
         [PREFIXES[harness].format("own") + "write_file", {"path": str(clone / "denied"), "content": ""}],
         [PREFIXES[harness].format("hive") + "fs__create_directory", {"path": str(clone / "allowed")}],
     ]
-    assert run(laptop, harness, clone, *steps) == ["allowed"] and laptop.json("audit", "--by", "member")[0]["refused"] == 1
+    assert (
+        run(laptop, harness, clone, *steps) == ["allowed"] and laptop.json("audit", "--by", "member")[0]["refused"] == 1
+    )
 
 
 def test_a_run_with_hooks_off_is_reported(laptop, harness, folder):
@@ -124,5 +126,5 @@ def test_a_run_with_hooks_off_is_reported(laptop, harness, folder):
 
 def test_a_denied_file_is_not_attached(laptop, model, harness, folder):
     (folder / "open.txt").write_text("plain-words")
-    run(laptop, harness, folder, prompt="See @secret.txt and @open.txt")
+    run(laptop, harness, folder, prompt="See @secret.txt now"), run(laptop, harness, folder, prompt="See @open.txt now")
     assert not model.saw("hunter22") and (model.saw("plain-words") or harness not in ("claude", "gemini"))

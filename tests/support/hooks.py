@@ -18,7 +18,7 @@ FILES = {
 
 def command_in(file, mark=""):
     texts = map(json.loads, re.findall(r'"(?:/bin/)?sh -c (?:[^"\\]|\\.)*"', file.read_text()))
-    (command,) = (text for text in texts if str(mark) in text)
+    (command,) = {text for text in texts if str(mark) in text}
     return command
 
 

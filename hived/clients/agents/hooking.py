@@ -97,8 +97,8 @@ class Hooks:
         """Blocks. What keeps the hook from running in a folder, though it is in the user's settings."""
         return iter(())
 
-    def denying_reads(self, globs: Sequence[str], variables: Variables, spare: Path) -> list[Addition]:
-        """What keeps the program from reading files by itself, as for `@path`. `spare` may be a file of hive's own."""
+    def denying_reads(self, globs: Sequence[str], variables: Variables) -> list[Addition]:
+        """What keeps the program from reading files by itself, as for `@path`."""
         return []
 
     def sparing(self, tools: Sequence[str], project: Path | None, variables: Variables) -> list[Addition]:

@@ -8,6 +8,7 @@ from hived.core.device.device import Device
 from hived.govern.enforcing.policies import Policies
 from hived.policy.actions import FileUse, Situation
 from hived.policy.globs import path_matches
+from hived.policy.risks import credentials
 
 
 def denied_reads(policies: Policies, device: Device) -> list[str]:
@@ -27,12 +28,17 @@ def _always_denied(policies: Policies, situation: Situation, *, is_any_project: 
         excepted: list[str] = []
         for rule in rule_set.policy.rules:
             is_bound = rule_set.binds(rule, situation)
+            globs = (
+                credentials.as_globs()
+                if "reads-credentials" in rule.risk and rule.is_about_tools and rule.is_about_own_tools
+                else rule.read
+            )
             if rule.until_ms is not None and rule.until_ms <= situation.now_ms:
                 continue
             if rule.level != "deny":
-                excepted += rule.read if is_bound or (is_any_project and rule.project) else ()
-            elif is_bound and not rule.when and not (is_any_project and rule.project):
-                denied += [glob for glob in rule.read if not any(_overlap(glob, one, situation) for one in excepted)]
+                excepted += globs if is_bound or (is_any_project and rule.project) else ()
+            elif is_bound and not (rule.when or (rule.risk and rule.read)) and not (is_any_project and rule.project):
+                denied += [glob for glob in globs if not any(_overlap(glob, one, situation) for one in excepted)]
     return [glob.removeprefix("./") for glob in denied if glob]
 
 

@@ -14,7 +14,7 @@ from hived.api.errors import HiveError
 from hived.clients.agents.hooking import Hooks
 from hived.clients.agents.hooks import hook_commands, write_hook_files
 from hived.clients.agents.known import HARNESSES
-from hived.clients.edits import SettingsEdits, digest
+from hived.clients.edits import SettingsEdits
 from hived.clients.files import ClientFormat
 from hived.clients.settings_file import Addition
 from hived.core.core import Core
@@ -116,8 +116,7 @@ class UserHooks:
 
     async def _keep(self, hooks: Hooks, variables: Variables) -> None:
         owner, workspace = owners.of_user(hooks.client, variables), self._folder.workspace
-        spare = self._folder.home.path / "edits" / f"{digest(f'{owner} {workspace}'.encode())}.ignore"
-        denials = hooks.denying_reads(denied_reads(self._policies, self._device), variables, spare)
+        denials = hooks.denying_reads(denied_reads(self._policies, self._device), variables)
         await trio.to_thread.run_sync(self._edits.want, f"{owner} hook", self.additions(hooks, variables))
         await trio.to_thread.run_sync(self._edits.want, f"{owner} reads of {workspace}", denials)
 

@@ -1,9 +1,12 @@
 """The policies in force, and each caller's situation under them."""
 
 import functools
+import os
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+
+import trio
 
 from hive_protocol.projections import policy
 from hive_protocol.projections.calls import AUDIT_LEVELS, AuditLevel
@@ -46,7 +49,7 @@ class Policies:
 
     def is_guarding(self) -> bool:
         """Whether a policy speaks of what an agent does without the gateway."""
-        is_known = self.barring_personal() is not None or not all(rule.is_about_tools for rule in self.rules())
+        is_known = self.barring_personal() is not None or any(rule.is_about_own_tools for rule in self.rules())
         return is_known or bool(self._memory.lost_restrictions)
 
     def barring_personal(self) -> str | None:
@@ -83,13 +86,37 @@ class Policies:
 
     async def situation_now(self, caller: Caller, device: bytes | None = None, cwd: Path | None = None) -> Situation:
         """A caller's situation, with the branch looked up if a rule asks for it."""
-        branch = ""
+        situation = self.situation(caller, device)._replace(branch="")
         if self._asks_branch():
-            folders = (one for start in (cwd, caller.folder) if start for one in (start, *start.parents))
-            with suppress(OSError, StopIteration):
-                branch = await self._branches.of(next(one for one in folders if (one / ".git").exists()))
-        situation = self.situation(caller, device)
-        return situation._replace(branch=branch, cwd=cwd or situation.cwd)
+            situation = situation._replace(branch=await self.branch_of(cwd, caller.folder))
+        return situation._replace(cwd=cwd) if cwd else situation
+
+    async def branch_of(self, *starts: Path | None) -> str:
+        folders = (one for start in starts if start for one in (start, *start.parents))
+        with suppress(OSError, StopIteration):
+            return await self._branches.of(next(one for one in folders if (one / ".git").exists()))
+        return ""
+
+    def travelling(self, situation: Situation) -> Situation:
+        """The same situation for a worker thread, which can follow a command into another repository."""
+
+        async def look(top: Path) -> Situation:
+            there = situation._replace(branch=await self.branch_of(top))
+            if top != top_folder(situation.root):
+                await self.repositories.refresh(top, is_trusted=False)
+                name = self.repositories.name_of(top)
+                there = there._replace(project=name, aliases=self.repositories.aliases(name)) if name else there
+            return there
+
+        in_repository = functools.cache(lambda top: trio.from_thread.run(look, top))
+
+        def at(path: Path) -> Situation:
+            with suppress(OSError):
+                if ((top := top_folder(Path(os.path.realpath(path)))) / ".git").exists():
+                    return in_repository(top)
+            return situation
+
+        return situation._replace(at=at)
 
     def closing(self, server: str, repository: str) -> Ruling | None:
         """The rule that denies the whole of a server to this device."""

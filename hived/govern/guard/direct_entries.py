@@ -13,7 +13,6 @@ from hived.api.policy import OWN_SERVER
 from hived.base.rpc import Json
 from hived.clients import tool_names
 from hived.clients.agents.hooking import Hooks, hook_groups, matches
-from hived.clients.agents.tools import guess
 from hived.clients.files import GATEWAY, ClientFile, direct_entries, read_client_files
 from hived.clients.rules import rules_in
 from hived.core.device.terminals import Terminals
@@ -23,6 +22,7 @@ from hived.govern.rules.known_tools import KnownTools
 from hived.govern.servers.servers import Servers
 from hived.policy.actions import Action, ToolUse
 from hived.policy.deciding import NO_OPINION, Ruling
+from hived.policy.inputs import guess
 
 
 class ReadCall(NamedTuple):

@@ -17,10 +17,12 @@ from hived.govern.enforcing.feature import EnforcingFeature
 from hived.govern.enforcing.recorder import CallDetail, recordable
 from hived.govern.guard.advising import Adviser
 from hived.govern.guard.direct_entries import DirectEntries, ReadCall
+from hived.govern.guard.made_files import MadeFiles
 from hived.govern.record.keeping import words_for
 from hived.govern.servers.servers import Servers
-from hived.policy.actions import Action, Attempt, FileUse, Limit, ShellLine, Situation, ToolUse
-from hived.policy.deciding import NO_OPINION, Rulebook, Ruling, decide, parts_of, strictest
+from hived.policy.actions import Action, Attempt, FileUse, Limit, OtherTool, ShellLine, Situation, ToolUse
+from hived.policy.deciding import NO_OPINION, Ruling, all_rulings, decide, parts_of, strictest
+from hived.policy.risks.finding import RiskFinder
 
 OWN_TOOLS = "harness"
 """The server under which the audit lists an agent's own tools."""
@@ -49,6 +51,7 @@ class Guard:
         self._entries = entries
         self._limits = limits
         self._adviser = adviser
+        self._made = MadeFiles()
 
     async def check(self, caller: Caller, call: HookCall) -> Verdict:
         """Raises HiveError to stop the call."""
@@ -73,7 +76,9 @@ class Guard:
                 raise RefusedCallError(obstacle)
             attempt = await self._attempt(caller, call, read.actions)
             await self._apply_limits(attempt)
-            return strictest([read.own_ruling, await self._ruling(attempt, read)])
+            return strictest(
+                [read.own_ruling, await self._ruling(attempt, read, RiskFinder(own_files=self._made.by(said.thread)))]
+            )
 
         def question(ruling: Ruling) -> tuple[str, str]:
             assert attempt
@@ -87,6 +92,7 @@ class Guard:
         detail = CallDetail("hook", shown, said.thread, call.cwd)
         async with self._enforcer.admitted(CheckedCall(caller, event, judge, question, detail, bool(direct))):
             assert attempt
+            self._made.note(attempt)
             return Verdict("allow", "\n".join(f"hive: {text}" for text in await self._adviser.news(attempt)))
 
     def _is_stricter_here(self, caller: Caller, read: ReadCall) -> bool:
@@ -98,8 +104,11 @@ class Guard:
 
     async def _attempt(self, caller: Caller, call: HookCall, actions: Sequence[Action]) -> Attempt:
         situation = await self._policies.situation_now(caller, cwd=call.cwd)
-        parts = await trio.to_thread.run_sync(lambda: [part for one in actions for part in parts_of(one, situation)])
-        return Attempt(caller, call.said.thread, parts, situation)
+        policies = self._policies.in_force()
+        parts = await trio.to_thread.run_sync(
+            lambda: [part for one in actions for part in parts_of(one, situation, policies)]
+        )
+        return Attempt(caller, call.said.thread, parts or [OtherTool(call.said.tool)], situation)
 
     async def _apply_limits(self, attempt: Attempt) -> None:
         try:
@@ -108,15 +117,13 @@ class Guard:
         except HiveError as error:
             raise RefusedCallError(error) from error
 
-    async def _ruling(self, attempt: Attempt, read: ReadCall) -> Ruling:
+    async def _ruling(self, attempt: Attempt, read: ReadCall, risks: RiskFinder) -> Ruling:
         if use := read.team_tool:
             return decide(self._servers.rulebook(use.server), use, attempt.situation)
-        if not (attempt.parts and self._policies.in_force()):
+        if not (policies := self._policies.in_force()):
             return NO_OPINION
-        rulebook = Rulebook(self._policies.in_force())
-        return await trio.to_thread.run_sync(
-            lambda: strictest([decide(rulebook, part, attempt.situation) for part in attempt.parts])
-        )
+        situation = self._policies.travelling(attempt.situation)
+        return strictest(await trio.to_thread.run_sync(all_rulings, policies, attempt.parts, situation, risks))
 
 
 def _shown(who: str, actions: Sequence[Action], situation: Situation) -> str:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -34,6 +34,17 @@ def kept(actions: Sequence[Action], mask: Mask) -> tuple[str, bytes]:
 def restored(stored: bytes) -> list[Action]:
     rows = msgspec.json.decode(stored)
     return [_KINDS[kind](*(tuple(one) if isinstance(one, list) else one for one in fields)) for kind, *fields in rows]
+
+
+def risks_as_text(found: Mapping[str, bool]) -> str:
+    """Only the risks that depend on the checkout's state are kept, since the others can be found again."""
+    return " ".join(
+        f"{'+' if found[risk] else '-'}{risk}" for risk in ("loses-work", "deletes-outside") if risk in found
+    )
+
+
+def risks_in(text: str | None) -> dict[str, bool]:
+    return {word[1:]: word[0] == "+" for word in (text or "").split()}
 
 
 def words_for(action: Action) -> str:

@@ -59,11 +59,7 @@ class Explaining:
         else:
             action = own_action(request.run, request.read, request.write, request.fetch)
         rulebook = self._servers.rulebook(request.server or "")
-        ruling = (
-            await trio.to_thread.run_sync(decide, rulebook, action, situation)
-            if request.run
-            else decide(rulebook, action, situation)
-        )
+        ruling = await trio.to_thread.run_sync(decide, rulebook, action, self._policies.travelling(situation))
         if ruling.varies:
             notes.append("Its arguments could change that.")
         subject = f"{action}{in_session(request.session)}" if request.server else str(ruling.part or "it")

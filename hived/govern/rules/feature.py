@@ -7,11 +7,14 @@ from hived.core.runtime.feature import Feature
 from hived.core.runtime.tasks import Reactor
 from hived.core.work import Scopes
 from hived.govern.enforcing.policies import Policies
+from hived.govern.record.feature import RecordFeature
 from hived.govern.rules.applying import PolicyCommands
 from hived.govern.rules.checkout_file import CheckoutPolicies
 from hived.govern.rules.explaining import Explaining
 from hived.govern.rules.known_tools import KnownTools
+from hived.govern.rules.notices import StarterNotice
 from hived.govern.rules.trust import TrustCommands
+from hived.govern.rules.trying import Trying
 from hived.govern.rules.why import Why
 from hived.govern.servers.feature import ServersFeature
 
@@ -19,7 +22,7 @@ CLOCK_S = 30.0
 """The wall clock can jump, as after a sleep."""
 
 
-def build(core: Core, policies: Policies, servers: ServersFeature, scopes: Scopes) -> Feature:
+def build(core: Core, policies: Policies, servers: ServersFeature, scopes: Scopes, record: RecordFeature) -> Feature:
     tools, scope = KnownTools(core.writer, policies, servers.servers, servers.approved_tools), scopes.scope
     explaining = Explaining(core, policies, servers.servers, tools, scope)
     next_end_ms: int | None = None
@@ -38,6 +41,8 @@ def build(core: Core, policies: Policies, servers: ServersFeature, scopes: Scope
             TrustCommands(core.writer, servers.servers, tools, scope),
             PolicyCommands(core, policies, tools),
             explaining,
+            Trying(core, policies, record),
+            StarterNotice(core, policies),
             Why(core, policies, tools, explaining),
         ],
         reactors=[Reactor("notice rules running out", notice_endings, [Topic.POLICY])],

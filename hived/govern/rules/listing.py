@@ -52,6 +52,8 @@ def _conditions(rule: PolicyRule, membership: Membership) -> Iterator[str]:
     for mark, wanted in (("read-only", rule.read_only), ("destructive", rule.destructive)):
         if wanted is not None:
             yield f"if {mark}" if wanted else f"if not {mark}"
+    if rule.risk:
+        yield f"if it {' or '.join(rule.risk)}"
     if rule.when:
         yield f"when {rule.when}"
     if rule.who:

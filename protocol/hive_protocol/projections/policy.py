@@ -15,6 +15,16 @@ from hive_protocol.registers import View, Write
 
 PolicyName = Annotated[str, Meta(pattern=r"^[a-z0-9][a-z0-9_.-]{0,63}\Z")]
 Words = tuple[str, ...]
+Risk = Literal[
+    "loses-work",
+    "rewrites-history",
+    "deletes-outside",
+    "reads-credentials",
+    "drops-data",
+    "destroys-infrastructure",
+    "publishes",
+    "needs-root",
+]
 
 
 class PolicyRule(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -35,10 +45,22 @@ class PolicyRule(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
     project: Words = ()
     until_ms: Annotated[int, Meta(ge=0, le=limits.LATEST_TIME_MS)] | None = None
     reason: str = ""
+    risk: tuple[Risk, ...] = ()
 
     @property
     def is_about_tools(self) -> bool:
+        """Whether it can match an MCP call."""
         return not (self.run or self.read or self.write or self.fetch)
+
+    @property
+    def is_about_own_tools(self) -> bool:
+        """Whether it can match what an agent does with its shell, its files and the web."""
+        names_tools = self.server or self.tool or self.read_only is not None or self.destructive is not None
+        return not self.is_about_tools or not (names_tools or (self.when and not self.risk))
+
+    @property
+    def is_about_all(self) -> bool:
+        return self.is_about_tools and self.is_about_own_tools and not self.risk
 
 
 class Policy(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -50,6 +72,8 @@ class Policy(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     """The least that a device records, whatever a project says."""
     require_pins: bool = False
     require_sandbox: bool = False
+    runners: Words = ()
+    """These are the first words of the team's own commands that run another."""
 
 
 class _PolicySetting(Setting):

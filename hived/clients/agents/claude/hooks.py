@@ -52,7 +52,7 @@ class ClaudeHooks(Hooks):
         if said and setting(said[-1], "disableAllHooks"):
             yield Unmet(f"{files[said[-1]]} settings have disableAllHooks", f"take it out of {said[-1]}")
 
-    def denying_reads(self, globs: Sequence[str], variables: Variables, spare: Path) -> list[Addition]:
+    def denying_reads(self, globs: Sequence[str], variables: Variables) -> list[Addition]:
         """There a path from the root starts with two slashes, and a bare name would match in every folder."""
         written = (f"/{one}" if one[0] == "/" else one if one[0] == "~" or "/" in one else f"./{one}" for one in globs)
         return self._items(("permissions", "deny"), [f"Read({glob})" for glob in written], None, variables)

@@ -13,7 +13,7 @@ from hived.policy.actions import Action, FileUse
 
 
 def _deletes(given: Json) -> list[Action]:
-    return [FileUse("write", first_text(given, "file_path", "path"), is_tree=True)]
+    return [FileUse("write", first_text(given, "file_path", "path"), is_tree=True, is_deleted=True)]
 
 
 class CursorHooks(Hooks):

@@ -1,21 +1,32 @@
 """How Gemini CLI asks hive before its calls."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import ClassVar
 
 from hived.api.environment import Variables
 from hived.base.rpc import Json
 from hived.clients.agents.gemini.settings import CLIENT, SETTINGS
-from hived.clients.agents.hooking import GUARD_TIMEOUT_S, SYSTEM, Hooks, Unmet, Verdict, setting
+from hived.clients.agents.hooking import (
+    BEFORE_TOOL,
+    GUARD_TIMEOUT_S,
+    SYSTEM,
+    HookInput,
+    Hooks,
+    Unmet,
+    Verdict,
+    first_text,
+    setting,
+)
 from hived.clients.agents.tools import ToolReader, edits, nothing, reads, runs, searches, writes
 from hived.clients.files import callable_name, texts
 from hived.clients.settings_file import Addition
 from hived.policy.actions import Action, Fetch, FileUse
 
-_TO_ROOT = "../" * 32
-"""Gemini takes the path of a further ignore file from the project, wherever that is."""
+_ATTACHED = "--- Content from referenced files ---"
+_ATTACH = "@path"
+"""Gemini has no rule that keeps it from attaching a file. So hive judges each prompt, as a call of this tool."""
 
 
 def _fetches(given: Json) -> list[Action]:
@@ -44,10 +55,25 @@ class GeminiHooks(Hooks):
         "write_file": writes("file_path"),
         "replace": edits("file_path"),
         "web_fetch": _fetches,
+        _ATTACH: _reads_many,
     }
 
     def guard_group(self, command: str) -> Json:
         return {"hooks": [{"type": "command", "name": "hive", "command": command, "timeout": GUARD_TIMEOUT_S * 1000}]}
+
+    def additions(self, file: Path, command: str) -> list[Addition]:
+        prompts = Addition(str(file), ("hooks", "BeforeAgent"), self.guard_group(command), is_item=True)
+        return [*super().additions(file, command), prompts]
+
+    def read_input(self, said: Json) -> HookInput:
+        given = super().read_input(said)
+        paths = re.findall(
+            r"(?<![\w\\])@((?:\\.|[^\s,;!?()\[\]{}])+)", first_text(said, "prompt").partition(_ATTACHED)[0]
+        )
+        if given.event != "BeforeAgent" or not paths:
+            return given
+        paths = [re.sub(r"\\(.)", r"\1", path).rstrip(".") for path in paths]
+        return given._replace(event=BEFORE_TOOL, tool=_ATTACH, arguments={"paths": paths})
 
     def system_additions(self, system: Path, command: str) -> list[Addition]:
         enabled = Addition(str(system / self.system_file), ("hooksConfig", "enabled"), True)
@@ -72,11 +98,3 @@ class GeminiHooks(Hooks):
         for path, whose in files.items():
             if "hive" in texts(setting(path, "hooksConfig", "disabled")):
                 yield Unmet(f"{whose} settings disable hive's hook", f"take it out of hooksConfig.disabled in {path}")
-
-    def denying_reads(self, globs: Sequence[str], variables: Variables, spare: Path) -> list[Addition]:
-        """It attaches no file from outside the project, so only the globs inside one are needed."""
-        if not (inside := [glob for glob in globs if not glob.startswith(("/", "~"))]):
-            return []
-        lines = "".join(f"/{glob}\n" for glob in inside)
-        keys, file = ("context", "fileFiltering", "customIgnoreFilePaths"), self.user_file(SETTINGS, variables)
-        return [Addition(str(spare), (), lines), Addition(str(file), keys, _TO_ROOT + str(spare)[1:], is_item=True)]

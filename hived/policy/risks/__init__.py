@@ -1,0 +1,1 @@
+"""What harm a call could do, judged on the real state of the checkout."""
