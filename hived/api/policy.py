@@ -167,7 +167,7 @@ class TrialPage(TypedDict):
 
 
 class TryPolicy(Command[TrialPage], name="policy.try", who=Who.ANYONE, reserved=("--team",)):
-    """Judge one page of some lines, or else of this device's record. With no content, the policies in force are tried."""
+    """Judge some lines, or else one page of the record. With no content, the policies in force are tried."""
 
     content: bytes | None = None
     source: str = ""

@@ -168,7 +168,7 @@ def trial_phrase(trial: Trial) -> str:
 
 def _lines_in(path: str) -> list[str]:
     lines = []
-    for number, row in enumerate(read_file(path).splitlines(), 1):
+    for number, row in enumerate(read_file(path, 64 << 20).splitlines(), 1):
         try:
             lines += [json.loads(row)["line"].encode(errors="replace").decode()] if row.strip() else []
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:

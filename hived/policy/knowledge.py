@@ -82,7 +82,7 @@ class Usage(Struct, frozen=True, forbid_unknown_fields=True):
     unless: str = ""
     saying: str = ""
     unless_saying: str = ""
-    """The risk needs one of some options, none of others, and words or input that match one expression and not the other."""
+    """The risk needs one of some options and none of others, and words or input that match only the first of these."""
     is_captured_safely: bool = False
     """Whether the risk is only that of printing, and so is absent inside `$(...)`."""
     harm: str = ""

@@ -59,8 +59,8 @@ def _following(texts: Sequence[str], reading: Reading, own_runners: Sequence[str
     for runner in map(str.split, own_runners):
         if [texts[0].rpartition("/")[2], *texts[1 : len(runner)]] == [runner[0].rpartition("/")[2], *runner[1:]]:
             places = range(len(runner), len(texts))
-            starts = (at for at in places if texts[at - 1] == "--" or is_known(texts[at]))
-            return next(starts, next((at for at in places if not texts[at].startswith("-")), None))
+            marked = (at for at in places if texts[at - 1] == "--" or is_known(texts[at]))
+            return next(marked, next((at for at in places if not texts[at].startswith("-")), None))
     after_dashes = reading.dashes_at + 1 if 0 < reading.dashes_at < len(texts) - 1 else None
     if usage.operands != "runs":
         first = after_dashes or (operands[0] if usage.runs_known and operands else None)

@@ -74,7 +74,7 @@ def _kept(action: Action, mask: Mask) -> Action:
     if isinstance(action, ShellLine) and "<<" in action.text:
         action = action._replace(text=_WRITTEN_DOCUMENT.sub(_without_content, action.text[: 1 << 20]))
     fields = (
-        text(one) if isinstance(one, str) else tuple(map(text, one)) if isinstance(one, tuple) else one
+        text(one) if isinstance(one, str) else tuple(text(str(glob)) for glob in one) if isinstance(one, tuple) else one
         for one in action
     )
     result: Action = _KINDS[type(action).__name__](*fields)

@@ -48,9 +48,7 @@ class Deletion:
         given = situation.cwd / with_home(text.replace("\0", "")[:4096])
         # A link itself is deleted, and not what it leads to, unless a slash follows it.
         is_followed = bool(self._name) or text.endswith("/") or given.name in ("..", "")
-        self._path = Path(
-            os.path.realpath(given) if is_followed else os.path.join(os.path.realpath(given.parent), given.name)
-        )  # noqa: PTH118
+        self._path = Path(os.path.realpath(given)) if is_followed else Path(os.path.realpath(given.parent), given.name)
 
     def outside(self) -> str:
         use, path = self._use, self._path

@@ -105,7 +105,7 @@ class GitLosses:
         count = int(self._look.ask(self._folder, "rev-list", "--walk-reflogs", "--count", "refs/stash", "--") or 0)
         count = min(count + self._command.follows_saving, 1 if "drop" in self._reading.subcommand else count + 1)
         return (
-            f"it drops {counted(count, 'stash', 'stashes')}; `git stash pop` drops one only once it is applied"
+            f"it drops {counted(count, 'stashed change')}; `git stash pop` drops one only once it is applied"
             if count
             else ""
         )

@@ -67,7 +67,7 @@ def printed(search: Search, root: str, names: re.Pattern[str], look: GitLook) ->
     unwanted = [one for glob in search.globs if glob[:1] == "!" for one in _unbraced(glob[1:])]
     for path in files_below(root, names):
         inside = path[len(root) :].lstrip("/")
-        if (wanted and not _is_among(inside, wanted)) or _is_among(inside, unwanted):
+        if (wanted and not _is_among(inside, wanted)) or _is_among(inside, unwanted) or not Path(path).is_file():
             continue
         if search.skips_hidden and not wanted and re.search(r"(^|/)\.", inside):
             continue
