@@ -265,7 +265,7 @@ def all_rulings(
 
 def _printed(search: Search, policy: RuleSet, situation: Situation, risks: RiskFinder) -> list[FileUse]:
     """A search reads its own path, and those guarded files below it of which it would print a line."""
-    uses = [FileUse("read", search.path)]
+    uses = [FileUse("read", search.path, is_tree=credentials.is_their_folder(globs.as_path(search.path, situation.cwd)))]
     if policy.guarded_files and not risks.look.is_blind and "\0" not in search.path:
         root = os.path.realpath(globs.as_path(search.path, situation.cwd))
         for path in itertools.islice(printed(search, root, policy.guarded_files, risks.look), _SEARCHED_FILES):

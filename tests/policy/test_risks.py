@@ -168,7 +168,9 @@ def test_an_agent_may_delete_its_own_scratch_file_and_is_told_what_else_it_would
 
 def test_a_command_is_judged_by_the_project_and_the_branch_where_it_acts(laptop, origin, tmp_path):
     laptop.apply(
-        """rules = [{run = "git commit", when = 'branch == "main"', level = "deny"}, {project = "*/prod", run = "make", level = "deny"}]"""
+        """rules = [
+            {run = "git commit", when = 'branch == "main"', level = "deny"},
+            {project = "*/prod", run = "make", level = "deny"}]"""
     )
     git(laptop.checkout, "worktree", "add", "-b", "side", tmp_path / "side"), git(tmp_path, "init", "prod")
     git(tmp_path / "prod", "remote", "add", "origin", "https://example.com/prod"), (hook := Hook(laptop))

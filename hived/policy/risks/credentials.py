@@ -57,6 +57,11 @@ def is_certain(path: str) -> bool:
     return bool(known.certain.match(name) or _home_pattern(os.environ.get("HOME", "")).match(path))
 
 
+def is_their_folder(path: str) -> bool:
+    """Whether a folder is there to hold them, so that any search of it is after them."""
+    return os.path.normpath(path) in [f"{Path.home()}/{name}" for name in (".ssh", ".aws", ".gnupg", ".kube")]
+
+
 def holds_secret(path: str) -> bool:
     """Blocks. Whether a file of a kind that may hold one seems to."""
     known, name = credential_files(), path.rpartition("/")[2]

@@ -86,7 +86,7 @@ class Deletion:
         self._look.require_sight()
         if not os.path.lexists(path) or inside.startswith(".git/") or str(path) in self._own_files:
             return ""
-        if path.is_symlink() or (path.is_dir() and not use.is_tree):
+        if path.is_symlink() or (path.is_dir() and not (use.is_tree or self._name)):
             return ""
         lost = [name for one in self._changes(top, inside) if is_work(top, one) for name in self._named(top, one)]
         return f"it deletes {listed(lost)}, which git could not bring back; commit or move that first" if lost else ""
