@@ -27,6 +27,7 @@ class ShowApproval(Command[Approval], name="approval", who=Who.ANYONE):
 class Approve(Command[Outcome], name="approve"):
     item: str
     token: str | None = None
+    duration: str | None = None
     yes: bool = False
 
 

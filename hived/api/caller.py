@@ -36,6 +36,8 @@ class Caller:
     outer_sessions: tuple[str, ...] = ()
     """These are the sessions of the agents above a worker that has its own. Their limits bind it too."""
 
+    conversation: str = ""
+    """This tells one conversation of an agent's from another, for a grant that is only for one."""
     elsewhere: Path | None = None
     """This is where an agent works that is in none of the workspace's projects."""
 

@@ -52,3 +52,7 @@ class Environment:
         """All of them, for a program that runs as the person would run it."""
         merged = {name: value for layer in reversed(self._layers) for name, value in layer.variables.items()}
         return merged | {"PATH": self.path()}
+
+
+def is_in_ci(variables: Variables) -> bool:
+    return variables.get("CI", "").lower() not in ("", "0", "false")

@@ -34,6 +34,7 @@ class AddForward(Command[AddedForward], name="forward.add"):
     kinds: tuple[str, ...] = ()
     headers: dict[str, str] = {}
     since_ms: Millis | None = None
+    commands: bool = False
 
 
 class ListForwards(Command[list[ForwardReport]], name="forward.list", who=Who.ANYONE):

@@ -4,7 +4,9 @@ from typing import Annotated, Literal, TypedDict
 
 from hived.api.command import Command, Constraint, Outcome, Who
 
-InboxKind = Literal["assignment", "handoff", "comment", "mention", "lost-claim", "overlap", "report"]
+InboxKind = Literal[
+    "assignment", "handoff", "comment", "mention", "lost-claim", "overlap", "report", "answer", "lifted"
+]
 
 
 class InboxItem(TypedDict):

@@ -1,6 +1,6 @@
 """Trust in tools, and the team's policies."""
 
-from typing import Annotated, Any, Literal, TypedDict
+from typing import Annotated, Any, Literal, NotRequired, TypedDict
 
 from hived.api.command import Command, Constraint, Outcome, Who
 
@@ -69,6 +69,18 @@ class PolicyReport(TypedDict):
     rules: int
     text: str
     """This is the policy, written as a file."""
+    grants: NotRequired[list["GrantReport"]]
+
+
+class GrantReport(TypedDict):
+    grant: str
+    event: str
+    to: str
+    by: str
+    rule: int
+    scope: str
+    until: str
+    is_for_one_conversation: bool
 
 
 class MovedTool(TypedDict):
@@ -99,7 +111,11 @@ class RulingReport(TypedDict):
     answer: str
 
 
-class ApplyPolicy(Command[Outcome], name="policy.apply"):
+class AppliedPolicy(Outcome):
+    diff: str
+
+
+class ApplyPolicy(Command[AppliedPolicy], name="policy.apply"):
     content: bytes
     source: str
     reason: Annotated[str, Constraint(max_length=1024)] = ""
@@ -173,6 +189,27 @@ class TryPolicy(Command[TrialPage], name="policy.try", who=Who.ANYONE, reserved=
     source: str = ""
     lines: tuple[str, ...] | None = None
     after: int = 0
+
+
+class TryOnTeam(Command[Trial], name="policy.try.team"):
+    """Have every device try a policy, or if that has begun, add up what has come back."""
+
+    content: bytes
+    source: str
+
+
+class TrialReport(TypedDict):
+    trial: str
+    author: str
+    time: str
+    until: str
+    text: str
+    shared: list[int]
+    """This is what this device has told the team: how many calls each rule matched."""
+
+
+class ListTrials(Command[list[TrialReport]], name="policy.trials", who=Who.ANYONE):
+    pass
 
 
 class TakeNotices(Command[list[str]], name="notices", who=Who.ANYONE):

@@ -33,6 +33,9 @@ class MailboxReport(TypedDict):
     problem: str | None
 
 
+PersonName = Annotated[str, Constraint(pattern=r"^\w[\w .@-]{0,63}\Z")]
+
+
 class MemberReport(TypedDict):
     name: str
     device: str
@@ -96,6 +99,12 @@ class CreateInvite(Command[Invite], name="invite"):
     advertise: tuple[str, ...] = ()
     role: Role = "member"
     expires: str = "24h"
+    person: PersonName | None = None
+
+
+class SetPerson(Command[Outcome], name="members.person"):
+    device: str
+    person: PersonName
 
 
 class CreateCredential(Command[Invite], name="invite.ci"):

@@ -80,3 +80,8 @@ def colour_in_diff(line: str) -> str | None:
 def listed(names: Sequence[str], most: int = 10) -> str:
     """The first of some names, on one line."""
     return ", ".join(map(plain, names[:most])) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def quoted_lines(text: str) -> str:
+    """Mark each line as someone else's words, so that none can pass for hive's own."""
+    return "\n".join(f"  > {line}" for line in text.splitlines())

@@ -34,13 +34,14 @@ def _show(outcomes: dict[str, Outcome]) -> None:
 
 @click.command()
 @click.argument("item", shell_complete=_complete_item, required=False)
+@click.option("--for", "duration", metavar="TIME", help="For a call or a request: such as 1h, or session.")
 @yes_option
 @reporting(_show)
-def approve(item: str | None, yes: bool) -> dict[str, Outcome]:
+def approve(item: str | None, duration: str | None, yes: bool) -> dict[str, Outcome]:
     """Show what waits, and approve it. Without ITEM, go through everything."""
     hive, outcomes = workspace(), {}
     for waiting in [hive.do(ShowApproval(item=item))] if item else each_waiting(hive):
-        if outcome := approve_one(hive, waiting, yes=yes):
+        if outcome := approve_one(hive, waiting, yes=yes, duration=duration):
             outcomes[waiting["item"]] = outcome
         elif item:
             raise HiveError("nothing was changed", f"`hive reject {item}` stops the asking")
@@ -53,14 +54,14 @@ def each_waiting(hive: Hive) -> Iterator[Approval]:
         yield from (one for one in hive.approvals() if one["item"] == item)
 
 
-def approve_one(hive: Hive, waiting: Approval, *, yes: bool) -> Outcome | None:
+def approve_one(hive: Hive, waiting: Approval, *, yes: bool, duration: str | None = None) -> Outcome | None:
     """None if the person says no."""
     say_block(waiting["detail"], err=True, is_diff=True)
     if not yes and not sys.stdin.isatty():
         raise ConfirmationError(f"approving {waiting['item']} needs confirmation")
     if not yes and not click.confirm(f"Approve {waiting['item']}?", err=True):
         return None
-    outcome = hive.approve(waiting["item"], token=waiting["token"])
+    outcome = hive.approve(waiting["item"], token=waiting["token"], duration=duration)
     if not yes and ask_for_values(hive, waiting["item"].partition(":")[2], waiting["missing_secrets"]):
         outcome["notes"] = []
     return outcome

@@ -8,15 +8,32 @@ from typing import Any, NamedTuple, get_args
 
 import click
 
-from hived.api.audit import EVERY_CALL, CallFilter, CallReport, CountCalls, Grouping, ListCalls, ListUnused
+from hived.api.audit import (
+    EVERY_CALL,
+    CallFilter,
+    CallReport,
+    Cost,
+    CostGrouping,
+    CountCalls,
+    Grouping,
+    KeepRecord,
+    ListCalls,
+    ListOwnCalls,
+    ListUnused,
+    OwnCall,
+    SumCosts,
+)
 from hived.base.wording import counted, local_time, plain
 from hived.cli.options import complete_server, json_option, workspace
 from hived.cli.output import emit, say, table, warn
 from hived.cli.when import when
 from hived.client.front import CommandClient
 
-_DECISIONS = ("allowed", "approved", "denied", "rejected", "expired", "unavailable", "refused", "failed")
+_DECISIONS = ("allowed", "approved", "denied", "rejected", "expired", "unavailable", "asked", "refused", "failed")
 _FIGURES = ("calls", "refused", "failed", "median_ms", "p95_ms")
+
+
+_BY_RUN = ("time", "member", "client", "agent", "project", "program", "count", "decision", "rule")
 
 
 class _Answer(NamedTuple):
@@ -40,15 +57,28 @@ class _Answer(NamedTuple):
     metavar="D",
     help=f"One of {', '.join(_DECISIONS)}.",
 )
-@click.option("--by", type=click.Choice(get_args(Grouping), case_sensitive=False), help="One row for each of these.")
+@click.option(
+    "--by",
+    type=click.Choice(list(dict.fromkeys(get_args(Grouping) + get_args(CostGrouping))), case_sensitive=False),
+    help="One row for each of these.",
+)
 @click.option("--calls", "each_call", is_flag=True, help="One row for each call.")
 @click.option("--unused", is_flag=True, help="List the enabled servers and tools that nobody called.")
+@click.option("--run", metavar="PATTERN", help="Only these commands, such as 'terraform *'. Each is listed.")
+@click.option("--cost", is_flag=True, help="Add up tokens and their estimated price.")
+@click.option("--local", is_flag=True, help="Search this device's private record, which has each call's text.")
+@click.option("--keep", type=click.IntRange(0, 365), metavar="DAYS", help="With --local: keep only this many days.")
+@click.option("--erase", is_flag=True, help="With --local: erase it.")
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
 @json_option
 def audit(
     since: int | None,
     until: int | None,
-    by: Grouping | None,
+    by: Any,
+    cost: bool,
+    local: bool,
+    keep: int | None,
+    erase: bool,
     each_call: bool,
     unused: bool,
     as_csv: bool,
@@ -62,8 +92,27 @@ def audit(
     if where["since_ms"] >= where["until_ms"]:
         raise click.UsageError("--since must be before --until")
     hive = workspace()
-    if each_call:
-        answer = _Answer(list(CallReport.__annotations__), _calls(hive, where))
+    if by and by not in get_args(CostGrouping if cost else Grouping):
+        raise click.UsageError(f"--by {by} {'does not go with' if cost else 'needs'} --cost")
+    if (cost and (local or each_call or unused or any(names[key] for key in names.keys() - {"member", "project"}))) or (
+        local and (unused or names["member"] or by == "member")
+    ):
+        raise click.UsageError("--cost takes only times, --member and --project, and --local has only your own calls")
+    if keep is not None or erase:
+        if not local:
+            raise click.UsageError("--keep and --erase are for --local")
+        outcome = hive.do(KeepRecord(days=keep, erase=erase))
+        emit(outcome) if as_json else say(f"{'The record is erased' if erase else 'Done'}: {outcome['notes'][0]}.")
+        return
+    if cost:
+        answer = _costs(hive, where, by or "member", is_exact=as_json or as_csv)
+    elif local:
+        answer = _own(hive, where, by, is_whole=as_json or as_csv)
+    elif each_call or (names["run"] and not (by or unused)):
+        answer = _Answer(
+            list(_BY_RUN if names["run"] and not (as_json or as_csv) else CallReport.__annotations__),
+            _calls(hive, where),
+        )
     elif unused:
         report = hive.do(ListUnused(where=where))
         answer = _Answer(
@@ -71,7 +120,7 @@ def audit(
         )
     else:
         answer = _counts(hive, where, (by,) if by else ("member", "server", "tool"))
-    if as_json and by:
+    if as_json and by and not cost:
         emit([{"key": row[by]} | {name: row[name] for name in _FIGURES[:3]} for row in answer.rows])
     elif as_json:
         emit([{name: row[name] for name in answer.header} for row in answer.rows])
@@ -98,6 +147,51 @@ def _calls(hive: CommandClient, where: CallFilter) -> Iterator[CallReport]:
         page = hive.do(ListCalls(where=where, after=(after[0], after[1])))
         yield from page["calls"]
         after = page["next"]
+
+
+def _costs(hive: CommandClient, where: CallFilter, by: CostGrouping, *, is_exact: bool) -> _Answer:
+    rows = hive.do(SumCosts(where=where, by=by))
+    if is_exact:
+        return _Answer(list(Cost.__annotations__), rows)
+    shown = [
+        {
+            by: row["key"] or "(none)",
+            "tokens": f"{row['tokens']:,}",
+            "usd": "unknown" if row["usd"] is None else f"{row['usd']:,.2f}{'+' if row['unpriced_tokens'] else ''}",
+        }
+        for row in rows
+    ]
+    unpriced = sum(row["unpriced_tokens"] for row in rows)
+    summary = f"About ${sum(row['usd'] or 0 for row in rows):,.2f}, estimated from list prices"
+    summary += f", and {unpriced:,} tokens whose price is not known." if unpriced else "."
+    return _Answer(
+        [by, "tokens", "usd"], shown, if_empty="No agent's tokens are known.", summary=summary if rows else ""
+    )
+
+
+def _own(hive: CommandClient, where: CallFilter, by: Grouping | None, *, is_whole: bool) -> _Answer:
+    def calls() -> Iterator[dict[str, Any]]:
+        after: list[int] | None = [0, 0]
+        while after:
+            page = hive.do(ListOwnCalls(where=where, after=(after[0], after[1])))
+            yield from map(dict, page["calls"])
+            after = page["next"]
+
+    if not by:
+        return _Answer(list(OwnCall.__annotations__)[: None if is_whole else 6], calls())
+    rows: dict[str, dict[str, Any]] = {}
+    for call in calls():
+        names = {
+            "day": local_time(call["time"])[:10],
+            "agent": call["agent"] or call["client"],
+            "program": call["program"] or call["tool"],
+        }
+        row = rows.setdefault(key := (call | names)[by], {by: key, "calls": 0, "refused": 0, "failed": 0})
+        row["calls"] += 1
+        row["refused"] += call["decision"] not in ("allowed", "approved", "asked", "unguarded")
+    return _Answer(
+        [by, "calls", "refused"], sorted(rows.values(), key=lambda row: row[by] if by == "day" else -row["calls"])
+    )
 
 
 def _shown(name: str, value: Any) -> object:

@@ -63,6 +63,14 @@ hive approve server:git
 hive reject call:3
 hive policy init
 hive policy try stricter.toml
+hive policy try stricter.toml --team
+hive policy trials
+hive request --for 2h --reason hotfix
+hive freeze --reason incident
+hive thaw
+hive members person desktop ada
+hive audit --local --run 'terraform *'
+hive audit --cost --by model
 hive policy check
 hive policy apply --reason 'Reviewed in the pull request'
 hive policy diff

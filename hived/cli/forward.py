@@ -36,6 +36,7 @@ def _added(added: AddedForward) -> None:
     help="Send a header. V may hold a secret as ${NAME}.",
 )
 @click.option("--since", metavar="WHEN", callback=when, help="Also send what happened since then.")
+@click.option("--commands", is_flag=True, help="Send your agents' calls with their text, in place of the log.")
 @reporting(_added)
 def add(
     name: str,
@@ -45,6 +46,7 @@ def add(
     kinds: tuple[str, ...],
     headers: dict[str, str],
     since: int | None,
+    commands: bool,
 ) -> AddedForward:
     """Send every event from now on, in order and at least once."""
     if bool(webhook) == bool(otlp) or (slack and otlp):
@@ -58,6 +60,7 @@ def add(
             kinds=kinds,
             headers=headers,
             since_ms=since,
+            commands=commands,
         )
     )
 

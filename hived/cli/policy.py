@@ -9,15 +9,18 @@ import click
 from hived.api.command import Outcome
 from hived.api.errors import HiveError
 from hived.api.policy import (
+    AppliedPolicy,
     ApplyPolicy,
     ComparePolicy,
     ExplainAction,
     ListPolicies,
+    ListTrials,
     PolicyDifference,
     PolicyReport,
     RemovePolicy,
     RulingReport,
     Trial,
+    TrialReport,
 )
 from hived.base.wording import counted, local_time, plain, short
 from hived.cli.options import (
@@ -78,7 +81,9 @@ def diff(file: Path) -> PolicyDifference:
     return workspace().do(ComparePolicy(content=policy_file.read_policy(file), source=str(file)))
 
 
-def _applied(outcome: Outcome) -> None:
+def _applied(outcome: AppliedPolicy) -> None:
+    if outcome["diff"] and click.get_current_context().params["yes"]:
+        say_block(outcome["diff"], is_diff=True)
     say("Applied for the whole team." if outcome["changed"] else "It is in force already.")
     warn(outcome["notes"])
 
@@ -88,7 +93,7 @@ def _applied(outcome: Outcome) -> None:
 @click.option("--reason", default="", metavar="TEXT", help="Why, for the log.")
 @yes_option
 @reporting(_applied)
-def apply(file: Path, reason: str, yes: bool) -> Outcome:
+def apply(file: Path, reason: str, yes: bool) -> AppliedPolicy:
     """As an admin: check a file, show what changes, and put it in force."""
     hive, content = workspace(), policy_file.read_policy(file)
     return confirmed(lambda yes: hive.do(ApplyPolicy(content=content, source=str(file), reason=reason, yes=yes)), yes)
@@ -104,6 +109,13 @@ def show_policies(policies: list[PolicyReport]) -> None:
         )
         # In TOML's own escapes, so that what is printed means the same when it is read back.
         say_block("".join(c if c == "\n" or plain(c) == c else f"\\U{ord(c):08x}" for c in one["text"]))
+        for grant in one.get("grants", ()):
+            until = f"until {local_time(grant['until'])}" + (
+                ", in one conversation" if grant["is_for_one_conversation"] else ""
+            )
+            say(
+                f"# grant {short(grant['event'])}: {grant['by']} lets {grant['to']} past rule {grant['rule']} for {grant['scope']}, {until}"
+            )
     if len(policies) > 1:
         say("note: these are several files; `hive policy show NAME` prints one policy's", err=True)
 
@@ -181,12 +193,34 @@ def _lines_in(path: str) -> list[str]:
 @policy.command("try")
 @click.argument("file", type=click.Path(dir_okay=False, path_type=Path), required=False)
 @click.option("--lines", metavar="PATH", help="Judge these JSON lines, as if each were typed here now.")
+@click.option("--team", is_flag=True, help="As an admin: on everyone's record, for 14 days. Only counts come back.")
 @reporting(_show_trial)
-def try_policy(file: Path | None, lines: str | None) -> Trial:
+def try_policy(file: Path | None, lines: str | None, team: bool) -> Trial:
     """Show what a policy would have stopped of your agents' calls. It changes nothing."""
+    if team and lines:
+        raise click.UsageError("give either --team or --lines")
     file = file or (usual if (usual := policy_file.find_policy()).exists() else None)
     return workspace().try_policy(
         file,
+        team=team,
         lines=None if lines is None else _lines_in(lines),
         progress=lambda done, total: say(f"Judged {done:,} of {total:,} calls.", err=True) if done < total else None,
     )
+
+
+def _show_trials(trials: list[TrialReport]) -> None:
+    if not trials:
+        say("No admin has tried a policy on your record.")
+    for one in trials:
+        say(
+            f"# Trial {one['trial']}, by {one['author']}, from {local_time(one['time'])} until {local_time(one['until'])}."
+        )
+        say(f"# For each rule, this device has shared a count: {', '.join(map(str, one['shared'])) or 'none yet'}.")
+        say_block(one["text"])
+
+
+@policy.command()
+@reporting(_show_trials)
+def trials() -> list[TrialReport]:
+    """List the policies that admins have tried on your record, and what you shared."""
+    return workspace().do(ListTrials())

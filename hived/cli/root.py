@@ -21,6 +21,7 @@ _HELD_BY = {
     "team": ("invite", "join", "members", "peers", "sync"),
     "setup": ("setup", "unlink", "leave"),
     "approvals": ("approvals", "approve", "reject"),
+    "asking": ("request", "freeze", "thaw"),
     "history": ("log", "why", "conflicts", "undo", "verify", "backup", "restore"),
     "crew": ("agent", "next", "lead", "resume", "spawn"),
     "gateway": ("connect", "disconnect"),
@@ -33,12 +34,24 @@ _HELD_BY = {
 }
 _MODULES = {name: module for module, names in _HELD_BY.items() for name in names}
 EVERYDAY = {
-    "Guard a team": ("init", "invite", "join", "setup", "policy", "mcp", "approve", "members", "audit"),
+    "Guard a team": (
+        "init",
+        "invite",
+        "join",
+        "setup",
+        "policy",
+        "mcp",
+        "approve",
+        "request",
+        "members",
+        "audit",
+        "freeze",
+    ),
     "Work a queue": ("todo", "session", "agent", "inbox", "next"),
     "Watch both": ("status", "ui"),
 }
 _OTHERS = {
-    "More on guarding": ("trust", "why", "secret", "approvals", "reject", "connect", "disconnect", "forward"),
+    "More on guarding": ("thaw", "trust", "why", "secret", "approvals", "reject", "connect", "disconnect", "forward"),
     "More on working": ("lead", "resume", "spawn", "council"),
     "The log, and syncing it": ("log", "conflicts", "undo", "peers", "sync", "verify", "backup", "restore"),
     "This device": ("doctor", "up", "down", "link", "unlink", "leave", "completion"),

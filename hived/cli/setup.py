@@ -3,7 +3,7 @@
 import shutil
 import sys
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext, redirect_stdout
+from contextlib import AbstractContextManager, nullcontext, redirect_stdout, suppress
 from pathlib import Path
 
 import click
@@ -19,6 +19,7 @@ from hived.cli.approvals import approve_one, each_waiting
 from hived.cli.gateway import connect_one, show_connection
 from hived.cli.options import ask_for_values, confirmed, json_option, reporting, workspace, yes_option
 from hived.cli.output import emit, note, say, say_block, warn
+from hived.cli.policy import trial_phrase
 from hived.cli.servers import show_installation
 from hived.client.front import CommandClient
 
@@ -87,6 +88,7 @@ def set_up_team(hive: CommandClient, *, yes: bool) -> list[str]:
 
 
 def set_up_device(hive: CommandClient, *, yes: bool, steps: Sequence[str] = ()) -> None:
+    is_first = all(one["cause"] == "it is not connected" for one in hive.guard()["agents"])
     discovery = hive.do(DiscoverServers(home=str(Path.home())))
     warn(discovery["warnings"])
     _import(hive, discovery["servers"], yes)
@@ -94,6 +96,9 @@ def set_up_device(hive: CommandClient, *, yes: bool, steps: Sequence[str] = ()) 
     left, guard = _connect(hive, discovery["clients"], yes), hive.guard()["agents"]
     if ready := [one["name"] for one in guard if not one["cause"]]:
         say(f"The team's policy holds in every folder for {', '.join(ready)}. Restart any that is running.")
+    with suppress(HiveError):  # There may be no policy yet.
+        if is_first and (trial := hive.try_policy())["calls"]:
+            say(f"On your agents' last 30 days: {trial_phrase(trial)} `hive policy try` lists them.")
     if not discovery["clients"]:
         say("No agent was found. One that you install later is guarded within a minute.")
     left += [f"{one['name']} is not guarded yet, as {one['cause']}: {one['fix']}." for one in guard if one["cause"]]

@@ -20,6 +20,7 @@ from hived.api.team import (
     Removal,
     Role,
     SetMailbox,
+    SetPerson,
     Synced,
 )
 from hived.api.version import is_earlier_release
@@ -59,15 +60,18 @@ def _invited(invite: Invite) -> None:
 @click.option("--role", type=_ROLES, default="member", show_default=True)
 @click.option("--expires", default="24h", show_default=True, metavar="TIME", help="Such as 30m, 24h or 7d.")
 @click.option("--ci", metavar="NAME", help="Make one read-only credential, for any number of jobs.")
+@click.option("--person", metavar="NAME", help="Whose device it is, so that rules about them follow.")
 @reporting(_invited)
-def invite(listen: str | None, advertise: tuple[str, ...], role: Role, expires: str, ci: str | None) -> Invite:
+def invite(
+    listen: str | None, advertise: tuple[str, ...], role: Role, expires: str, ci: str | None, person: str | None
+) -> Invite:
     """Make a token with which one device can join."""
     if ci is not None:
-        sources = (click.get_current_context().get_parameter_source(name) for name in ("role", "expires"))
+        sources = (click.get_current_context().get_parameter_source(name) for name in ("role", "expires", "person"))
         if any(source is not click.core.ParameterSource.DEFAULT for source in sources):
             raise click.UsageError("a credential for CI only reads, and lasts until it is removed")
         return workspace().do(CreateCredential(name=ci, listen=listen, advertise=advertise))
-    return workspace().invite(listen=listen, advertise=advertise, role=role, expires=expires)
+    return workspace().invite(listen=listen, advertise=advertise, role=role, expires=expires, person=person)
 
 
 def _joined(joined: Joined) -> None:
@@ -168,7 +172,8 @@ def _show_devices(devices: list[DeviceStatus]) -> None:
             f"{one['version']} (needs upgrade)" if is_earlier_release(one["version"] or __version__) else one["version"]
         )
         said = [version, one["policy"], one["audit"], clients, waits]
-        return [one["name"], one["role"] + (" (ci)" if one["ci"] else ""), one["device"][:12], heard, *said]
+        name = one["name"] if one["person"] == one["name"] else f"{one['name']} ({one['person']})"
+        return [name, one["role"] + (" (ci)" if one["ci"] else ""), one["device"][:12], heard, *said]
 
     header = ["name", "role", "device", "heard", "version", "policy", "audit", "clients", "waits for"]
     table(header, map(row, devices), "No members are known yet.")
@@ -212,6 +217,15 @@ def promote(name: str, role: Role, recovery_key: str | None) -> Outcome:
     return workspace().promote(name, role, recovery_key=recovery_key)
 
 
+@members.command()
+@click.argument("device")
+@click.argument("name")
+@reporting[Outcome](lambda outcome: say("Rules, requests, todos and the audit now go by that person."))
+def person(device: str, name: str) -> Outcome:
+    """Say whose a device is, by a person's name or that of their other device."""
+    return workspace().do(SetPerson(device=device, person=name))
+
+
 def _removed(removal: Removal) -> None:
     restored = f", and {removal['restored']} count again" if removal["restored"] else ""
     say(f"Removed {removal['name']}: {counted(removal['voided'], 'event')} became void{restored}.")
@@ -230,20 +244,34 @@ def _removed(removal: Removal) -> None:
 def remove(
     name: str, reason: str, void_from: str | None, accept_late: bool, offline: bool, recovery_key: str | None, yes: bool
 ) -> Removal:
-    """Cut a device off, and void whatever it writes from now on."""
+    """Cut off a device, or all of a person's, and void whatever it writes from now on."""
     hive = workspace()
-    return confirmed(
-        lambda yes: hive.remove_member(
-            name,
-            reason=reason,
-            void_from=void_from,
-            accept_late=accept_late,
-            offline=offline,
-            recovery_key=recovery_key,
-            yes=yes,
-        ),
-        yes,
-    )
+    present = [one for one in hive.members() if not one["removed"]]
+    is_device = any(one["name"].lower() == name.lower() for one in present)
+    theirs = [one for one in present if one["person"].lower() == name.lower() and not is_device]
+
+    def remove_one(device: str) -> Removal:
+        return confirmed(
+            lambda yes: hive.remove_member(
+                device,
+                reason=reason,
+                void_from=void_from,
+                accept_late=accept_late,
+                offline=offline,
+                recovery_key=recovery_key,
+                yes=yes,
+            ),
+            yes,
+        )
+
+    first, *others = map(remove_one, [one["device"] for one in theirs] or [name])
+    for one in others:
+        first["name"] += f", {one['name']}"
+        first["voided"] += one["voided"]
+    removed = {one["person"] for one in present if one["name"] == first["name"]}
+    if rest := [one["name"] for one in present if one["person"] in removed and one["name"] != first["name"]]:
+        first["notes"].append(f"the same person still has {', '.join(rest)}")
+    return first
 
 
 @click.group()

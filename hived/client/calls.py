@@ -6,9 +6,11 @@ from typing import TYPE_CHECKING, Any
 
 from hived.api.agents import AgentReport, ListAgents
 from hived.api.approvals import Approval, Approve, ListApprovals, Reject
-from hived.api.audit import DeviceStatus, ListMembers
+from hived.api.asking import Freeze, FreezeReport, Requested, RequestGrant, Thaw
+from hived.api.audit import EVERY_CALL, Cost, CostGrouping, DeviceStatus, ListMembers, ListOwnCalls, OwnCall, SumCosts
 from hived.api.clients import GuardReport, ShowGuard
 from hived.api.command import Outcome
+from hived.api.errors import HiveError
 from hived.api.gateway import CallTool, ListTools, ToolReport
 from hived.api.history import (
     Backup,
@@ -22,7 +24,7 @@ from hived.api.history import (
     VerifyLog,
     WriteBackup,
 )
-from hived.api.policy import GetTrust, Level, ListTrust, SetTrust, Trial, TrustReport
+from hived.api.policy import GetTrust, Level, ListTrust, SetTrust, Trial, TrustReport, TryOnTeam
 from hived.api.servers import (
     AddServer,
     DisableServer,
@@ -80,10 +82,45 @@ class Calls:
         file: PathLike | None = None,
         *,
         lines: Sequence[str] | None = None,
+        team: bool = False,
         progress: Callable[[int, int], object] = lambda done, total: None,
     ) -> Trial:
         """Judge this device's record, or some lines of shell, by a file or by the policies in force."""
+        if team:
+            if not file:
+                raise HiveError("a trial on the team needs a file", "`hive policy show` prints the one in force")
+            return self._channel.call(TryOnTeam(content=read_file(file), source=str(file)))
         return run_trial(self._channel, read_file(file) if file else None, str(file or ""), lines, progress)
+
+    @CallMethod
+    def request(self, *, duration: str = "1h", reason: str = "") -> Requested:
+        """Ask for an exception for the last call that was stopped on this device."""
+        return self._channel.call(RequestGrant(duration=duration, reason=reason))
+
+    @CallMethod
+    def freeze(
+        self,
+        *,
+        server: str | None = None,
+        member: str | None = None,
+        reason: str = "",
+        timeout: float = 5,
+        yes: bool = False,
+    ) -> FreezeReport:
+        return self._channel.call(Freeze(server=server, member=member, reason=reason, timeout=timeout, yes=yes))
+
+    @CallMethod
+    def thaw(self, *, server: str | None = None, member: str | None = None, yes: bool = False) -> Outcome:
+        return self._channel.call(Thaw(server=server, member=member, yes=yes))
+
+    @CallMethod
+    def costs(self, by: CostGrouping = "member", *, since_ms: int = 0) -> list[Cost]:
+        return self._channel.call(SumCosts(where=EVERY_CALL | {"since_ms": since_ms}, by=by))
+
+    @CallMethod
+    def own_calls(self, *, last: int = 100) -> list[OwnCall]:
+        """The latest calls in this device's private record, newest first."""
+        return self._channel.call(ListOwnCalls(where=EVERY_CALL, last=last))["calls"]
 
     @CallMethod
     def down(self) -> bool:
@@ -102,9 +139,17 @@ class Calls:
 
     @CallMethod
     def invite(
-        self, *, listen: str | None = None, advertise: Sequence[str] = (), role: Role = "member", expires: str = "24h"
+        self,
+        *,
+        listen: str | None = None,
+        advertise: Sequence[str] = (),
+        role: Role = "member",
+        expires: str = "24h",
+        person: str | None = None,
     ) -> Invite:
-        return self._channel.call(CreateInvite(listen=listen, advertise=many(advertise), role=role, expires=expires))
+        return self._channel.call(
+            CreateInvite(listen=listen, advertise=many(advertise), role=role, expires=expires, person=person)
+        )
 
     @CallMethod
     def members(self) -> list[DeviceStatus]:
@@ -221,9 +266,11 @@ class Calls:
         return self._channel.call(ListApprovals())
 
     @CallMethod
-    def approve(self, item: str, *, token: str | None = None, yes: bool = False) -> Outcome:
+    def approve(
+        self, item: str, *, token: str | None = None, duration: str | None = None, yes: bool = False
+    ) -> Outcome:
         """With the `token` of an entry of `approvals`, this approves exactly what that entry showed."""
-        return self._channel.call(Approve(item=item, token=token, yes=yes))
+        return self._channel.call(Approve(item=item, token=token, duration=duration, yes=yes))
 
     @CallMethod
     def reject(self, item: str) -> Outcome:

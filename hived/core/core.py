@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import trio
 
+from hive_protocol.projections.people import People
 from hived.base.paths import Folder
 from hived.base.tmux import Tmux
 from hived.core.config.projects import Configs
@@ -17,7 +18,7 @@ from hived.core.log.writer import Writer
 from hived.core.net.sockets import Context
 from hived.core.places import Places
 from hived.core.repositories import Repositories
-from hived.core.runtime.changes import Changes
+from hived.core.runtime.changes import Changes, Topic
 from hived.core.runtime.failures import Failures
 from hived.core.runtime.feature import Feature
 from hived.core.runtime.listening import LocalListener
@@ -37,6 +38,7 @@ class Core:
     configs: Configs
     repositories: Repositories
     places: Places
+    people: Callable[[], People]
     tmux: Tmux
     sockets: Context
     cleanup: ExitStack
@@ -97,6 +99,10 @@ async def open_core(folder: Folder, on_damage: Callable[[DamagedError], None] = 
                         Configs(device),
                         repositories,
                         Places(device, repositories),
+                        changes.cached(
+                            [Topic.POLICY, Topic.MEMBERS],
+                            lambda: People(writer.replica.state, writer.replica.membership),
+                        ),
                         Tmux(),
                         sockets,
                         cleanup,

@@ -33,8 +33,7 @@ from hived.work.todos import feature as todos_feature
 def build_features(core: Core) -> tuple[list[Feature], Identify]:
     team = team_feature.build(core)
     history = history_feature.build(core)
-    forwarding = forwarding_feature.build(core, history)
-    policies = Policies(core.writer, core.device, core.repositories)
+    policies = Policies(core)
 
     # These put agents to work.
     agents = agents_feature.build(core, team, policies.is_guarding)
@@ -49,6 +48,7 @@ def build_features(core: Core) -> tuple[list[Feature], Identify]:
 
     # These govern what agents may do.
     record = record_feature.build(core, scopes)
+    forwarding = forwarding_feature.build(core, history, record.source)
     enforcing = enforcing_feature.build(core, policies, record.record)
     servers = servers_feature.build(core, policies, scopes)
     rules = rules_feature.build(core, policies, servers, scopes, record)
@@ -57,7 +57,7 @@ def build_features(core: Core) -> tuple[list[Feature], Identify]:
     offering = [crew, landing, todos, inbox, council]
     gateway = gateway_feature.build(core, enforcing, signals, servers, identify, offering)
     guard = guard_feature.build(
-        core, enforcing, signals, servers, clients, identify, limiting=[council, sessions, crew]
+        core, enforcing, signals, servers, clients, identify, limiting=[council, sessions, crew, enforcing]
     )
 
     features = [history, team, agents, todos, sessions, inbox, crew, landing, council]
@@ -65,6 +65,6 @@ def build_features(core: Core) -> tuple[list[Feature], Identify]:
     features.append(leaving_feature.build(core, team, agents, sessions, clients))
     # These gather what the others hand back.
     features.append(waiting := approvals.build(core, features))
-    features.append(audit_feature.build(core, enforcing, history, team, servers, clients, waiting))
+    features.append(audit_feature.build(core, enforcing, history, team, servers, clients, record, waiting))
     features.append(status.build(core, features, team, servers, files, waiting, agents, sessions, inbox, forwarding))
     return [*features, doctor.build(core, features), generated.build(core, features)], identify

@@ -98,7 +98,10 @@ class StatusCommands:
             "mcp": self._health.summary(caller),
             "servers": {s["id"]: s["status"] for s in await self._health.list_servers(caller, ListServers())},
             "peers": [{"name": p["name"], "connected": p["connected"], "via": p["via"]} for p in self._routes.report()],
-            "approvals": [{"item": one.item, "summary": one.summary} for one in await self._approvals.waiting(caller)],
+            "approvals": [
+                {"item": one.item, "summary": one.plain_summary or one.summary}
+                for one in await self._approvals.waiting(caller)
+            ],
             "agents": await self._attention.summary(),
             "inbox": len(await self._inbox.unread(caller, ListInbox())),
             "overlaps": self._overlaps.here(),

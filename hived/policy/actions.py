@@ -2,12 +2,14 @@
 
 import re
 import shlex
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from types import MappingProxyType
 from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
+from hive_protocol.projections.grants import Exemption
 from hived.api.caller import Caller
 from hived.base.rpc import Json
 from hived.policy.knowledge import Reading
@@ -142,6 +144,10 @@ class Situation(NamedTuple):
     outer_sessions: tuple[str, ...] = ()
     aliases: frozenset[str] = frozenset()
     """The project's other names. Any member can add one, so they count only for a rule that is strict."""
+    devices: frozenset[str] = frozenset()
+    """These are all the devices of the same person."""
+    grants: Mapping[Exemption, str] = MappingProxyType({})
+    """This has the id of each grant that holds for this call."""
     at: Callable[[Path], "Situation"] | None = None
     """Blocks. This gives the project and the branch of another folder, in which a command acts."""
 

@@ -46,7 +46,7 @@ def check_policy(file: PolicyFile) -> PolicyCheck:
                 f"and gets {ruling.level}, because {cause}"
             )
     warnings = [
-        f"line {file.line('rules', index)}: rule {index + 1} can never match, as {why}"
+        f"line {file.line('rules', index)}: rule {index + 1} can never {'take effect' if rules[index].level == 'allow' else 'match'}, as {why}"
         for index in range(len(rules))
         if (why := _why_dead(file.policy, index, now_ms))
     ]
@@ -85,8 +85,27 @@ def _why_dead(policy: Policy, index: int, now_ms: int) -> str | None:
         return "its time has run out"
     if rule.who and not _members(policy, rule):
         return "nobody is in its groups"
+    later = (other for other in policy.rules[index + 1 :] if other.level != "allow")
+    if rule.level == "allow" and not any(_may_overlap(rule, other) for other in later):
+        return "an allow makes an exception only to later rules of its own policy, and there is none for it to lift"
     earlier = (number for number, other in enumerate(policy.rules[:index], 1) if _covers(policy, other, rule))
     return f"rule {number} matches all that it does" if (number := next(earlier, None)) else None
+
+
+def outranked(policy: Policy, others: Sequence[RuleSet]) -> list[str]:
+    """Warn of each allow whose calls another policy stops all the same."""
+    return [
+        f"rule {number} can never take effect, as the policy {other.name} stops those calls; `hive request` gets an exception"
+        for number, rule in enumerate(policy.rules, 1)
+        for other in others
+        if rule.level == "allow"
+        if (first := next((one for one in other.policy.rules if _covers(other.policy, one, rule)), None))
+        if first.level != "allow"
+    ]
+
+
+def _may_overlap(one: PolicyRule, other: PolicyRule) -> bool:
+    return (one.is_about_tools and other.is_about_tools) or (one.is_about_own_tools and other.is_about_own_tools)
 
 
 def _members(policy: Policy, rule: PolicyRule) -> set[str]:

@@ -11,7 +11,8 @@ from typing import Any, NamedTuple, get_args
 
 from hive_protocol.globs import name_matches
 from hive_protocol.projections import trust
-from hive_protocol.projections.policy import Policy, PolicyRule, Risk
+from hive_protocol.projections.grants import Exemption
+from hive_protocol.projections.policy import Policy, PolicyRule, Risk, is_freeze, rule_id
 from hive_protocol.projections.trust import STRICTNESS, Level, TrustRule
 from hive_protocol.registers import View, Write
 from hived.base.git.names import repository_name
@@ -36,6 +37,7 @@ from hived.policy.risks.finding import Finding, RiskFinder
 from hived.policy.risks.searching import printed
 
 _CACHED_TOOLS = 1 << 14
+_Person = frozenset[str]
 _Project = tuple[str, frozenset[str]]
 """A repository's own name, and its aliases."""
 _OF_TOOLS = {"reads-credentials", "drops-data"}
@@ -56,9 +58,17 @@ class Ruling(NamedTuple):
     varies: bool = False
     """What is not known yet, such as the arguments, could change it."""
     finding: Finding | None = None
+    exemption: Exemption | None = None
+    """This names the rule, and what a grant would have to be for."""
+    has_approvers: bool = False
+    grant: str = ""
 
     def cause(self, name_of: Callable[[bytes], str]) -> str:
         """What decided, in words that can follow "because"."""
+        if self.policy and is_freeze(self.policy):
+            return f"an admin has frozen the team's agents{f' ({self.reason})' if self.reason else ''}"
+        if self.grant:
+            return f"the grant {self.grant} lets it past rule {self.rule} of the policy {self.policy}"
         if self.policy:
             rule = f"rule {self.rule} of the policy {self.policy}" if self.rule else f"the policy {self.policy}"
             risk = f": {self.finding.risk}, as {self.finding.harm}" if self.finding else ""
@@ -125,25 +135,39 @@ class RuleSet:
                 if fits is False or (fits is None and not is_strict):
                     continue
             varies = any(one.level != rule.level for one in possible)
-            finding = max(findings, key=lambda one: one.is_certain, default=None)
-            found.append(Ruling(rule.level, self.name, number, reason, self.write, part, varies, finding))
+            ruling = Ruling(rule.level, self.name, number, reason, self.write, part, varies)
+            found.append(ruling := self._under_grants(ruling, rule, findings, situation))
             settled.update(one.risk for one in findings)
             # An allow that names nothing gives way, for an agent's own tools, to a later rule that names something.
             is_excused |= rule.is_about_all and not is_strict and not isinstance(part, ToolUse)
-            if not rule.risk and not (is_excused and rule.is_about_all):
+            if not (rule.risk or ruling.grant or (is_excused and rule.is_about_all)):
                 break
         if not found:
             return NO_OPINION._replace(varies=True) if possible else None
         final = strictest(found) if len(found) > 1 else found[0]
         return next((one for one in possible if one.level != "deny"), final) if final.level == "deny" else final
 
+    def _under_grants(self, ruling: Ruling, rule: PolicyRule, findings: list[Finding], situation: Situation) -> Ruling:
+        """Say for which risk or pattern a rule has matched. The call passes only if there is a grant for each."""
+        by_scope: dict[str, Finding | None] = {
+            one.risk: one for one in sorted(findings, key=lambda one: not one.is_certain)
+        }
+        by_scope = by_scope or dict.fromkeys(_scopes(rule, ruling.part, situation) if rule.level != "allow" else [""])
+        exemptions = [Exemption(self.name, rule_id(rule), scope) for scope in by_scope]
+        if missing := next((one for one in exemptions if one not in situation.grants), None):
+            return ruling._replace(
+                finding=by_scope[missing.scope], exemption=missing, has_approvers=bool(rule.approvers)
+            )
+        return ruling._replace(level="allow", exemption=exemptions[0], grant=situation.grants[exemptions[0]])
+
     def _unclear(self, part: Unclear, situation: Situation) -> Ruling | None:
         for number, rule in self._candidates(part, situation):
             is_over = rule.until_ms is not None and situation.now_ms >= rule.until_ms
             if rule.level != "allow" and not is_over and not (rule.risk and part.is_routine) and not rule.is_about_all:
-                return Ruling(
+                ruling = Ruling(
                     "ask", self.name, number, f"hive cannot tell what it does, as {part.why}", self.write, part
                 )
+                return self._under_grants(ruling, rule, [], situation)
         return None
 
     def _acting(self, part: Part, situation: Situation) -> Situation:
@@ -176,7 +200,7 @@ class RuleSet:
             patterns.append(credentials.credential_files().possible)
         return re.compile("|".join(one.pattern for one in patterns), re.IGNORECASE) if patterns else None
 
-    def closing(self, server: str, device: str, project: _Project, now_ms: int) -> Ruling | None:
+    def closing(self, server: str, device: _Person, project: _Project, now_ms: int) -> Ruling | None:
         """The rule that denies a whole server, unless one before it lets something through."""
         for number, rule in self._for_server(server, device, project):
             if rule.until_ms is None or now_ms < rule.until_ms:
@@ -190,10 +214,10 @@ class RuleSet:
 
     def binds(self, rule: PolicyRule, situation: Situation) -> bool:
         """Whether a rule is meant for this person and this project."""
-        return self._binds(rule, situation.device, (situation.project, situation.aliases))
+        return self._binds(rule, _person(situation), (situation.project, situation.aliases))
 
     def _candidates(self, part: Part, situation: Situation) -> list[tuple[int, PolicyRule]]:
-        device, project = situation.device, (situation.project, situation.aliases)
+        device, project = _person(situation), (situation.project, situation.aliases)
         if not isinstance(part, ToolUse):
             pairs = (self._numbered[number - 1] for number in self._index.candidates(part, situation))
             return [pair for pair in pairs if self._binds(pair[1], device, project)]
@@ -201,7 +225,7 @@ class RuleSet:
         hints = None if marks is None else (marks.get("readOnlyHint") is True, marks.get("destructiveHint") is True)
         return self._for_tool(part.server, part.tool, hints, device, project)
 
-    def _find_for_server(self, server: str, device: str, project: _Project) -> list[tuple[int, PolicyRule]]:
+    def _find_for_server(self, server: str, device: _Person, project: _Project) -> list[tuple[int, PolicyRule]]:
         return [
             (number, rule)
             for number, rule in self._numbered
@@ -212,7 +236,7 @@ class RuleSet:
         ]
 
     def _find_for_tool(
-        self, server: str, tool: str, hints: tuple[bool, bool] | None, device: str, project: _Project
+        self, server: str, tool: str, hints: tuple[bool, bool] | None, device: _Person, project: _Project
     ) -> list[tuple[int, PolicyRule]]:
         return [
             (number, rule)
@@ -221,8 +245,8 @@ class RuleSet:
             and (hints is None or (rule.read_only in (None, hints[0]) and rule.destructive in (None, hints[1])))
         ]
 
-    def _binds(self, rule: PolicyRule, device: str, project: _Project) -> bool:
-        is_meant = not rule.who or any(device in self.policy.groups.get(name, [name]) for name in rule.who)
+    def _binds(self, rule: PolicyRule, device: _Person, project: _Project) -> bool:
+        is_meant = not rule.who or any(not device.isdisjoint(self.policy.groups.get(name, [name])) for name in rule.who)
         names = [project[0], *(project[1] if rule.level != "allow" else ())]
         return is_meant and (
             not rule.project or any(name_matches(map(repository_name, rule.project), n) for n in names)
@@ -265,7 +289,9 @@ def all_rulings(
 
 def _printed(search: Search, policy: RuleSet, situation: Situation, risks: RiskFinder) -> list[FileUse]:
     """A search reads its own path, and those guarded files below it of which it would print a line."""
-    uses = [FileUse("read", search.path, is_tree=credentials.is_their_folder(globs.as_path(search.path, situation.cwd)))]
+    uses = [
+        FileUse("read", search.path, is_tree=credentials.is_their_folder(globs.as_path(search.path, situation.cwd)))
+    ]
     if policy.guarded_files and not risks.look.is_blind and "\0" not in search.path:
         root = os.path.realpath(globs.as_path(search.path, situation.cwd))
         for path in itertools.islice(printed(search, root, policy.guarded_files, risks.look), _SEARCHED_FILES):
@@ -277,7 +303,11 @@ def _printed(search: Search, policy: RuleSet, situation: Situation, risks: RiskF
 
 
 def strictest(rulings: Sequence[Ruling]) -> Ruling:
-    found = max(rulings, key=lambda one: (STRICTNESS.index(one.level), bool(one.rule or one.write)), default=NO_OPINION)
+    found = max(
+        rulings,
+        key=lambda one: (STRICTNESS.index(one.level), one.has_approvers, bool(one.grant), bool(one.rule or one.write)),
+        default=NO_OPINION,
+    )
     return found._replace(varies=True) if found.level != "deny" and any(one.varies for one in rulings) else found
 
 
@@ -290,6 +320,22 @@ def _matches(rule: PolicyRule, part: Part, situation: Situation) -> bool | None:
     if isinstance(part, Fetch):
         return bool(rule.fetch) and (name_matches(rule.fetch, host) if (host := part.host) else None)
     return _runs(rule, part)
+
+
+def _person(situation: Situation) -> _Person:
+    return situation.devices or frozenset([situation.device])
+
+
+def _scopes(rule: PolicyRule, part: Part | None, situation: Situation) -> list[str]:
+    """Those of a strict rule's patterns that match a part."""
+    found = []
+    if isinstance(part, ToolUse | Unclear):
+        return [str(part) if isinstance(part, ToolUse) else "lines that hive cannot read"]
+    if part:
+        for key in ("run", "read", "write", "fetch"):
+            alone = (PolicyRule(rule.level, **{key: (pattern,)}) for pattern in getattr(rule, key))  # type: ignore[arg-type]
+            found += [f"{key} {getattr(one, key)[0]}" for one in alone if _matches(one, part, situation) is not False]
+    return found or ["every call"]
 
 
 def _runs(rule: PolicyRule, part: Part) -> bool:

@@ -16,7 +16,9 @@ from msgspec.structs import replace
 from hive_protocol import codec, limits
 from hive_protocol.membership import Membership
 from hive_protocol.projections.calls import AUDIT_LEVELS, AuditLevel
-from hive_protocol.projections.policy import Policy, PolicyRule, Risk
+from hive_protocol.projections.grants import ADMINS
+from hive_protocol.projections.people import People
+from hive_protocol.projections.policy import Policy, PolicyRule, Risk, is_freeze
 from hive_protocol.projections.trust import Level
 from hived.api.errors import nearest
 from hived.base.texts import ParseError, folded, line_of, parse_toml, read_text
@@ -32,7 +34,7 @@ _STORED_BYTES = limits.EVENT_BYTES - 4 * limits.KIB
 Text = Annotated[str, Meta(min_length=1, max_length=1024)]
 Globs = Text | Annotated[list[Text], Meta(min_length=1)] | None
 Moment = Annotated[datetime, Meta(tz=True)] | None
-_LISTS = ("risk", "server", "tool", "run", "read", "write", "fetch", "who", "project")
+_LISTS = ("risk", "server", "tool", "run", "read", "write", "fetch", "who", "approvers", "project")
 _OWN_TOOLS = ("run", "read", "write", "fetch")
 _TOP_LEVEL = ("runners", "name", "personal_servers", "require_pins", "require_sandbox", "audit", "groups")
 _CHOICES: dict[str, tuple[str, ...]] = {
@@ -58,6 +60,7 @@ class RuleEntry(Struct, forbid_unknown_fields=True):
     fetch: Globs = None
     when: Annotated[str, Meta(min_length=1, max_length=CONDITION_CHARACTERS)] | None = None
     who: Globs = None
+    approvers: Globs = None
     project: Globs = None
     until: Moment = None
     reason: Annotated[str, Meta(max_length=1024)] = ""
@@ -115,6 +118,8 @@ class PolicyFile:
             raise self.fault("a group is given twice, in different spellings", "groups")
         if not re.fullmatch("[a-z0-9][a-z0-9_.-]{0,63}", self.name):
             raise self.fault("a policy's name has up to 64 letters, digits, _ . and -", "name")
+        if is_freeze(self.name):
+            raise self.fault("a name that starts with freeze. is kept for `hive freeze`", "name")
         rules = tuple(self._rule(index, entry) for index, entry in enumerate(document.rules))
         self.policy = Policy(
             document.servers,
@@ -134,10 +139,12 @@ class PolicyFile:
                     "a test has either a server and a tool, or one of run, read, write and fetch", "tests", index
                 )
 
-    def with_keys(self, membership: Membership) -> Policy:
+    def with_keys(self, membership: Membership, people: People) -> Policy:
         """The policy as the log holds it, with keys for names: a newcomer chooses its own name."""
 
         def key_of(name: str, known: Iterable[str], *place: str | int) -> str:
+            if devices := people.named(name):
+                return devices[0].hex()
             named = [member for member in membership.members.values() if member.name.lower() == name]
             found = [member for member in named if not member.removal] or named
             found = found or [
@@ -162,6 +169,10 @@ class PolicyFile:
             replace(
                 rule,
                 who=tuple(one if one in groups else key_of(one, groups, "rules", index, "who") for one in rule.who),
+                approvers=tuple(
+                    one if one in (ADMINS, *groups) else key_of(one, [ADMINS, *groups], "rules", index, "approvers")
+                    for one in rule.approvers
+                ),
             )
             for index, rule in enumerate(self.policy.rules)
         )
@@ -240,7 +251,9 @@ class PolicyFile:
         lists: dict[str, Any] = {
             key: (value,) if isinstance(value := getattr(entry, key), str) else tuple(value or ()) for key in _LISTS
         }
-        lists["who"] = tuple(map(str.lower, lists["who"]))
+        lists |= {key: tuple(map(str.lower, lists[key])) for key in ("who", "approvers")}
+        if entry.approvers and entry.level == "allow":
+            raise self.fault("an allow needs no approvers", "rules", index, "approvers")
         until_ms = (
             None if entry.until is None else min(max(round(entry.until.timestamp() * 1000), 0), limits.LATEST_TIME_MS)
         )
@@ -292,7 +305,9 @@ def _glob_fault(key: str, glob: str) -> str | None:
             return f"`{glob}` is not one command; each command of a line is decided by itself"
     elif glob != glob.strip():
         return f'"{glob}" starts or ends with a space'
-    elif re.search(r"\{.*,.*\}", glob) or (key not in ("read", "write", "who") and re.search(r"[,|\s]", glob)):
+    elif re.search(r"\{.*,.*\}", glob) or (
+        key not in ("read", "write", "who", "approvers") and re.search(r"[,|\s]", glob)
+    ):
         return f"give several as a list, not as {glob}"
     elif key == "fetch" and re.search(r"/|^[^:]*:[^:]*$", glob):
         return f"give only the host, such as *.example.com, not {glob}"
@@ -318,7 +333,8 @@ def as_toml(name: str, policy: Policy, membership: Membership) -> str:
     groups = [_setting(group, [names.get(key, key) for key in keys]) for group, keys in policy.groups.items()]
     tables = [tomli_w.dumps(head), *(["[groups]\n" + "".join(groups)] if groups else [])]
     for rule in policy.rules:
-        fields = codec.unshaped(replace(rule, who=tuple(names.get(key, key) for key in rule.who)))
+        who, approvers = (tuple(names.get(key, key) for key in keys) for keys in (rule.who, rule.approvers))
+        fields = codec.unshaped(replace(rule, who=who, approvers=approvers))
         if "until_ms" in fields:
             fields["until"] = datetime.fromtimestamp(fields.pop("until_ms") / 1000, UTC)
         order = sorted(fields, key=lambda key: (key == "reason", key == "level"))

@@ -1,7 +1,5 @@
 """`hive invite`: a token that names every way in which this device can be reached."""
 
-import re
-
 import trio
 
 from hive_protocol.commit import Class
@@ -13,6 +11,7 @@ from hive_protocol.projections.mailbox import Mailbox
 from hived.api.caller import Caller
 from hived.api.errors import HiveError
 from hived.api.team import CreateCredential, CreateInvite, Invite, Listen
+from hived.base.durations import duration_ms
 from hived.core.device import keys
 from hived.core.device.device import Device
 from hived.core.log.feed import iso_time
@@ -26,7 +25,6 @@ from hived.team.peers import Peers
 from hived.team.tickets import Tickets, require_room
 
 LONGEST_DAYS = 365
-_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 _ENDPOINTS = 4
 
 
@@ -50,9 +48,9 @@ class Invites:
 
     @CreateInvite.handler
     async def invite(self, caller: Caller, request: CreateInvite) -> Invite:
-        expires_ms = now_ms() + _duration_ms(request.expires)
+        expires_ms = now_ms() + duration_ms(request.expires, "an invite", LONGEST_DAYS)
         endpoints, mailbox = await self._ways_in(caller, request)
-        secret = await self._tickets.issue(request.role, expires_ms)
+        secret = await self._tickets.issue(request.role, expires_ms, request.person)
         self._rounds.schedule.hurry()
         return await self._issued(
             Token(self._workspace, self._identity.key, secret, endpoints, mailbox), request.role, iso_time(expires_ms)
@@ -119,14 +117,6 @@ class Invites:
         hubs.sort(key=lambda endpoint: all(Address.parse(address).is_local() for address in endpoint.addresses))
         own = Endpoint(self._identity.transport, tuple(self._peers.own_addresses()))
         return tuple(endpoint for endpoint in [own, *hubs] if endpoint.addresses)[:_ENDPOINTS]
-
-
-def _duration_ms(text: str) -> int:
-    parts = re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([smhdw])", text.strip().lower())
-    seconds = float(parts[1]) * _SECONDS[parts[2]] if parts else 0
-    if not 0 < seconds <= LONGEST_DAYS * _SECONDS["d"]:
-        raise HiveError(f"an invite cannot last {text}", f"write 30m, 24h or 7d, up to {LONGEST_DAYS}d")
-    return int(seconds * 1000)
 
 
 def _reach_warnings(addresses: list[Address]) -> list[str]:

@@ -14,7 +14,7 @@ from hive_protocol.projections.kept import RestrictionSettled
 from hived.api.caller import Caller
 from hived.api.command import Outcome
 from hived.api.errors import ConfirmationError, HiveError, nearest
-from hived.api.team import MemberReport, PromoteMember, Removal, RemoveMember, SyncPeers
+from hived.api.team import MemberReport, PromoteMember, Removal, RemoveMember, SetPerson, SyncPeers
 from hived.base.wording import bulleted, counted, listed
 from hived.clients.manifests.references import is_secret_name, names_in
 from hived.core.device import keys
@@ -25,6 +25,7 @@ from hived.core.log.notices import StandingChange, standing_changes
 from hived.core.log.writer import Writer
 from hived.core.runtime.pacing import paced
 from hived.team.peers import Peers
+from hived.team.people import set_person
 
 FETCH_S = 20
 
@@ -61,6 +62,14 @@ class Members:
             return bool(draft.events)
 
         return Outcome(changed=await self._writer.append(promote, Class.MEMBERSHIP, signer), notes=[])
+
+    @SetPerson.handler
+    async def set_person(self, caller: Caller, request: SetPerson) -> Outcome:
+        self._writer.require_admin("say whose a device is")
+        membership = self._replica.membership
+        device = find_member(membership, request.device).key
+        await self._writer.append(lambda draft: set_person(draft, membership, device, request.person))
+        return Outcome(changed=True, notes=[])
 
     @RemoveMember.handler
     async def remove(self, caller: Caller, request: RemoveMember) -> Removal:

@@ -16,6 +16,7 @@ from hived.core.device.device import Device
 from hived.core.device.settings import OpenInvite
 from hived.core.log.log import now_ms
 from hived.core.log.writer import Writer
+from hived.team.people import set_person
 
 logger = logging.getLogger(__name__)
 
@@ -40,9 +41,9 @@ class Tickets:
         self._redeeming = trio.Lock()
         """One join at a time, so that an invite cannot be used twice."""
 
-    async def issue(self, role: Role, expires_ms: int) -> bytes:
+    async def issue(self, role: Role, expires_ms: int, person: str | None) -> bytes:
         """Return the new invite's secret."""
-        now, invite = now_ms(), OpenInvite(secrets.token_bytes(invites.SECRET_BYTES), role, expires_ms)
+        now, invite = now_ms(), OpenInvite(secrets.token_bytes(invites.SECRET_BYTES), role, expires_ms, person=person)
         async with self._settings.edit() as settings:
             kept = [old for old in settings.invites if now < old.expires_ms + REMEMBERED_MS]
             usable = [old for old in kept if not old.used_by and now < old.expires_ms]
@@ -86,6 +87,10 @@ class Tickets:
             for stored in settings.invites:
                 if stored.secret == invite.secret:
                     stored.used_by = join.device
+
+        # This comes before the admission, so that the device is never in without its person's rules.
+        if person := invite.person:
+            await self._writer.append(lambda draft: set_person(draft, replica.membership, join.device, person))
 
         def admit(draft: Draft) -> JoinOutcome:
             if outcome := self._without_admitting(join, invite):

@@ -19,6 +19,7 @@ from hived.tui.daemon import AsyncDaemon
 from hived.tui.dialogs import TextPage
 from hived.tui.log import LogView
 from hived.tui.policy import PolicyView
+from hived.tui.record import RecordView
 from hived.tui.sessions import SessionsView
 from hived.tui.team import TeamView
 from hived.tui.text import line, sheet
@@ -37,9 +38,10 @@ VIEWS: tuple[type[TableView[Any]], ...] = (
     PolicyView,
     TodosView,
     UsageView,
+    RecordView,
 )
 REST_S = 0.1
-_EVERYWHERE = "1-9  go to a view\nj k  move, as do the arrows\ng G  first and last\ntab  scroll the detail\n  q  quit"
+_EVERYWHERE = "0-9  go to a view\nj k  move, as do the arrows\ng G  first and last\ntab  scroll the detail\n  q  quit"
 
 
 class HiveApp(App[None]):
@@ -48,7 +50,7 @@ class HiveApp(App[None]):
     ENABLE_COMMAND_PALETTE = False
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (120, "-wide")]
     BINDINGS = [
-        *(Binding(str(n + 1), f"show('{view.name_in_tabs()}')", show=False) for n, view in enumerate(VIEWS)),
+        *(Binding(str((n + 1) % 10), f"show('{view.name_in_tabs()}')", show=False) for n, view in enumerate(VIEWS)),
         Binding("question_mark", "help", "Help"),
         Binding("q", "quit", "Quit"),
     ]
@@ -57,7 +59,7 @@ class HiveApp(App[None]):
         super().__init__()
         self._daemon = AsyncDaemon(hive)
         self._views: dict[str, TableView[Any]] = {view.name_in_tabs(): view(self._daemon) for view in VIEWS}
-        self._tabs = Tabs(*(Tab(f"{n} {name.capitalize()}", id=name) for n, name in enumerate(self._views, 1)))
+        self._tabs = Tabs(*(Tab(f"{n % 10} {name.capitalize()}", id=name) for n, name in enumerate(self._views, 1)))
         self._switcher = ContentSwitcher(*self._views.values(), initial="sessions")
         self._stale = asyncio.Event()
         self._noticed: set[str] = set()

@@ -14,6 +14,7 @@ class ApprovalsView(TableView[Approval]):
     EMPTY = "Nothing waits. A teammate's server, a changed configuration or a held call would show here."
     BINDINGS = [
         Binding("y", "approve", "Approve", tooltip="approve exactly what is shown"),
+        Binding("f", "approve_for", "For a time", tooltip="approve a call or a request, and its like, for a time"),
         Binding("n", "reject", "Reject", tooltip="reject it"),
     ]
     _shown: Approval | None = None
@@ -36,6 +37,15 @@ class ApprovalsView(TableView[Approval]):
             if value := await self.ask(f"{name}, which is kept on this device", is_secret=True):
                 await self.daemon.do(SetSecret(name=name, value=value, server=waiting["item"].partition(":")[2]))
                 outcome["notes"] = []
+        return with_notes(f"Approved {waiting['item']}.", outcome)
+
+    @action
+    async def action_approve_for(self) -> str | None:
+        if (waiting := self.subject) != self._shown or not (
+            duration := await self.ask("How long, such as 1h or session")
+        ):
+            return None
+        outcome = await self.daemon.do(Approve(item=waiting["item"], token=waiting["token"], duration=duration))
         return with_notes(f"Approved {waiting['item']}.", outcome)
 
     @action

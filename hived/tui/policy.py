@@ -17,4 +17,13 @@ class PolicyView(TableView[PolicyReport]):
         return [TableRow(one["event"], [one["name"], one["rules"], one["author"]], one) for one in policies]
 
     async def describe(self, subject: PolicyReport) -> Text:
-        return sheet(subject["name"], subject["text"], applied=local_time(subject["time"]), reason=subject["reason"])
+        grants = "; ".join(
+            f"{one['to']}: {one['scope']}, until {local_time(one['until'])}" for one in subject.get("grants", ())
+        )
+        return sheet(
+            subject["name"],
+            subject["text"],
+            grants=grants,
+            applied=local_time(subject["time"]),
+            reason=subject["reason"],
+        )

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from rich.text import Text
 
-from hived.api.audit import EVERY_CALL, CountCalls, Grouping, Tally
+from hived.api.audit import EVERY_CALL, CostGrouping, CountCalls, Grouping, SumCosts, Tally
 from hived.tui.text import cut, line, sheet
 from hived.tui.view import TableRow, TableView
 
@@ -30,7 +30,7 @@ class UsageView(TableView[Series]):
     async def fetch(self) -> list[TableRow]:
         days = [date.today() - timedelta(back) for back in reversed(range(DAYS))]
         where = EVERY_CALL | {"since_ms": round(1000 * datetime.combine(days[0], time()).timestamp())}
-        by: tuple[Grouping, ...] = ("day", "server", "member")
+        by: tuple[Grouping, ...] = ("day", "server", "member", "program")
         tallies = (await self.daemon.read(CountCalls(where=where, by=by)))["rows"]
         rows = []
         for place, kind in enumerate(("all", *by[1:])):
@@ -39,10 +39,16 @@ class UsageView(TableView[Series]):
                 groups[tally["keys"][place] if place else "everything"].append(tally)
             series = [_series(name, list(map(str, days)), own) for name, own in groups.items()]
             rows += [_row(kind, one) for one in sorted(series, key=lambda one: (-sum(one.calls), one.name))]
+        groupings: tuple[CostGrouping, ...] = ("member", "model")
+        for grouping in groupings:
+            for cost in await self.daemon.read(SumCosts(where=where, by=grouping)):
+                price = "price unknown" if cost["usd"] is None else f"about ${cost['usd']:,.2f}"
+                cells = [cut(cost["key"], 16), line("tokens", "dim"), f"{cost['tokens']:,}", price, "", ""]
+                rows.append(TableRow(f"cost {grouping} {cost['key']}", cells, Series(cost["key"], [], [], [])))
         return rows
 
     async def describe(self, subject: Series) -> Text:
-        scale, bars = BAR_CELLS / max(*subject.calls, 1), []
+        scale, bars = BAR_CELLS / max([*subject.calls, 1]), []
         for day, calls, refused in reversed(list(zip(*subject[1:], strict=True))):
             made, stopped = (math.ceil(count * scale) for count in (calls - refused, refused))
             figures = f" {calls:,}" + (f", {refused:,} refused" if refused else "")

@@ -53,6 +53,8 @@ class Hooks:
     guard_files: ClassVar[tuple[str, ...]]
     """These settings, in a project or the home, could turn the hook off."""
     event: ClassVar[str] = BEFORE_TOOL
+    headless_flags: ClassVar[tuple[str, ...]] = ()
+    """A program that has these can show a hook's question at its own prompt, unless it was started with one."""
     silence: ClassVar[str] = ""
     programs: ClassVar[tuple[str, ...]] = ()
     """These are its names on the PATH, beside the client's own."""

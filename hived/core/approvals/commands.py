@@ -42,7 +42,13 @@ class Approvals:
             raise HiveError(f"{item} has changed since it was shown", f"run `hive approve {item}` again")
         if not request.token and not request.yes:
             raise ConfirmationError(f"approving {item} needs confirmation", preview=waiting.detail)
-        notes = await waiting.grant(caller)
+        if request.duration and not waiting.grant_for:
+            raise HiveError(f"{item} cannot be approved for a time", "leave out --for, which is for a policy's rules")
+        notes = await (
+            waiting.grant_for(caller, request.duration)
+            if waiting.grant_for and request.duration
+            else waiting.grant(caller)
+        )
         if waiting.audited:
             self._writer.note(waiting.audited(True))
         return Outcome(changed=True, notes=notes)

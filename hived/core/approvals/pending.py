@@ -1,8 +1,8 @@
 """Calls that wait for a person's word."""
 
 import itertools
-from collections.abc import Iterable
-from typing import Literal
+from collections.abc import Awaitable, Callable, Iterable
+from typing import Literal, NamedTuple
 
 import trio
 
@@ -17,6 +17,16 @@ HELD_CALLS = 256
 Answer = Literal["approved", "rejected", "expired"]
 
 
+class Question(NamedTuple):
+    summary: str
+    detail: str
+    answered_elsewhere: Callable[[], Awaitable[Answer]]
+    on_yes: Callable[[str], Awaitable[list[str]]] | None = None
+    """This makes a grant for some time, or asks for one."""
+    is_others: bool = False
+    """Whether only others can let the call through, so that a yes just asks them."""
+
+
 class PendingCalls:
     def __init__(self, changes: Changes) -> None:
         self._changes = changes
@@ -26,28 +36,38 @@ class PendingCalls:
     async def waiting(self) -> Iterable[ApprovalRequest]:
         return list(self._waiting.values())
 
-    async def hold(self, summary: str, detail: str) -> tuple[Answer, str]:
+    async def hold(self, question: Question) -> tuple[Answer, str]:
         """Returns the answer, and the item that it was asked as."""
         if len(self._waiting) >= HELD_CALLS:
             raise HiveError(f"{HELD_CALLS} calls are waiting for approval already", "the user can run `hive approve`")
-        item, answered = f"call:{next(self._numbers)}", trio.Event()
+        item, waiting = f"call:{next(self._numbers)}", trio.CancelScope(relative_deadline=HOLD_S)
         answer: Answer = "expired"
 
         async def settle(given: Answer) -> None:
             nonlocal answer
             answer = given
             self._waiting.pop(item, None)
-            answered.set()
+            waiting.cancel()
 
-        async def grant(approver: Caller) -> list[str]:
-            await settle("approved")
-            return []
+        async def grant(approver: Caller, duration: str = "") -> list[str]:
+            notes = await question.on_yes(duration) if question.on_yes and (duration or question.is_others) else []
+            if not question.is_others:
+                await settle("approved")
+            return notes
 
-        self._waiting[item] = ApprovalRequest(item, summary, detail, grant, lambda: settle("rejected"))
+        self._waiting[item] = ApprovalRequest(
+            item,
+            question.summary,
+            question.detail,
+            grant,
+            lambda: settle("rejected"),
+            grant_for=grant if question.on_yes else None,
+            plain_summary="an agent's call is held",
+        )
         self._changes.fire(Topic.APPROVALS)
         try:
-            with trio.move_on_after(HOLD_S):
-                await answered.wait()
+            with waiting:
+                answer = await question.answered_elsewhere()
         finally:
             self._waiting.pop(item, None)
             self._changes.fire(Topic.APPROVALS)

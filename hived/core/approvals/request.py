@@ -25,6 +25,10 @@ class ApprovalRequest:
     missing_secrets: Sequence[str] = ()
     audited: Callable[[bool], Event] | None = None
     """The record of a yes or a no, if that is the team's business."""
+    grant_for: Callable[[Caller, str], Awaitable[list[str]]] | None = None
+    """This takes the place of `grant`, if the approver says for how long."""
+    plain_summary: str = ""
+    """If the summary quotes a command, files in the checkout get this in its place."""
 
     @functools.cached_property
     def token(self) -> str:

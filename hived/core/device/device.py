@@ -12,6 +12,7 @@ from hived.base.processes import Processes
 from hived.core.device import keys
 from hived.core.device.keeping import Keeping
 from hived.core.device.machine import Machine
+from hived.core.device.notices import OwnerNotices
 from hived.core.device.private import PrivateStore
 from hived.core.device.secrets import Secrets
 from hived.core.device.settings import Settings
@@ -29,6 +30,7 @@ class Device:
         self.settings = self.private.document("settings", Settings(hub=True), Topic.SETTINGS)
         self.terminals = Terminals(self.settings, self.changes)
         self.machine = Machine(folder.home)
+        self.notices = OwnerNotices(self.private)
         self.keeping = Keeping(self.identity.key)
         self.processes = Processes(folder.path / "processes")
         self.secrets = Secrets(self.private, self.processes, self.identity.key)

@@ -18,6 +18,7 @@ class OpenInvite(Struct):
     role: Role
     expires_ms: int
     used_by: bytes | None = None
+    person: str | None = None
 
 
 class Dismissal(Struct):

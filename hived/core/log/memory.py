@@ -46,7 +46,7 @@ class LogMemory:
         replica, lost = self._replica, (self.lost_restrictions, self.lost_tips)
         if replica.state is before and not (self._kept or any(lost)):
             return False
-        doubtful = {write.id for write in _restrictions(before)} if replica.state is not before else set()
+        doubtful = {write.id for write in restrictions(before)} if replica.state is not before else set()
         doubtful |= {*self.lost_restrictions, *(write.id for write in self._kept)}
         doubtful -= {id for table in _TABLES for one in replica.state.tables[table].values() for id in one.live}
         self.lost_restrictions = [id for id in doubtful if not replica.place_of(id[:-INDEX_BYTES])]
@@ -71,7 +71,7 @@ class LogMemory:
 
     async def save(self) -> None:
         async with self._stored.edit() as stored:
-            in_force = (write.id for write in _restrictions(self._replica.state))
+            in_force = (write.id for write in restrictions(self._replica.state))
             stored.restrictions = sorted({*in_force, *self.lost_restrictions})
             stored.own_tips = self.lost_tips or [lane.tip for lane in self._replica.graph.lanes_of(self._key)]
 
@@ -81,6 +81,6 @@ class LogMemory:
         await self.save()
 
 
-def _restrictions(state: State) -> Iterator[Write[Any]]:
+def restrictions(state: State) -> Iterator[Write[Any]]:
     writes = (write for table in _TABLES for key in state.registers(table) for write in state.live(table, key))
     return (write for write in writes if write.event.restricts())

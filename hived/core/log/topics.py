@@ -15,7 +15,7 @@ _BY_TABLE = {
     "project switches": Topic.SERVERS,
     "secrets": Topic.SECRETS,
     "policies": Topic.POLICY,
-    "repositories": Topic.POLICY,
+    **dict.fromkeys(("repositories", "people", "grants", "requests", "trials"), Topic.POLICY),
     **{kind.table: Topic.TRUST for kind in trust.KINDS},
     "void restrictions": Topic.MEMBERS,
     "sessions": Topic.SESSIONS,

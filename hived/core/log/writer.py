@@ -9,8 +9,8 @@ After a failed write the log is read-only, and the writer keeps trying to reopen
 import logging
 import sqlite3
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -84,6 +84,7 @@ class Writer:
         self.failure = "the disk is full" if log.store.lacks_room else None
         """Why nothing can be stored for now."""
         self.memory = LogMemory(log.replica, device)
+        self._debts: list[Callable[[], Awaitable[None]]] = []
         self.screen = SecretScreen(device)
         self._identity = device.identity
         self._settings = device.settings
@@ -141,6 +142,21 @@ class Writer:
     @property
     def is_shared(self) -> bool:
         return self.replica.membership.is_shared(self.key)
+
+    @contextmanager
+    def owing(self, pay: Callable[[], Awaitable[None]]) -> Iterator[None]:
+        """Name what writes activity that is otherwise gathered for a long time."""
+        self._debts.append(pay)
+        try:
+            yield
+        finally:
+            self._debts.remove(pay)
+
+    async def settle_debts(self) -> None:
+        """Have all of that written now, since a person asks."""
+        for pay in list(self._debts):
+            await pay()
+        await self.flush_activity()
 
     async def flush_activity(self) -> None:
         """Return once the activity noted so far is durable, unless the log is read-only."""

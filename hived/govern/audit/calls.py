@@ -16,13 +16,16 @@ from zoneinfo import ZoneInfo
 from hive_protocol.graph import Place
 from hive_protocol.projections import catalog
 from hive_protocol.projections.calls import MADE
+from hive_protocol.projections.policy import rule_id
 from hived.api.audit import (
     CallFilter,
     CallPage,
     CallReport,
+    Cost,
     CountCalls,
     ListCalls,
     ListUnused,
+    SumCosts,
     Tally,
     Unused,
     UnusedReport,
@@ -34,6 +37,7 @@ from hived.base.wording import counted
 from hived.core.core import Core
 from hived.core.log.feed import iso_time
 from hived.govern.audit.devices import Devices
+from hived.govern.enforcing.policies import Policies
 from hived.govern.servers.feature import ServersFeature
 from hived.team.history.index import LogIndex
 from hived.team.history.stream import keys_of
@@ -53,15 +57,21 @@ class _Call(NamedTuple):
     tool: str
     decision: str
     failed: int
-    duration_ms: int
+    duration_ms: int | None
     project: str
     agent: str
     client: str
     rule: str
+    rule_id: str
+    program: str
+    session: str
+    times: int
+    serial: int
 
 
 @dataclass(slots=True)
 class _Count:
+    made: int = 0
     refused: int = 0
     failed: int = 0
     durations: list[int] = field(default_factory=list)
@@ -70,7 +80,7 @@ class _Count:
     def tally(self, keys: tuple[str, ...]) -> Tally:
         times = sorted(self.durations)
         median, p95 = (times[(len(times) - 1) * percent // 100] if times else None for percent in (50, 95))
-        calls = len(times) + self.refused
+        calls = self.made + self.refused
         return Tally(
             keys=list(keys), calls=calls, refused=self.refused, failed=self.failed, median_ms=median, p95_ms=p95
         )
@@ -81,8 +91,9 @@ class _Selection:
 
     def __init__(self, core: Core, where: CallFilter) -> None:
         replica = core.writer.replica
-        membership, authors = replica.membership, keys_of(replica.membership, where["member"])
-        self.names = [membership.name_of(lane.author) for lane in replica.graph.lanes]
+        membership, people = replica.membership, core.people()
+        authors = set(people.named(where["member"] or "")) or keys_of(membership, where["member"])
+        self.names = [core.people().name_of(lane.author) for lane in replica.graph.lanes]
         self._where = where
         self._counted_until = {
             number: membership.accepted_until(lane.author, number, lane.top.seq)
@@ -98,9 +109,27 @@ class _Selection:
         for name, glob in (("server", where["server"]), ("tool", where["tool"]), ("project", where["project"])):
             if glob is not None:
                 calls = _matching(calls, name, glob)
+        if run := where.get("run"):
+            fits = _glob(run if run.endswith("*") else f"{run} *")
+            calls = (
+                call
+                for call in calls
+                if any(fits(f"{name} ") or fits(name) for name in call.program.split(", ") if name)
+            )
         if decision := where["decision"]:
             calls = (call for call in calls if decision in _words_for(call))
         return calls
+
+    def spending(self, connection: sqlite3.Connection) -> Iterator[tuple[dict[str, str], int, int, int | None]]:
+        """Each entry's names by grouping, its time, its tokens and its price."""
+        where, fits = self._where, _glob(self._where["project"] or "*", "(?:.*/)?")
+        rows = connection.execute(
+            "SELECT * FROM spending WHERE time >= ? AND time < ?", (where["since_ms"], where["until_ms"])
+        )
+        for time_ms, lane, _, seq, client, model, project, session, todo, tokens, price in rows:
+            if seq <= self._counted_until.get(lane, 0) and fits(project):
+                names = {"member": self.names[lane], "agent": client, "model": model, "project": project}
+                yield names | {"session": session, "todo": todo}, time_ms, tokens, price
 
     def dropped(self, connection: sqlite3.Connection) -> int:
         span = self._where["since_ms"], self._where["until_ms"]
@@ -109,7 +138,10 @@ class _Selection:
 
 
 class AuditCommands:
-    def __init__(self, core: Core, index: LogIndex, servers: ServersFeature, devices: Devices) -> None:
+    def __init__(
+        self, core: Core, index: LogIndex, servers: ServersFeature, devices: Devices, policies: Policies
+    ) -> None:
+        self._policies = policies
         self._core = core
         self._writer = core.writer
         self._replica = core.writer.replica
@@ -118,18 +150,23 @@ class AuditCommands:
         self._devices = devices
 
     async def _select(self, where: CallFilter) -> _Selection:
-        await self._writer.flush_activity()
+        await self._writer.settle_debts()
         return _Selection(self._core, where)
 
     @CountCalls.handler
     async def count(self, caller: Caller, request: CountCalls) -> Usage:
         selection, zone = await self._select(request.where), _zone_of(caller)
         day = functools.cache(lambda quarter: _day(quarter * _QUARTER_MS, zone))
+        rule_of = self._rule_names()
         keys: dict[str, Callable[[_Call], str]] = {
             "server": lambda call: call.server,
             "tool": lambda call: call.tool if "server" in request.by else f"{call.server} {call.tool}",
             "member": lambda call: selection.names[call.lane],
             "project": lambda call: call.project,
+            "program": lambda call: call.program or call.tool,
+            "rule": lambda call: rule_of(call.rule, call.rule_id),
+            "agent": lambda call: call.agent or call.client,
+            "session": lambda call: call.session,
             "day": lambda call: day(call.time_ms // _QUARTER_MS),
         }
 
@@ -139,14 +176,18 @@ class AuditCommands:
                 group = groups[tuple([get(call) for get in getters])]
                 group.failed += call.failed
                 if call.decision in MADE:
-                    group.durations.append(call.duration_ms)
+                    group.made += call.times
+                    group.durations += [] if call.duration_ms is None or call.serial else [call.duration_ms]
                 else:
                     group.refused += 1
             if len(groups) > GROUPS:
                 raise HiveError(f"this would give over {GROUPS:,} rows", "narrow it down, or use --by")
             every = groups.values()
             total = _Count(
-                sum(g.refused for g in every), sum(g.failed for g in every), [d for g in every for d in g.durations]
+                sum(g.made for g in every),
+                sum(g.refused for g in every),
+                sum(g.failed for g in every),
+                [d for g in every for d in g.durations],
             )
             return total.tally(()), [groups[key].tally(key) for key in sorted(groups)], selection.dropped(connection)
 
@@ -162,6 +203,7 @@ class AuditCommands:
         calls = await self._index.read(
             lambda db: list(itertools.islice(selection.calls(db, request.after), PAGE_CALLS))
         )
+        rule_of = self._rule_names()
         reports = [
             CallReport(
                 time=iso_time(call.time_ms),
@@ -173,12 +215,42 @@ class AuditCommands:
                 tool=call.tool,
                 decision=call.decision,
                 failed=bool(call.failed),
-                duration_ms=call.duration_ms,
-                rule=call.rule,
+                duration_ms=call.duration_ms or 0,
+                rule=rule_of(call.rule, call.rule_id),
+                program=call.program,
+                session=call.session,
+                count=call.times,
             )
             for call in calls
         ]
         return CallPage(calls=reports, next=list(calls[-1][:2]) if len(calls) == PAGE_CALLS else None)
+
+    @SumCosts.handler
+    async def costs(self, caller: Caller, request: SumCosts) -> list[Cost]:
+        selection, zone = await self._select(request.where), _zone_of(caller)
+
+        def add_up(connection: sqlite3.Connection) -> list[Cost]:
+            rows: dict[str, Cost] = {}
+            for names, time_ms, tokens, price in selection.spending(connection):
+                key = _day(time_ms, zone) if request.by == "day" else names[request.by]
+                row = rows.setdefault(key, Cost(key=key, tokens=0, usd=None, unpriced_tokens=0))
+                row["tokens"] += tokens
+                if price is None:
+                    row["unpriced_tokens"] += tokens
+                else:
+                    row["usd"] = round((row["usd"] or 0) + price / 1e6, 6)
+            return sorted(rows.values(), key=lambda row: (0 if request.by == "day" else -(row["usd"] or 0), row["key"]))
+
+        return await self._index.read(add_up)
+
+    def _rule_names(self) -> Callable[[str, str], str]:
+        """A rule goes by the number that it has now, and if it is gone, by the start of its id."""
+        numbers = {
+            (one.name, rule_id(rule)): number
+            for one in self._policies.in_force()
+            for number, rule in enumerate(one.policy.rules, 1)
+        }
+        return lambda then, id: f"{(name := then.rpartition(':')[0])}:{numbers.get((name, id), id[:8])}" if id else then
 
     @ListUnused.handler
     async def unused(self, caller: Caller, request: ListUnused) -> UnusedReport:

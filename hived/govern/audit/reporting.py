@@ -60,6 +60,7 @@ class Reporter:
         self._terminals = core.device.terminals
         self._projects = core.device.projects
         self._machine = core.device.machine
+        self._people = core.people
         self._devices = devices
         self._routes = routes
         self._servers = servers.servers
@@ -156,6 +157,7 @@ class Reporter:
             listed.append(
                 DeviceStatus(
                     **member,
+                    person=self._people().name_of(key),
                     ci=is_shared,
                     heard=iso_time(now_ms()) if member["this_device"] else heard.get(member["device"]),
                     version=report.version if report else None,

@@ -3,6 +3,7 @@
 A program's own rules know no exception, condition or grant. So only what the policy always denies goes into them.
 """
 
+from hive_protocol.projections.policy import is_freeze, rule_id
 from hived.api.caller import Caller
 from hived.core.device.device import Device
 from hived.govern.enforcing.policies import Policies
@@ -24,7 +25,8 @@ def denied_reads(policies: Policies, device: Device) -> list[str]:
 
 def _always_denied(policies: Policies, situation: Situation, *, is_any_project: bool) -> list[str]:
     denied: list[str] = []
-    for rule_set in policies.in_force():
+    granted = policies.granted(situation.devices, None)
+    for rule_set in (one for one in policies.in_force() if not is_freeze(one.name)):
         excepted: list[str] = []
         for rule in rule_set.policy.rules:
             is_bound = rule_set.binds(rule, situation)
@@ -33,6 +35,8 @@ def _always_denied(policies: Policies, situation: Situation, *, is_any_project: 
                 if "reads-credentials" in rule.risk and rule.is_about_tools and rule.is_about_own_tools
                 else rule.read
             )
+            scopes = {one.scope for one in granted if (one.policy, one.rule_id) == (rule_set.name, rule_id(rule))}
+            globs = [glob for glob in globs if scopes.isdisjoint({"reads-credentials", f"read {glob}"})]
             if rule.until_ms is not None and rule.until_ms <= situation.now_ms:
                 continue
             if rule.level != "deny":

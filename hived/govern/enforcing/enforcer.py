@@ -2,20 +2,28 @@
 
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
-from typing import NamedTuple
+from contextlib import asynccontextmanager, suppress
+from typing import Literal, NamedTuple
 
 from hive_protocol.projections.calls import Decision, ToolCalled
 from hived.api.approvals import HOLD_S
+from hived.api.asking import RequestGrant
 from hived.api.caller import Caller
 from hived.api.errors import HiveError
-from hived.core.approvals.pending import PendingCalls
+from hived.core.approvals.pending import Answer, PendingCalls, Question
 from hived.core.log.writer import Writer
 from hived.core.runtime.changes import Changes, Topic
+from hived.govern.enforcing.granting import Granting, StoppedCallNote
 from hived.govern.enforcing.policies import Policies
-from hived.govern.enforcing.recorder import CallDetail, Recorder
+from hived.govern.enforcing.recorder import CallDetail, Recorder, program_of
 from hived.govern.enforcing.refusals import denial, remedy
+from hived.govern.record.keeping import kept
 from hived.policy.deciding import NO_OPINION, Ruling
+
+_OTHERS_DECIDE = (
+    "\nOnly its approvers can let it through. Approving it here sends them this call, as `hive request` does."
+)
+_ONCE_GRANTED = "once the user has run `hive request`, and it is granted"
 
 
 class RefusedCallError(HiveError):
@@ -29,6 +37,13 @@ class UnknownToolError(HiveError):
     """There was no call, so none is recorded."""
 
 
+class AskedAtPromptError(HiveError):
+    """The question is left to the agent's own prompt."""
+
+
+Answerer = Literal["prompt", "hive", "nobody"]
+
+
 class CheckedCall(NamedTuple):
     caller: Caller
     event: ToolCalled
@@ -40,10 +55,15 @@ class CheckedCall(NamedTuple):
     detail: CallDetail
     records_allowed: bool = True
     is_personal: bool = False
+    who_answers: Callable[[], Answerer] = lambda: "hive"
 
 
 class Enforcer:
-    def __init__(self, writer: Writer, changes: Changes, policies: Policies, recorder: Recorder) -> None:
+    def __init__(
+        self, writer: Writer, changes: Changes, policies: Policies, recorder: Recorder, granting: Granting
+    ) -> None:
+        self._changes = changes
+        self._granting = granting
         self.pending = PendingCalls(changes)
         self._writer = writer
         self._policies = policies
@@ -60,20 +80,28 @@ class Enforcer:
                 event.decision = "expired"
                 await self._ask(call, ruling)
                 event.decision = "unavailable"
-                await self._decide(call)  # Much can change while a person thinks.
-            event.decision, started_s = "approved" if must_ask else "allowed", time.monotonic()
+                # Much can change while a person thinks.
+                if (again := await self._decide(call)).level == "ask" and again.has_approvers:
+                    raise RefusedCallError(denial(again, self._policies.cause(again)), "denied", again)
+                ruling = again if again.grant else ruling
+            event.decision, started_s = "approved" if must_ask or ruling.grant else "allowed", time.monotonic()
             yield
         except RefusedCallError as refusal:
             event.decision, ruling = refusal.decision, refusal.ruling
+            raise
+        except AskedAtPromptError:
+            event.decision = "asked"
             raise
         except UnknownToolError:
             is_call = False
             raise
         finally:
             if is_call:
-                self._recorder.keep(call.caller, event, ruling, call.detail)
+                is_owed = level == "all" and event.decision == "allowed" and not call.records_allowed
+                self._recorder.keep(call.caller, event, ruling, call.detail, is_owed=is_owed)
             if is_call and (call.records_allowed or event.decision != "allowed"):
                 event.duration_ms = round((time.monotonic() - started_s) * 1000)
+                event.program = program_of(call.detail, ruling)
                 self._recorder.record(level, call.caller, event, ruling, is_personal=call.is_personal)
 
     async def _decide(self, call: CheckedCall) -> Ruling:
@@ -93,14 +121,61 @@ class Enforcer:
     async def _ask(self, call: CheckedCall, ruling: Ruling) -> None:
         """Return only on a yes."""
         (summary, shown), because = call.question(ruling), f"held because {self._policies.cause(ruling)}"
-        answer, item = await self.pending.hold(summary, f"{shown}\nIt is {because}." if ruling.policy else shown)
+        answerer, cause = "nobody" if self._writer.is_shared else call.who_answers(), self._policies.cause(ruling)
+        if answerer == "nobody":
+            error = HiveError(
+                f"{ruling.part} needs a person's yes, because {cause}, and nobody is here", "go on without it"
+            )
+            raise RefusedCallError(error, "expired", ruling)
+        if answerer == "prompt" and not ruling.has_approvers:
+            raise AskedAtPromptError(f"{ruling.part} needs your yes, because {cause}")
+        detail = f"{shown}\nIt is {because}." if ruling.policy else shown
+        answer, item = await self._hold(
+            call, ruling, summary, detail + (_OTHERS_DECIDE if ruling.has_approvers else "")
+        )
         if answer == "rejected":
-            error = HiveError(f"the user rejected {ruling.part}", "ask them what to do instead")
+            error = HiveError(
+                f"{'an approver' if ruling.has_approvers else 'the user'} rejected {ruling.part}",
+                "ask them what to do instead",
+            )
             raise RefusedCallError(error, answer, ruling)
         if answer == "expired":
             cause = f"it is {because}" if ruling.policy else f"or {remedy(ruling)}"
             error = HiveError(
                 f"nobody approved {item}, {ruling.part}, within {HOLD_S} s",
-                f"try again while the user runs `hive approve`; {cause}",
+                f"try again {_ONCE_GRANTED if ruling.has_approvers else 'while the user runs `hive approve`'}; {cause}",
             )
             raise RefusedCallError(error, answer, ruling)
+
+    async def _hold(self, call: CheckedCall, ruling: Ruling, summary: str, detail: str) -> tuple[Answer, str]:
+        text, _ = kept(call.detail.actions, self._writer.screen.mask)
+        stopped, refusals = (
+            StoppedCallNote(ruling.exemption, text, call.caller.conversation),
+            self._granting.refusals(ruling.exemption),
+        )
+
+        async def answered_elsewhere() -> Answer:
+            version = self._changes.version([Topic.POLICY])
+            while self._granting.refusals(ruling.exemption) == refusals:
+                await self._changes.after(version, [Topic.POLICY])
+                version = self._changes.version([Topic.POLICY])
+                with suppress(HiveError):
+                    if (await call.judge()).level == "allow":
+                        return "approved"
+            return "rejected"
+
+        async def on_yes(duration: str) -> list[str]:
+            made = await self._granting.request(stopped, duration or RequestGrant.duration, "")
+            if made["granted"]:
+                return [f"{made['scope']} now passes without a question; `hive policy show` lists the grants"]
+            return [f"the call waits for {', '.join(made['approvers'])} to approve {made['item']}"]
+
+        self._granting.held.append(stopped)
+        try:
+            return await self.pending.hold(
+                Question(
+                    summary, detail, answered_elsewhere, on_yes if ruling.exemption else None, ruling.has_approvers
+                )
+            )
+        finally:
+            self._granting.held.remove(stopped)

@@ -10,15 +10,14 @@ import trio
 
 from hive_protocol.projections import policy
 from hive_protocol.projections.calls import AUDIT_LEVELS, AuditLevel
+from hive_protocol.projections.grants import Authority, Exemption
 from hive_protocol.projections.policy import Policy, PolicyRule
 from hive_protocol.projections.trust import TrustRule
 from hived.api.caller import Caller
 from hived.base.git.branches import Branches
 from hived.base.git.names import top_folder
-from hived.core.device.device import Device
+from hived.core.core import Core
 from hived.core.log.log import now_ms
-from hived.core.log.writer import Writer
-from hived.core.repositories import Repositories
 from hived.core.runtime.changes import Topic
 from hived.policy import conditions
 from hived.policy.actions import Situation
@@ -26,8 +25,10 @@ from hived.policy.deciding import Rulebook, RuleSet, Ruling
 
 
 class Policies:
-    def __init__(self, writer: Writer, device: Device, repositories: Repositories) -> None:
-        self.repositories = repositories
+    def __init__(self, core: Core) -> None:
+        writer, device = core.writer, core.device
+        self.repositories = core.repositories
+        self.people = core.people
         self._replica = writer.replica
         self._key = writer.key
         self._memory = writer.memory
@@ -40,6 +41,12 @@ class Policies:
             [Topic.POLICY], lambda: policy.admins_only(self._replica.state, self._replica.membership)
         )
         """Whose definitions and enables of servers count. None if everyone's do."""
+        self.authority = device.changes.cached(
+            [Topic.POLICY], lambda: Authority(writer.replica.state, writer.replica.membership)
+        )
+        self.grants = device.changes.cached(
+            [Topic.POLICY], lambda: [one for one in self.authority().grants() if one.event.until_ms > now_ms()]
+        )
         self._asks_branch = device.changes.cached(
             [Topic.POLICY], lambda: any("branch" in conditions.names_used(rule.when) for rule in self.rules())
         )
@@ -70,7 +77,7 @@ class Policies:
 
     def situation(self, caller: Caller, device: bytes | None = None) -> Situation:
         device, folder = device or self._key, caller.folder or Path.home()
-        member, root = self._replica.membership.name_of(device), self._roots(folder, caller.project)
+        member, root = self.people().name_of(device), self._roots(folder, caller.project)
         return Situation(
             device.hex(),
             member,
@@ -82,7 +89,21 @@ class Policies:
             None,
             caller.outer_sessions,
             self.repositories.aliases(name),
+            devices := self.people().devices(device),
+            self.granted(devices, caller.conversation) if self.grants() else {},
         )
+
+    def granted(self, devices: frozenset[str], conversation: str | None) -> dict[Exemption, str]:
+        """The grants that hold now for a person: in one conversation, or with None, in any."""
+        events = (one.event for one in self.grants() if one.event.to.hex() in devices and now_ms() < one.event.until_ms)
+        return {
+            one.exemption: one.grant for one in events if conversation is None or one.conversation in ("", conversation)
+        }
+
+    def number_of(self, name: str, id: str) -> int | None:
+        """Where a rule stands now."""
+        rules = (pair for one in self.in_force() if one.name == name for pair in enumerate(one.policy.rules, 1))
+        return next((number for number, rule in rules if policy.rule_id(rule) == id), None)
 
     async def situation_now(self, caller: Caller, device: bytes | None = None, cwd: Path | None = None) -> Situation:
         """A caller's situation, with the branch looked up if a rule asks for it."""
@@ -123,7 +144,9 @@ class Policies:
         if not (rule_sets := self.in_force()):
             return None
         names = repository, self.repositories.aliases(repository)
-        rulings = (rule_set.closing(server, self._key.hex(), names, now_ms()) for rule_set in rule_sets)
+        rulings = (
+            rule_set.closing(server, self.people().devices(self._key), names, now_ms()) for rule_set in rule_sets
+        )
         return next(filter(None, rulings), None)
 
     def cause(self, ruling: Ruling) -> str:

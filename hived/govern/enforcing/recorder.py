@@ -1,7 +1,8 @@
 """Which calls go into the audit, and with what."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -14,13 +15,14 @@ from hived.core.device.private import PrivateStore
 from hived.core.log.log import now_ms
 from hived.core.log.writer import Writer
 from hived.govern.enforcing.policies import Policies
-from hived.govern.record.keeping import kept
+from hived.govern.record.keeping import kept, risks_as_text
 from hived.govern.record.store import CallRecord, RecordedCall
-from hived.policy.actions import Action
+from hived.policy.actions import Action, FileUse, Part, ShellCommand
 from hived.policy.deciding import NO_OPINION, Ruling
 
 PERSONAL = "(personal)"
 _NAME_CHARACTERS = 256
+_PROGRAMS = 6
 
 
 class CallDetail(NamedTuple):
@@ -30,6 +32,35 @@ class CallDetail(NamedTuple):
     actions: Sequence[Action]
     thread: str = ""
     folder: Path | None = None
+    findings: "CallFindings | None" = None
+
+
+@dataclass
+class CallFindings:
+    """What judging a call of an agent's own tools has learnt."""
+
+    is_known_tool: bool
+    parts: Sequence[Part] = ()
+    branch: str = ""
+    risks: Mapping[str, bool] = field(default_factory=dict)
+
+
+def program_of(detail: CallDetail, ruling: Ruling) -> str:
+    """The commands that matter most in a line, by their names in hive's own tables."""
+    decided = ruling.part.by if isinstance(ruling.part, FileUse) else ruling.part
+    readings = [
+        one.reading
+        for one in (decided, *(detail.findings.parts if detail.findings else ()))
+        if isinstance(one, ShellCommand)
+    ]
+    notable = [
+        one
+        for one in readings
+        if one.subcommand or one.table.usage.risk or one.table.usage.commands or one.table.usage.query
+    ]
+    names = [one.name for one in (readings[:1] if isinstance(decided, ShellCommand) else []) + notable if one.name]
+    others = (one.name or "other" for one in readings if one.table.usage.operands not in ("text", "runs"))
+    return ", ".join(list(dict.fromkeys(names))[:_PROGRAMS]) or next(others, "")
 
 
 class Recorder:
@@ -59,7 +90,7 @@ class Recorder:
     ) -> None:
         """A personal server is its owner's business. If a policy requires the audit, a call to one is only counted."""
         level = self._policies.required_audit() if is_personal else level
-        if level == "none" or (level == "refused" and call.decision in MADE):
+        if level == "none" or (level == "refused" and call.decision in MADE and not ruling.grant):
             return
         if is_personal:
             call = ToolCalled(
@@ -67,13 +98,17 @@ class Recorder:
             )
         call.session, call.project, call.client = caller.session, self._project_name(caller), recordable(call.client)
         call.agent = recordable(caller.agent.name) if caller.agent and caller.agent.id else ""
-        if ruling.policy and ruling.level != "allow":
-            call.policy, call.rule = ruling.policy, ruling.rule or 0
+        if ruling.policy:
+            call.policy, call.rule, call.grant = ruling.policy, ruling.rule or 0, ruling.grant
+            call.rule_id, call.risk = (
+                ruling.exemption.rule_id if ruling.exemption else "",
+                ruling.finding.risk if ruling.finding else "",
+            )
         self._writer.note(call)
 
-    def keep(self, caller: Caller, event: ToolCalled, ruling: Ruling, detail: CallDetail) -> None:
+    def keep(self, caller: Caller, event: ToolCalled, ruling: Ruling, detail: CallDetail, *, is_owed: bool) -> None:
         """Put a call into this device's private record."""
-        time_ms = now_ms()
+        time_ms, found, exemption = now_ms(), detail.findings, ruling.exemption
 
         def describe() -> RecordedCall:
             text, actions = kept(detail.actions, self._writer.screen.mask)
@@ -81,11 +116,11 @@ class Recorder:
                 time_ms,
                 detail.origin,
                 recordable(event.client),
-                recordable(detail.thread),
+                recordable(detail.thread or caller.conversation),
                 printable(str(detail.folder or caller.folder or "")),
                 self._project_name(caller),
                 self._policies.repository_of(caller),
-                event.tool,
+                event.tool if not found or found.is_known_tool or not is_owed else "other",
                 text,
                 actions,
                 server=event.server,
@@ -94,6 +129,12 @@ class Recorder:
                 decision=event.decision,
                 policy=ruling.policy or "",
                 rule=ruling.rule or 0,
+                rule_id=exemption.rule_id if exemption else "",
+                scope=exemption.scope if exemption else "",
+                branch=found.branch if found else "",
+                program=program_of(detail, ruling),
+                risks=risks_as_text(found.risks) if found else None,
+                is_owed=is_owed and detail.origin == "hook",
             )
 
         self._record.add(describe)

@@ -2,6 +2,7 @@
 
 import shlex
 
+from hive_protocol.projections.policy import is_freeze
 from hive_protocol.projections.trust import EVERY_TOOL
 from hived.api.errors import HiveError
 from hived.policy.actions import ToolUse
@@ -9,10 +10,13 @@ from hived.policy.deciding import Ruling
 
 
 def denial(ruling: Ruling, cause: str) -> HiveError:
+    if is_freeze(ruling.policy or ""):
+        return HiveError(f"{ruling.part} is denied, because {cause}", "stop, and tell the user")
     if ruling.policy:
         return HiveError(
             f"{ruling.part} is denied, because {cause}",
-            "do not try another way to the same end: go on without it, or ask the user, who can do it or ask an admin",
+            "do not try another way to the same end: go on without it, or tell the user, who can do it themselves or "
+            "ask for an exception with `hive request`",
         )
     return HiveError(f"{ruling.part} is denied", f"{cause}, and {remedy(ruling)}")
 

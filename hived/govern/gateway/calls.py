@@ -10,13 +10,14 @@ import msgspec
 
 from hive_protocol.projections.calls import Call, PromptFetched, ResourceRead, ToolCalled
 from hived.api.caller import Caller
+from hived.api.environment import is_in_ci
 from hived.api.errors import HiveError, nearest
 from hived.api.gateway import CallTool
 from hived.api.policy import OWN_SERVER
 from hived.base import rpc
 from hived.base.rpc import Json, RpcError
 from hived.core.core import Core
-from hived.govern.enforcing.enforcer import CheckedCall, RefusedCallError, UnknownToolError
+from hived.govern.enforcing.enforcer import Answerer, CheckedCall, RefusedCallError, UnknownToolError
 from hived.govern.enforcing.feature import EnforcingFeature
 from hived.govern.enforcing.recorder import CallDetail, recordable
 from hived.govern.gateway.context import ClientContext
@@ -62,7 +63,13 @@ class ToolCalls:
         event = ToolCalled(server.id, name or "?", "allowed", 0, client=context.client)
         detail = _detail(server.id, tool, (self._approved_tools.of(server.id) or {}).get(tool) or {}, arguments)
         call = CheckedCall(
-            context.caller, event, judge, _question(context, arguments), detail, is_personal=not server.author
+            context.caller,
+            event,
+            judge,
+            _question(context, arguments),
+            detail,
+            is_personal=not server.author,
+            who_answers=lambda: _answerer(context.caller),
         )
         async with self._enforcer.admitted(call):
             assert instance
@@ -145,6 +152,10 @@ class ToolCalls:
             )
         except RpcError as error:
             raise HiveError(f"{request.id} refused the call: {error}", f"see `hive mcp tools {request.id}`") from error
+
+
+def _answerer(caller: Caller) -> Answerer:
+    return "nobody" if caller.environment and is_in_ci({"CI": caller.environment.get("CI")}) else "hive"
 
 
 def _detail(server: str, tool: str, definition: Json, arguments: Json) -> CallDetail:

@@ -11,6 +11,7 @@ import trio
 from hived.api.caller import CallingAgent
 from hived.api.errors import HiveError
 from hived.base import rpc
+from hived.core.device.ids import new_id
 from hived.core.runtime.registry import Identify, Origin
 from hived.govern.gateway.client import ClientConnection
 from hived.govern.gateway.context import ClientContext
@@ -57,7 +58,7 @@ class GatewayListener:
                     )
             return
         context = ClientContext(
-            replace(caller, agent=caller.agent or CallingAgent()),
+            replace(caller, agent=caller.agent or CallingAgent(), conversation=new_id()),
             hello.runtime,
             among=among,
             capabilities=NO_CAPABILITIES,

@@ -1,20 +1,20 @@
 """Deciding one call that a harness is about to make."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import trio
 
-from hive_protocol.projections.calls import ToolCalled
+from hive_protocol.projections.calls import OWN_TOOLS, ToolCalled
 from hived.api.caller import Caller
 from hived.api.errors import HiveError
 from hived.base.wording import printable
 from hived.clients.agents.hooking import HookInput, Hooks, Verdict
-from hived.govern.enforcing.enforcer import CheckedCall, RefusedCallError
+from hived.govern.enforcing.enforcer import Answerer, CheckedCall, RefusedCallError
 from hived.govern.enforcing.feature import EnforcingFeature
-from hived.govern.enforcing.recorder import CallDetail, recordable
+from hived.govern.enforcing.recorder import CallDetail, CallFindings, recordable
 from hived.govern.guard.advising import Adviser
 from hived.govern.guard.direct_entries import DirectEntries, ReadCall
 from hived.govern.guard.made_files import MadeFiles
@@ -24,9 +24,6 @@ from hived.policy.actions import Action, Attempt, FileUse, Limit, OtherTool, She
 from hived.policy.deciding import NO_OPINION, Ruling, all_rulings, decide, parts_of, strictest
 from hived.policy.risks.finding import RiskFinder
 
-OWN_TOOLS = "harness"
-"""The server under which the audit lists an agent's own tools."""
-
 
 class HookCall(NamedTuple):
     hooks: Hooks
@@ -34,6 +31,7 @@ class HookCall(NamedTuple):
     cwd: Path | None
     is_excepted: bool
     """Whether the agent is in a folder that its person has exempted."""
+    who_answers: Callable[[], Answerer]
 
 
 class Guard:
@@ -70,15 +68,18 @@ class Guard:
             return Verdict("allow")  # The gateway decides, and records.
         shown = [read.through_gateway._replace(arguments=said.arguments)] if read.through_gateway else read.actions
 
+        findings = CallFindings(said.tool in call.hooks.tools)
+
         async def judge() -> Ruling:
             nonlocal attempt
             if obstacle:
                 raise RefusedCallError(obstacle)
             attempt = await self._attempt(caller, call, read.actions)
+            risks = RiskFinder(own_files=self._made.by(said.thread))
+            findings.parts, findings.risks = attempt.parts, risks.found
+            findings.branch = attempt.situation.branch or await self._policies.branch_of(call.cwd)
             await self._apply_limits(attempt)
-            return strictest(
-                [read.own_ruling, await self._ruling(attempt, read, RiskFinder(own_files=self._made.by(said.thread)))]
-            )
+            return strictest([read.own_ruling, await self._ruling(attempt, read, risks)])
 
         def question(ruling: Ruling) -> tuple[str, str]:
             assert attempt
@@ -89,8 +90,9 @@ class Guard:
         direct, is_mcp = read.team_tool, obstacle or any(isinstance(one, ToolUse) for one in shown)
         server, tool = (direct.server, direct.tool) if direct else (OWN_TOOLS, "mcp" if is_mcp else said.tool)
         event = ToolCalled(server, recordable(tool) or "?", "allowed", 0, client=client)
-        detail = CallDetail("hook", shown, said.thread, call.cwd)
-        async with self._enforcer.admitted(CheckedCall(caller, event, judge, question, detail, bool(direct))):
+        detail = CallDetail("hook", shown, said.thread, call.cwd, findings)
+        checked = CheckedCall(caller, event, judge, question, detail, bool(direct), who_answers=call.who_answers)
+        async with self._enforcer.admitted(checked):
             assert attempt
             self._made.note(attempt)
             return Verdict("allow", "\n".join(f"hive: {text}" for text in await self._adviser.news(attempt)))

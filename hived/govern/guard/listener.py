@@ -20,8 +20,10 @@ from hived.core.core import Core
 from hived.core.runtime.registry import Identify, Origin
 from hived.core.work import AgentSignals
 from hived.govern.connecting.cover import AgentCover
+from hived.govern.enforcing.enforcer import AskedAtPromptError
 from hived.govern.enforcing.policies import Policies
 from hived.govern.guard.guard import Guard, HookCall
+from hived.govern.guard.presence import answerer
 from hived.govern.guard.repeats import Repeats
 
 BEAT_S = 0.5
@@ -91,9 +93,13 @@ class HookListener:
             return b"0"
 
         async def judge() -> Verdict:
-            agent = replace(caller, agent=caller.agent or CallingAgent())
+            agent = replace(caller, agent=caller.agent or CallingAgent(), conversation=printable(said.thread)[:256])
             try:
-                return await self._guard.check(agent, HookCall(hooks, said, cwd, is_excepted))
+                return await self._guard.check(
+                    agent, HookCall(hooks, said, cwd, is_excepted, lambda: answerer(hooks, int(asker.pid)))
+                )
+            except AskedAtPromptError as question:
+                return Verdict("ask", printable(f"hive: {question.message}"))
             except HiveError as error:
                 return _denying(error)
 

@@ -7,8 +7,10 @@ from hived.core.runtime.changes import Topic
 from hived.core.runtime.feature import Feature
 from hived.core.runtime.tasks import Reactor, Service
 from hived.core.work import Scopes
+from hived.govern.record.reading import OwnCalls, RecordSource
 from hived.govern.record.retention import Retention
 from hived.govern.record.store import CallRecord
+from hived.govern.record.telling import Telling
 from hived.govern.record.transcripts import TranscriptReader
 
 
@@ -17,18 +19,24 @@ class RecordFeature(Feature):
     record: CallRecord
     retention: Retention
     transcripts: TranscriptReader
+    source: RecordSource
 
 
 def build(core: Core, scopes: Scopes) -> RecordFeature:
     record = CallRecord(core.device.folder.record)
     core.cleanup.callback(record.close)
-    retention = Retention(core.device.private, record)
+    retention = Retention(core, record)
     transcripts = TranscriptReader(core, record, retention, scopes)
     return RecordFeature(
         record=record,
         retention=retention,
         transcripts=transcripts,
-        services=[Service("record calls", record.run)],
+        source=RecordSource(core, record),
+        handlers=[retention, OwnCalls(record, retention, transcripts)],
+        services=[
+            Service("record calls", record.run),
+            Service("tell the log of calls", Telling(core, record, transcripts).run),
+        ],
         reactors=[
             Reactor("read transcripts", transcripts.keep_up, [Topic.CLIENTS]),
             Reactor("prune the record", retention.prune),

@@ -38,6 +38,7 @@ class RecordedCall(NamedTuple):
     policy: str = ""
     rule: int = 0
     rule_id: str = ""
+    scope: str = ""
     risks: str | None = None
     """These were found at the time, and are None if nobody looked."""
     is_owed: bool = False
@@ -62,9 +63,10 @@ CREATE INDEX IF NOT EXISTS calls_unheard ON calls (time_ms) WHERE origin = 'tran
 CREATE TABLE IF NOT EXISTS latest (client, origin, time_ms, PRIMARY KEY (client, origin));
 CREATE TABLE IF NOT EXISTS usage (
     id PRIMARY KEY, time_ms, client, conversation, project, session, model,
-    input, cache_read, cache_written, output, told DEFAULT '[0,0,0,0]', is_owed
+    input, cache_read, cache_written, output, microdollars, is_owed, told DEFAULT '[0,0,0,0,0]'
 );
 CREATE INDEX IF NOT EXISTS usage_by_time ON usage (time_ms);
+CREATE INDEX IF NOT EXISTS usage_owed ON usage (id) WHERE is_owed;
 CREATE TABLE IF NOT EXISTS bookmarks (path PRIMARY KEY, version, bookmark);
 CREATE TABLE IF NOT EXISTS notes (name PRIMARY KEY, value);
 COMMIT;
@@ -79,6 +81,8 @@ class CallRecord:
         self._added = trio.Event()
         self._lock = trio.StrictFIFOLock()
         self._flushing = trio.Lock()
+        self.last_id = 0
+        self.grown = trio.Event()
         self._connection: sqlite3.Connection | None = None
 
     @property
@@ -107,7 +111,9 @@ class CallRecord:
             if taken := self._waiting[:]:
                 calls = await paced(describe() for describe in taken)
                 with trio.CancelScope(shield=True):
-                    await self.write(lambda database: _store(database, calls))
+                    self.last_id = await self.write(lambda database: _store(database, calls))
+                    self.grown.set()
+                    self.grown = trio.Event()
                     del self._waiting[: len(taken)]
             if not self._waiting and self._added.is_set():
                 self._added = trio.Event()
@@ -160,7 +166,8 @@ class CallRecord:
         return HiveError(f"the record of calls cannot be used: {error}", f"free some space, or delete {self._path}")
 
 
-def _store(database: sqlite3.Connection, calls: list[RecordedCall]) -> None:
+def _store(database: sqlite3.Connection, calls: list[RecordedCall]) -> int:
     database.executemany(INSERT_CALL, calls)
     latest = {(call.client, call.origin): call.time_ms for call in calls}
     database.executemany(NOTE_LATEST, [(*key, time_ms) for key, time_ms in latest.items()])
+    return int(database.execute("SELECT max(id) FROM calls").fetchone()[0])

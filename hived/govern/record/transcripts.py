@@ -17,11 +17,11 @@ from hived.core.log.log import now_ms
 from hived.core.runtime.pacing import paced
 from hived.core.work import Scopes
 from hived.govern.record.keeping import kept
-from hived.govern.record.retention import DAY_MS, Retention
+from hived.govern.record.prices import microdollars
+from hived.govern.record.retention import DAY_MS, USAGE_DAYS, Retention
 from hived.govern.record.store import INSERT_CALL, NOTE_LATEST, CallRecord, RecordedCall
 
 AGAIN_S = 300
-USAGE_DAYS = 62
 _NEAR_MS = 200_000
 """A hook that was heard this close to a transcript's call shows that it was running. It is longer than a hold."""
 _DROP_HEARD = f"""DELETE FROM calls WHERE origin = 'transcript' AND time_ms >= ? AND EXISTS (
@@ -29,9 +29,10 @@ _DROP_HEARD = f"""DELETE FROM calls WHERE origin = 'transcript' AND time_ms >= ?
     AND heard.origin = 'hook' AND heard.client = calls.client AND (heard.conversation = calls.conversation
     OR heard.text = calls.text AND abs(heard.time_ms - calls.time_ms) < 2000))"""
 _SPEND = """INSERT INTO usage (id, time_ms, client, conversation, project, session, model,
-    input, cache_read, cache_written, output, is_owed) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+    input, cache_read, cache_written, output, microdollars, is_owed) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
     ON CONFLICT DO UPDATE SET input = excluded.input, cache_read = excluded.cache_read,
-    cache_written = excluded.cache_written, output = excluded.output, is_owed = excluded.is_owed
+    cache_written = excluded.cache_written, output = excluded.output, is_owed = excluded.is_owed,
+    microdollars = excluded.microdollars
     WHERE excluded.input + excluded.output > input + output"""
 
 
@@ -75,6 +76,15 @@ class TranscriptReader:
             since_ms, self._checked_ms = self._checked_ms - _NEAR_MS, now_ms()
             await self._record.flush()
             await self._record.write(lambda database: database.execute(_DROP_HEARD, (since_ms,)))
+
+    async def spent_in(self, session: str) -> tuple[int, float | None]:
+        """A session's tokens so far, and their price in dollars if that is known."""
+        await self.catch_up(of_all=True)
+        query = (
+            "SELECT total(input + cache_read + cache_written + output), sum(microdollars) FROM usage WHERE session = ?"
+        )
+        tokens, price = await self._record.read(lambda database: database.execute(query, (session,)).fetchone())
+        return int(tokens), None if price is None else price / 1e6
 
     async def skipped(self) -> int:
         """How many entries were not understood."""
@@ -121,14 +131,18 @@ class TranscriptReader:
             for entry, where in placed
             if isinstance(entry, Called) and entry.time_ms >= oldest_ms and entry.tool in harness.hooks.tools
         )
-        spent = [
-            (
-                *(f"{client} {one.id}", one.time_ms, client, one.conversation, where.project, where.session),
-                *(one.model, *one.tokens, where.is_ours or one.time_ms >= since_ms),
-            )
-            for one, where in placed
-            if isinstance(one, Spent) and one.time_ms > now_ms() - USAGE_DAYS * DAY_MS
-        ]
+
+        def priced() -> list[tuple[object, ...]]:
+            return [
+                (
+                    *(f"{client} {one.id}", one.time_ms, client, one.conversation, where.project, where.session),
+                    *(one.model, *one.tokens, microdollars(one), where.is_ours or one.time_ms >= since_ms),
+                )
+                for one, where in placed
+                if isinstance(one, Spent) and one.time_ms > now_ms() - USAGE_DAYS * DAY_MS
+            ]
+
+        spent = await trio.to_thread.run_sync(priced)
 
         def store(database: sqlite3.Connection) -> None:
             database.executemany(INSERT_CALL, [call for call in calls if call.text])

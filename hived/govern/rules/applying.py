@@ -6,14 +6,17 @@ from hive_protocol.draft import Draft
 from hive_protocol.events import spell
 from hive_protocol.membership import Membership
 from hive_protocol.projections import catalog, policy
+from hive_protocol.projections.grants import Authority, GrantRevoked
 from hive_protocol.projections.policy import Policy, PolicyApplied, PolicyRemoved
 from hive_protocol.registers import View, Write
 from hived.api.caller import Caller
 from hived.api.command import Outcome
 from hived.api.errors import ConfirmationError, HiveError, nearest
 from hived.api.policy import (
+    AppliedPolicy,
     ApplyPolicy,
     ComparePolicy,
+    GrantReport,
     ListPolicies,
     MovedTool,
     PolicyCheck,
@@ -25,12 +28,13 @@ from hived.base.texts import parsed_in_thread
 from hived.base.wording import bulleted
 from hived.core.core import Core
 from hived.core.log.feed import iso_time
+from hived.core.log.log import now_ms
 from hived.core.runtime.pacing import paced
 from hived.govern.enforcing.policies import Policies
 from hived.govern.rules.known_tools import KnownTools
 from hived.govern.servers.definitions import diff
 from hived.policy.actions import ToolUse
-from hived.policy.checking import check_policy
+from hived.policy.checking import check_policy, outranked
 from hived.policy.deciding import RuleSet, decide
 from hived.policy.file import PolicyFile, as_toml
 
@@ -46,37 +50,58 @@ class PolicyCommands:
     @ListPolicies.handler
     async def show(self, caller: Caller, request: ListPolicies) -> list[PolicyReport]:
         name = request.name and self._name(request.name)
+        reports = policy_reports(self._replica.state, self._replica.membership)
+        for one in reports:
+            one["grants"] = self._grants_under(one["name"])
+        return [one for one in reports if name in (None, one["name"])]
+
+    def _grants_under(self, name: str) -> list[GrantReport]:
+        name_of = self._policies.people().name_of
         return [
-            one for one in policy_reports(self._replica.state, self._replica.membership) if name in (None, one["name"])
+            GrantReport(
+                grant=write.event.grant,
+                event=spell(write.id),
+                to=name_of(write.event.to),
+                by=name_of(write.author),
+                rule=self._policies.number_of(name, write.event.exemption.rule_id) or 0,
+                scope=write.event.exemption.scope,
+                until=iso_time(write.event.until_ms),
+                is_for_one_conversation=bool(write.event.conversation),
+            )
+            for write in self._policies.grants()
+            if write.event.exemption.policy == name and write.event.until_ms > now_ms()
         ]
 
     @ComparePolicy.handler
     async def compare(self, caller: Caller, request: ComparePolicy) -> PolicyDifference:
         file, check = await _read(request.content, request.source)
         return await self._difference(
-            caller, file.name, file.with_keys(self._replica.membership), check["failures"] + check["warnings"]
+            caller,
+            file.name,
+            file.with_keys(self._replica.membership, self._policies.people()),
+            check["failures"] + check["warnings"],
         )
 
     @ApplyPolicy.handler
-    async def apply(self, caller: Caller, request: ApplyPolicy) -> Outcome:
+    async def apply(self, caller: Caller, request: ApplyPolicy) -> AppliedPolicy:
         self._writer.require_admin("apply a policy")
         file, check = await _read(request.content, request.source)
         if check["failures"]:
             raise HiveError(f"{request.source}, {'; '.join(check['failures'][:5])}", "correct the rules or the tests")
-        wanted, before = file.with_keys(self._replica.membership), self._versions(file.name)
+        wanted, before = file.with_keys(self._replica.membership, self._policies.people()), self._versions(file.name)
         if self._secrets.mask(text := repr(wanted)) != text:
             raise HiveError(
                 f"{request.source} holds one of this device's secrets", "take it out: the log keeps a policy for good"
             )
         difference = await self._difference(caller, file.name, wanted, check["warnings"])
         if not difference["changed"]:
-            return Outcome(changed=False, notes=[])
+            return AppliedPolicy(changed=False, notes=[], diff="")
         if not request.yes:
             raise ConfirmationError(
                 f"applying the policy {file.name} needs confirmation", preview=difference["preview"]
             )
         await self._append(PolicyApplied(file.name, wanted, self._secrets.mask(request.reason), must=True), before)
-        return Outcome(changed=True, notes=difference["warnings"])
+        return AppliedPolicy(changed=True, notes=difference["warnings"], diff=difference["diff"])
 
     @RemovePolicy.handler
     async def remove(self, caller: Caller, request: RemovePolicy) -> Outcome:
@@ -95,7 +120,13 @@ class PolicyCommands:
             self._writer.require_admin("change a policy")
             if [write for write in policy.in_force(draft) if write.event.name == event.name] != replaced:
                 raise HiveError(f"{event.subject()} has just been changed", "try again")
+            before = Authority(draft, self._replica.membership).grants()
             draft.append(event)
+            # These have ended with their rules, and must not come back if a rule does.
+            after = Authority(draft, self._replica.membership)
+            for grant in (one.event for one in before if one.event.until_ms > now_ms()):
+                if not after.rules(grant.exemption):
+                    draft.append(GrantRevoked(grant.grant))
 
         await self._writer.append(append)
 
@@ -117,6 +148,7 @@ class PolicyCommands:
         tools = await self._moved(caller, name, wanted)
         warnings = [
             *warnings,
+            *outranked(wanted or Policy(), [one for one in self._policies.in_force() if one.name != name]),
             *self._turned_off(wanted),
             *(unknown.sentence() for unknown in self._tools.unknown_in(name, wanted or Policy())),
             *self._tools.unmarked_for(wanted or Policy()),

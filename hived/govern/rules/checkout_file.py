@@ -22,7 +22,7 @@ class CheckoutPolicies:
         try:
             if isinstance(file, ParseError):
                 return [HiveWarning("policy-file", file.message, "the policy in force is not affected")]
-            wanted = file.with_keys(self._replica.membership)
+            wanted = file.with_keys(self._replica.membership, self._policies.people())
         except ParseError as error:
             return [error.warning("policy-file")]
         versions = [one.policy for one in self._policies.in_force() if one.name == file.name]

@@ -33,7 +33,9 @@ def build(core: Core, policies: Policies, servers: ServersFeature, scopes: Scope
         if next_end_ms and now_ms() >= next_end_ms:
             core.changes.fire(Topic.POLICY)
         ends = (rule.until_ms for rule in policies.rules() if rule.until_ms and rule.until_ms > now_ms())
-        next_end_ms = min(ends, default=None)
+        next_end_ms = min(
+            [*ends, *(one.event.until_ms for one in policies.grants() if one.event.until_ms > now_ms())], default=None
+        )
         return next_end_ms and min(max(next_end_ms - now_ms(), 1) / 1000, CLOCK_S)
 
     return Feature(

@@ -50,7 +50,7 @@ class Trying:
     async def rule_sets(self, content: bytes | None, source: str) -> Sequence[RuleSet]:
         if content is not None:
             file = await parsed_in_thread(source, lambda: PolicyFile(content, source))
-            return [RuleSet(file.name, file.with_keys(self._replica.membership))]
+            return [RuleSet(file.name, file.with_keys(self._replica.membership, self._policies.people()))]
         if not self._policies.in_force():
             raise HiveError("there is no policy to try", "`hive policy init` writes a start")
         return self._policies.in_force()

@@ -55,6 +55,8 @@ class Forward(Struct, frozen=True):
     """How many records the receiver would not take."""
     rejection: str = ""
     rejected_ms: int = 0
+    has_commands: bool = False
+    """Whether it sends this device's private record, in place of the log."""
 
 
 class Forwarder:

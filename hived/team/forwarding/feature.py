@@ -7,6 +7,7 @@ from hived.core.runtime.changes import Topic
 from hived.core.runtime.feature import Feature
 from hived.core.runtime.tasks import Reactor, Service
 from hived.team.forwarding.forwards import Forwards
+from hived.team.forwarding.sources import Source
 from hived.team.history.feature import HistoryFeature
 
 
@@ -15,8 +16,8 @@ class ForwardingFeature(Feature):
     forwards: Forwards
 
 
-def build(core: Core, history: HistoryFeature) -> ForwardingFeature:
-    forwards = Forwards(core, history.stream)
+def build(core: Core, history: HistoryFeature, record: Source) -> ForwardingFeature:
+    forwards = Forwards(core, history.stream, record)
     return ForwardingFeature(
         forwards=forwards,
         handlers=[forwards],

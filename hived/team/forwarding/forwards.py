@@ -26,7 +26,8 @@ _WARNED_MS = 7 * 86_400_000
 
 
 class Forwards:
-    def __init__(self, core: Core, stream: EventStream) -> None:
+    def __init__(self, core: Core, stream: EventStream, record: Source) -> None:
+        self._record = record
         self._core = core
         self._writer = core.writer
         self._tasks = core.tasks
@@ -63,12 +64,25 @@ class Forwards:
         await self._writer.flush_activity()
         secret = new_signing_secret() if request.format == "json" else ""
         start = (now_ms(), self._source.end(), 0) if since_ms is None else (since_ms, "", since_ms)
+        start = (now_ms(), "", now_ms() if since_ms is None else since_ms) if request.commands else start
         async with self._private.transaction():
             if name in self._stored:
                 raise HiveError(f"there is a forward called {name}", f"first run `hive forward remove {name}`")
             if len(self._stored) >= FORWARDS:
                 raise HiveError(f"a device has at most {FORWARDS} forwards", "remove one")
-            await self._stored.put({name: Forward(url, request.format, request.kinds, request.headers, secret, *start)})
+            await self._stored.put(
+                {
+                    name: Forward(
+                        url,
+                        request.format,
+                        request.kinds,
+                        request.headers,
+                        secret,
+                        *start,
+                        has_commands=request.commands,
+                    )
+                }
+            )
         self._start(name)
         return AddedForward(forward=self._describe(name), signing_secret=secret or None)
 
@@ -89,7 +103,7 @@ class Forwards:
     @FlushForwards.handler
     async def flush(self, caller: Caller, request: FlushForwards) -> list[ForwardReport]:
         before = {one["name"]: one["rejected"] for one in self.report()}
-        await self._writer.flush_activity()
+        await self._writer.settle_debts()
         await self.retry()
         end = self._source.end()
 
@@ -123,7 +137,7 @@ class Forwards:
             name=name,
             format=forward.format,
             to=host_of(forward.url),
-            kinds=list(forward.kinds),
+            kinds=["call.recorded"] if forward.has_commands else list(forward.kinds),
             lag=self._source.lag(delivery.cursor),
             problem=delivery.problem.message if delivery.problem else None,
             rejected=delivery.forward.rejected,

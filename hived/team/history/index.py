@@ -14,7 +14,17 @@ import trio
 
 from hive_protocol.commit import Class
 from hive_protocol.projections import ACTIVITY
-from hive_protocol.projections.calls import ActivityDropped, DeviceReported, PromptFetched, ResourceRead, ToolCalled
+from hive_protocol.projections.calls import (
+    OWN_TOOLS,
+    ActivityDropped,
+    CallsCounted,
+    DeviceReported,
+    PromptFetched,
+    ResourceRead,
+    TokensSpent,
+    ToolCalled,
+    TrialCounted,
+)
 from hived.api.errors import CursorError, HiveError
 from hived.base.paths import Folder
 from hived.core.log.feed import Feed, Filter
@@ -28,7 +38,7 @@ HOUR_MS = 3_600_000
 QUIET_S = 1.0
 LONGEST_LAG_S = 60.0
 _CHUNK_COMMITS = 4096
-_FORMAT = 2
+_FORMAT = 3
 _SCHEMA = """
 CREATE TABLE reached (one PRIMARY KEY, cursor);
 CREATE TABLE names (kind PRIMARY KEY) WITHOUT ROWID;
@@ -38,8 +48,13 @@ CREATE TABLE reports (author, seq, position, PRIMARY KEY (author, seq, position)
 CREATE TABLE drops (time, position, lane, seq, count, PRIMARY KEY (time, position)) WITHOUT ROWID;
 CREATE TABLE calls (
     time, position, lane, seq, server, tool, decision, failed, duration, project, agent, client, rule,
-    PRIMARY KEY (time, position)
+    rule_id, program, session, count, serial, PRIMARY KEY (time, position)
 ) WITHOUT ROWID;
+CREATE UNIQUE INDEX told_once ON calls (time, lane, serial) WHERE serial;
+CREATE TABLE spending (
+    time, lane, serial, seq, client, model, project, session, todo, tokens, microdollars, PRIMARY KEY (time, lane, serial)
+) WITHOUT ROWID;
+CREATE TABLE tallies (trial, author, seq, position, PRIMARY KEY (trial, author, seq, position)) WITHOUT ROWID;
 """
 _Rows = dict[str, list[tuple[Any, ...]]]
 
@@ -126,7 +141,9 @@ class LogIndex:
             self._reached = self._feed.position(cursor) if cursor else 0
         while self._reached < until:
             rows = itertools.takewhile(lambda row: row.end <= until, self._log.store.rows(self._reached + 1))
-            tables: _Rows = {name: [] for name in ("kinds", "hours", "reports", "drops", "calls")}
+            tables: _Rows = {
+                name: [] for name in ("kinds", "hours", "reports", "drops", "calls", "spending", "tallies")
+            }
             ends: list[int] = await paced(_add(tables, row) for row in itertools.islice(rows, _CHUNK_COMMITS))
             reached = ends[-1] if len(ends) == _CHUNK_COMMITS else until
             tables["names"] = list({(kind,) for kind, _ in tables["kinds"]})
@@ -200,7 +217,20 @@ def _add(tables: _Rows, row: CommitRow) -> int:
             case ToolCalled() | PromptFetched() | ResourceRead():
                 outcome = event.decision, event.failed, min(max(event.duration_ms, 0), 2**53)
                 source = event.project, event.agent, event.client, f"{event.policy}:{event.rule}" if event.rule else ""
-                tables["calls"].append((*where, event.server, _name(event), *outcome, *source))
+                more = event.rule_id, event.program, event.session or "", 1, event.serial
+                made = event.time_ms or time_ms, *where[1:], event.server, _name(event)
+                tables["calls"].append((*made, *outcome, *source, *more))
+            case CallsCounted():
+                counted = event.time_ms, *where[1:], OWN_TOOLS, event.tool, "allowed", False, None, event.project
+                rest = event.agent, event.client, "", "", event.program, event.session, event.count, event.serial
+                tables["calls"].append((*counted, *rest))
+            case TokensSpent():
+                names = event.client, event.model, event.project, event.session, event.todo
+                tables["spending"].append(
+                    (event.time_ms, place.lane, event.serial, place.seq, *names, sum(event.tokens), event.microdollars)
+                )
+            case TrialCounted():
+                tables["tallies"].append((event.trial, commit.header.author, place.seq, position))
             case ActivityDropped():
                 tables["drops"].append((*where, event.count))
             case DeviceReported():

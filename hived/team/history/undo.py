@@ -18,7 +18,7 @@ from hived.clients.manifests.superseding import supersede
 from hived.core.log.feed import Feed
 from hived.core.log.writer import Writer
 
-_UNDOABLE = ("mcp.", "trust.", "policy.")
+_UNDOABLE = ("grant.given", "mcp.", "trust.", "policy.")
 _LEFT_TO_ADMINS = (catalog.McpInstalled, catalog.McpEnabled, catalog.McpSwitched)
 
 
@@ -38,7 +38,7 @@ class Undo:
             if not isinstance(undone, Setting) or not undone.kind.startswith(_UNDOABLE):
                 raise HiveError(
                     f"a {undone.kind} event cannot be undone",
-                    "undo covers servers, trust and policies; anything else is changed back with its own command",
+                    "undo covers servers, trust, policies and grants; anything else is changed back with its own command",
                 )
             if not counted:
                 raise HiveError(f"{event} is void, so there is nothing to undo", "see `hive members list`")
@@ -51,7 +51,7 @@ class Undo:
                     f"{undone.subject()} has changed since {event}",
                     "undo the latest change first; `hive why` shows which that is",
                 )
-            earlier = others[0] if others else self._replaced(write)
+            earlier = None if undone.kind == "grant.given" else others[0] if others else self._replaced(write)
             restored = self._repeat(earlier, draft) if earlier else undone.blank()
             if restored is None:
                 raise HiveError(f"{event} changed nothing, so there is nothing to undo", "see `hive why`")

@@ -1,7 +1,7 @@
 """Keeping this device and the mailbox level. A round fetches, reads the letters, and pushes if that is due."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 import trio
@@ -9,6 +9,7 @@ import trio
 from hive_protocol import limits
 from hive_protocol.commit import Class, Commit
 from hive_protocol.mailbox.writing import Outgoing
+from hive_protocol.projections import policy
 from hive_protocol.projections.mailbox import Mailbox
 from hived.api.errors import HiveError, from_os
 from hived.core.core import Core
@@ -71,10 +72,22 @@ class Rounds:
     def _on_commits(self, commits: Sequence[Commit], source: object) -> None:
         if self._carrier and not isinstance(source, Carrier):
             self.schedule.expect(min(map(self._urgency, commits)), self._teammates())
+            own = (one for one in commits if one.header.author == self._writer.key and one.header.class_ is Class.STATE)
+            if any(map(_awaits_answer, (record for commit in own for record in commit.records))):
+                self.schedule.hurry()
+
+    def _is_awaited(self, commit: Commit) -> bool:
+        """Whether a person waits for it, as for a request, a grant, a freeze, or a device's word that it has stopped."""
+        if commit.header.class_ is Class.STATE:
+            return any(_awaits_answer(one) or str(one["kind"]).startswith("grant.") for one in commit.records)
+        is_report = commit.header.author == self._writer.key and b"device.reported" in (commit.packed.body or b"")
+        return is_report and any(policy.is_freeze(write.event.name) for write in policy.in_force(self._replica.state))
 
     def _urgency(self, commit: Commit) -> Urgency:
+        if self._is_awaited(commit):
+            return Urgency.MEMBERSHIP
         if commit.header.class_ is Class.ACTIVITY:
-            return Urgency.ACTIVITY
+            return Urgency.RELAYED if b"trial.counted" in (commit.packed.body or b"") else Urgency.ACTIVITY
         if commit.header.author not in (self._writer.key, self._replica.membership.recovery_key):
             return Urgency.RELAYED
         return Urgency.MEMBERSHIP if commit.header.class_ is Class.MEMBERSHIP else Urgency.STATE
@@ -237,3 +250,8 @@ class Rounds:
         if len(self._seen) > len(self._read) + TIDY_BUNDLES:
             self._seen = set()
             await self._objects.tidy()
+
+
+def _awaits_answer(record: Mapping[str, object]) -> bool:
+    is_policy = record["kind"] in ("policy.applied", "policy.removed")
+    return record["kind"] == "grant.requested" or (is_policy and policy.is_freeze(str(record.get("name"))))

@@ -42,6 +42,7 @@ class _Marks(Struct, frozen=True, omit_defaults=True):
 class Inbox:
     def __init__(self, core: Core, agents: AgentsFeature, todos: TodosFeature, sessions: SessionsFeature) -> None:
         self._key = core.writer.key
+        self._notices = core.device.notices
         self._private = core.device.private
         self._repositories = core.repositories
         self._agent_store = agents.store
@@ -113,6 +114,20 @@ class Inbox:
             if record or overlap["session"] not in self._session_store.by_id or overlap["session"] < own.session.id
         ]
         items += [_report_item(id, one) for id, one in self._reports.items() if record and one.to == record.id]
+        items += [
+            InboxItem(
+                id=id,
+                kind=one.kind,
+                time=iso_time(one.time_ms),
+                author=one.author,
+                summary=one.summary,
+                text="",
+                todo=None,
+                unread=True,
+            )
+            for id, one in self._notices.by_id.items()
+            if record is None
+        ]
         read = self._marks.get(_reader_id(caller), _Marks()).read
         for item in items:
             item["unread"] = item["id"] not in read

@@ -23,7 +23,7 @@ class TodosFeature(Feature):
 
 
 def build(core: Core, team: TeamFeature, agents: AgentsFeature) -> TodosFeature:
-    board, assignees = CurrentBoard(core.writer.replica), Assignees(core.writer, agents)
+    board, assignees = CurrentBoard(core.writer.replica), Assignees(core, agents)
     core.cleanup.enter_context(core.writer.commits.listening(board.follow))
     claims = Claims(core.writer, board, agents, team.peers)
     todos = Todos(core, board, assignees, claims)

@@ -8,27 +8,34 @@ from hive_protocol.projections.todos import Holder
 from hived.api.agents import AgentReport
 from hived.api.caller import Caller
 from hived.api.errors import HiveError
-from hived.core.log.writer import Writer
+from hived.core.core import Core
 from hived.work.agents.feature import AgentsFeature
 
 _ALIKE = 0.75
 
 
 class Assignees:
-    def __init__(self, writer: Writer, agents: AgentsFeature) -> None:
-        self._replica = writer.replica
-        self._key = writer.key
+    def __init__(self, core: Core, agents: AgentsFeature) -> None:
+        self._replica = core.writer.replica
+        self._key = core.writer.key
+        self._people = core.people
         self._agent_store = agents.store
         self._agent_reports = agents.reports
 
     def of(self, caller: Caller) -> list[str]:
         """An agent that hive did not start stands for this device's owner."""
         record = self._agent_store.get(caller.agent.id) if caller.agent else None
-        return _names(self._agent_reports.own(record)) if record else [self._replica.membership.name_of(self._key)]
+        return _names(self._agent_reports.own(record)) if record else self._owners()
 
     def served_by(self, caller: Caller) -> list[str]:
         """Whose todos a caller may take: an agent works for its owner, too."""
-        return [*self.of(caller), self._replica.membership.name_of(self._key)]
+        return [*self.of(caller), *self._owners()]
+
+    def _owners(self) -> list[str]:
+        """The name of this device's person, and those of their devices."""
+        people, membership = self._people(), self._replica.membership
+        devices = (membership.name_of(bytes.fromhex(key)) for key in sorted(people.devices(self._key)))
+        return list(dict.fromkeys([people.name_of(self._key), *devices]))
 
     def holder(self, caller: Caller) -> Holder:
         agent, session = caller.agent, caller.session or ""
@@ -46,7 +53,9 @@ class Assignees:
     def resolve(self, caller: Caller, typed: str) -> tuple[str, list[str]]:
         """The name as its bearer spells it, and notes. One like no other may be that of an agent yet to start."""
         names = [name for agent in self._agent_reports.everyones() for name in _names(agent)]
-        names += [member.name for member in self._replica.membership.present()]
+        names += [
+            name for one in self._replica.membership.present() for name in (one.name, self._people().name_of(one.key))
+        ]
         known = {"me": self.of(caller)[0], "nobody": "", "": ""} | {name.casefold(): name for name in names}
         if (wanted := typed.strip().removeprefix("@").casefold()) in known:
             return known[wanted], []

@@ -6,9 +6,10 @@ from msgspec import Meta, Struct, field
 
 from hive_protocol.events import Event, Name
 
-Decision = Literal["allowed", "approved", "denied", "rejected", "expired", "unavailable"]
-MADE: tuple[Decision, ...] = ("allowed", "approved")
-"""With any other decision, a call did not reach its server."""
+Decision = Literal["allowed", "approved", "denied", "rejected", "expired", "unavailable", "asked"]
+MADE: tuple[Decision, ...] = ("allowed", "approved", "asked")
+"""With any other decision, a call was not made. `asked` leaves it to the person at the agent's own prompt."""
+Count = Annotated[int, Meta(ge=0, le=2**53)]
 AuditLevel = Literal["none", "refused", "all"]
 AUDIT_LEVELS: tuple[AuditLevel, ...] = ("none", "refused", "all")
 ClientCover = Literal["guarded", "connected", "unguarded", "bypasses"]
@@ -25,12 +26,22 @@ class ServerUsed(Event, kw_only=True):
     failed: bool = False
     policy: str = ""
     rule: int = 0
-    """The number, from 1, of the policy's rule that refused or held it."""
+    """The number, from 1, of the policy's rule that matched."""
+    rule_id: str = ""
+    risk: str = ""
+    grant: str = ""
+    program: str = ""
+    """This comes from hive's own tables, as `terraform apply` does, and never from the command's text."""
+    time_ms: Count = 0
+    """This is set if the call was made well before its commit."""
+    serial: Count = 0
+    """Events of one author with the same time and serial are one, which a crash had written twice."""
 
     def _how(self, decision: Decision, duration_ms: int) -> str:
         through = f" from {self.agent or self.client}" if self.agent or self.client else ""
         outcome = f"{decision}, failed" if self.failed else decision
         outcome += f", by rule {self.rule} of {self.policy}" if self.rule else ""
+        outcome += "".join(f", {text}" for text in (self.risk, self.grant and f"under the grant {self.grant}") if text)
         return f"{through} ({outcome}, {duration_ms} ms)"
 
 
@@ -41,7 +52,7 @@ class ToolCalled(ServerUsed, tag="tool.called"):
     duration_ms: int
 
     def describe(self) -> str:
-        return f"called {self.server} {self.tool}{self._how(self.decision, self.duration_ms)}"
+        return f"called {self.server} {self.program or self.tool}{self._how(self.decision, self.duration_ms)}"
 
 
 class PromptFetched(ServerUsed, tag="prompt.fetched"):
@@ -66,6 +77,52 @@ class ResourceRead(ServerUsed, tag="resource.read"):
 
 
 Call = ToolCalled | PromptFetched | ResourceRead
+
+
+class CallsCounted(Event, tag="calls.counted"):
+    """Calls of an agent's own tools that no rule matched, in one quarter of an hour. The time is that of the last."""
+
+    client: Name
+    tool: Name
+    count: Count
+    time_ms: Count
+    serial: Count
+    program: str = ""
+    project: str = ""
+    agent: str = ""
+    session: str = ""
+
+    def describe(self) -> str:
+        return f"ran {self.program or self.tool} {self.count:,} times from {self.agent or self.client}"
+
+
+class TokensSpent(Event, tag="tokens.spent"):
+    client: Name
+    model: str
+    time_ms: Count
+    serial: Count
+    tokens: tuple[Count, Count, Count, Count]
+    """These are of input, read from a cache, written to one, and of output."""
+    microdollars: Count | None = None
+    """This is an estimate, and is missing if the model's price is not known."""
+    project: str = ""
+    session: str = ""
+    todo: str = ""
+
+    def describe(self) -> str:
+        return f"spent {sum(self.tokens):,} tokens of {self.model} from {self.client}"
+
+
+class TrialCounted(Event, tag="trial.counted"):
+    """All that a device says about a trial on its record. Its latest holds."""
+
+    trial: Name
+    calls: Count
+    matched: Annotated[tuple[Count, ...], Meta(max_length=512)]
+    maybe: Annotated[tuple[Count, ...], Meta(max_length=512)]
+
+    def describe(self) -> str:
+        return f"tried the policy of trial {self.trial} on {self.calls:,} calls"
 
 
 class ApprovalDecided(Event, tag="approval.decided"):
@@ -135,4 +192,15 @@ class DeviceReported(Event, tag="device.reported"):
         )
 
 
-KINDS = (ToolCalled, PromptFetched, ResourceRead, ApprovalDecided, AuditChanged, ActivityDropped, DeviceReported)
+KINDS = (
+    CallsCounted,
+    TokensSpent,
+    TrialCounted,
+    ToolCalled,
+    PromptFetched,
+    ResourceRead,
+    ApprovalDecided,
+    AuditChanged,
+    ActivityDropped,
+    DeviceReported,
+)

@@ -1,12 +1,13 @@
 """The team's policies, which only admins write. What a rule means for a call is decided on each device."""
 
+import functools
 from collections.abc import Collection
 from hashlib import sha256
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct, field
+from msgspec import Meta, Struct, field, structs
 
-from hive_protocol import limits
+from hive_protocol import codec, limits
 from hive_protocol.events import Key, Setting
 from hive_protocol.membership import Membership
 from hive_protocol.projections.calls import AuditLevel
@@ -14,6 +15,8 @@ from hive_protocol.projections.trust import Level
 from hive_protocol.registers import View, Write
 
 PolicyName = Annotated[str, Meta(pattern=r"^[a-z0-9][a-z0-9_.-]{0,63}\Z")]
+FREEZE = "freeze."
+"""A freeze is a policy whose name starts so. No grant gets past it."""
 Words = tuple[str, ...]
 Risk = Literal[
     "loses-work",
@@ -46,6 +49,8 @@ class PolicyRule(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
     until_ms: Annotated[int, Meta(ge=0, le=limits.LATEST_TIME_MS)] | None = None
     reason: str = ""
     risk: tuple[Risk, ...] = ()
+    approvers: Words = ()
+    """These are `admins`, groups, and devices' keys."""
 
     @property
     def is_about_tools(self) -> bool:
@@ -114,6 +119,42 @@ class PolicyApplied(_PolicySetting, tag="policy.applied"):
 class PolicyRemoved(_PolicySetting, tag="policy.removed"):
     def describe(self) -> str:
         return f"removed the policy {self.name}"
+
+
+class PolicyTried(Setting, tag="policy.tried"):
+    """An admin asks each device to count what a policy would do to its record. It changes no call."""
+
+    trial: PolicyName
+    name: PolicyName
+    policy: Policy
+    until_ms: Annotated[int, Meta(ge=0, le=limits.LATEST_TIME_MS)]
+
+    table = "trials"
+    admin_only = True
+    exact = ("policy",)
+
+    def key(self, author: bytes) -> Key:
+        return (self.trial,)
+
+    def subject(self) -> str:
+        return f"the trial {self.trial}"
+
+    def describe(self) -> str:
+        return f"began {self.subject()} of the policy {self.name} on everyone's record"
+
+
+def trials(view: View) -> list[Write[PolicyTried]]:
+    return [write for key in view.registers(PolicyTried.table) for write in view.live(PolicyTried.table, key)[:1]]
+
+
+@functools.lru_cache(1 << 12)
+def rule_id(rule: PolicyRule) -> str:
+    """A rule is the same wherever it stands, and whatever reason it gives."""
+    return sha256(codec.encode(codec.unshaped(structs.replace(rule, reason="")))).hexdigest()[:16]
+
+
+def is_freeze(name: str) -> bool:
+    return name.startswith(FREEZE)
 
 
 def in_force(view: View) -> list[Write[PolicyApplied]]:

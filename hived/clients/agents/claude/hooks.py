@@ -19,6 +19,7 @@ def _leaves_worktree(given: Json) -> list[Action]:
 
 class ClaudeHooks(Hooks):
     client = CLIENT
+    headless_flags = ("-p", "--print", "--sdk-url", "--input-format")
     user_folder = ".claude/"
     hook_file = SETTINGS[0]
     system_file = "claude-code/managed-settings.d/hive.json"

@@ -29,6 +29,7 @@ _USER_SETTINGS = (".copilot/settings.json", ".copilot/config.json")
 
 class CopilotHooks(Hooks):
     client = CLIENT
+    headless_flags = ("-p", "--prompt", "--acp", "--server", "--headless")
     user_folder = ".copilot/"
     hook_file = ".copilot/hooks/hive.json"
     system_file = "github-copilot/policy.d/hive.json"

@@ -41,6 +41,7 @@ def _reads_many(given: Json) -> list[Action]:
 
 class GeminiHooks(Hooks):
     client = CLIENT
+    headless_flags = ("-p", "--prompt", "--acp", "--experimental-acp")
     user_folder = ".gemini/"
     hook_file = SETTINGS
     system_file = "gemini-cli/settings.json"
