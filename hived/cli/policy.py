@@ -114,7 +114,8 @@ def show_policies(policies: list[PolicyReport]) -> None:
                 ", in one conversation" if grant["is_for_one_conversation"] else ""
             )
             say(
-                f"# grant {short(grant['event'])}: {grant['by']} lets {grant['to']} past rule {grant['rule']} for {grant['scope']}, {until}"
+                f"# grant {short(grant['event'])}: {grant['by']} lets {grant['to']} past rule {grant['rule']} "
+ f"for {grant['scope']}, {until}"
             )
     if len(policies) > 1:
         say("note: these are several files; `hive policy show NAME` prints one policy's", err=True)
@@ -213,7 +214,8 @@ def _show_trials(trials: list[TrialReport]) -> None:
         say("No admin has tried a policy on your record.")
     for one in trials:
         say(
-            f"# Trial {one['trial']}, by {one['author']}, from {local_time(one['time'])} until {local_time(one['until'])}."
+            f"# Trial {one['trial']}, by {one['author']}, "
+ f"from {local_time(one['time'])} until {local_time(one['until'])}."
         )
         say(f"# For each rule, this device has shared a count: {', '.join(map(str, one['shared'])) or 'none yet'}.")
         say_block(one["text"])

@@ -46,7 +46,8 @@ def check_policy(file: PolicyFile) -> PolicyCheck:
                 f"and gets {ruling.level}, because {cause}"
             )
     warnings = [
-        f"line {file.line('rules', index)}: rule {index + 1} can never {'take effect' if rules[index].level == 'allow' else 'match'}, as {why}"
+        f"line {file.line('rules', index)}: rule {index + 1} can never "
+ f"{'take effect' if rules[index].level == 'allow' else 'match'}, as {why}"
         for index in range(len(rules))
         if (why := _why_dead(file.policy, index, now_ms))
     ]
@@ -95,7 +96,8 @@ def _why_dead(policy: Policy, index: int, now_ms: int) -> str | None:
 def outranked(policy: Policy, others: Sequence[RuleSet]) -> list[str]:
     """Warn of each allow whose calls another policy stops all the same."""
     return [
-        f"rule {number} can never take effect, as the policy {other.name} stops those calls; `hive request` gets an exception"
+        f"rule {number} can never take effect, as the policy {other.name} stops those calls; "
+ "`hive request` gets an exception"
         for number, rule in enumerate(policy.rules, 1)
         for other in others
         if rule.level == "allow"

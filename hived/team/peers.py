@@ -166,7 +166,7 @@ class Peers:
             is_slow = False
 
         with trio.move_on_after(request.timeout):
-            await self._writer.flush_activity()
+            await (self._writer.flush_activity() if caller.agent else self._writer.settle_debts())
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(by_mailbox)
                 await self._network.reach_all()

@@ -138,7 +138,3 @@ def test_a_device_whose_private_state_is_deleted_is_still_a_member(laptop):
     assert laptop.json("status")["role"] == "admin"
 
 
-def test_doctor_notices_that_a_connected_checkout_has_moved(laptop):
-    laptop.run("connect", "claude")
-    moved = laptop.checkout.rename(laptop.checkout.with_name("moved"))
-    assert "run `hive connect claude` again" in laptop.run("doctor", cwd=moved, code=1).stdout

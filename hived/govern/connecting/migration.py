@@ -56,6 +56,8 @@ def _record(client: ClientFormat, project: Path, path: Path, edited: _Edited, in
     had_hive = any(mark in (edited.before or b"") + in_git for mark in (b'"serve"', b"hook --guard"))
     owners = {of_project(client, project): kept, of_release_2(client, project): retired}
     holders = {made.addition.keys[:depth] for made in [*retired, *items] for depth in (1, 2)}
+    if table.encode() in (edited.before or in_git):
+        holders.discard((table,))
     return FileRecord(
         name,
         {owner: [made.addition for made in own] for owner, own in owners.items() if own},

@@ -32,8 +32,8 @@ _MATCHED = """SELECT server, tool, client, session, project, agent, policy, rule
     FROM calls WHERE is_owed AND policy != ''"""
 _COUNTED = f"""SELECT client, tool, count(*), max(time_ms), program, project, agent, session FROM calls
     WHERE is_owed AND policy = '' GROUP BY client, tool, program, project, agent, session, time_ms / {_QUARTER_MS}"""
-_SPENT = """SELECT client, model, project, session, time_ms, told, input, cache_read, cache_written, output, microdollars
-    FROM usage WHERE is_owed"""
+_SPENT = """SELECT client, model, project, session, time_ms, told,
+    input, cache_read, cache_written, output, microdollars FROM usage WHERE is_owed"""
 _MARK_SPENT = """UPDATE usage SET is_owed = 0,
     told = json_array(input, cache_read, cache_written, output, coalesce(microdollars, 0)) WHERE is_owed"""
 
@@ -115,7 +115,10 @@ def _take(database: sqlite3.Connection) -> list[_Told]:
             _MATCHED
         )
     ]
-    events += [CallsCounted(*row[:4], _serial(), *row[4:]) for row in database.execute(_COUNTED)]
+    events += [
+        CallsCounted(client, tool, count, time_ms, _serial(), *place)
+        for client, tool, count, time_ms, *place in database.execute(_COUNTED)
+    ]
     events += _spent(database)
     database.execute("UPDATE calls SET is_owed = 0 WHERE is_owed")
     database.execute(_MARK_SPENT)

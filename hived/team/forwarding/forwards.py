@@ -41,6 +41,9 @@ class Forwards:
         """Each CI job would otherwise send the team's whole log again."""
         return self._calls if self._writer.is_shared else self._log
 
+    def _source_of(self, name: str) -> Source:
+        return self._record if self._stored[name].has_commands else self._source
+
     async def run(self) -> None:
         for name in self._stored.keys() - self._deliveries.keys():
             self._start(name)
@@ -52,7 +55,7 @@ class Forwards:
             delivery.retry()
 
     def _start(self, name: str) -> None:
-        self._deliveries[name] = Forwarder(self._core, name, self._stored, self._source)
+        self._deliveries[name] = Forwarder(self._core, name, self._stored, self._source_of(name))
         self._tasks.start_service(Service(f"forward to {name}", self._deliveries[name].run))
 
     @AddForward.handler
@@ -105,10 +108,10 @@ class Forwards:
         before = {one["name"]: one["rejected"] for one in self.report()}
         await self._writer.settle_debts()
         await self.retry()
-        end = self._source.end()
+        ends = {name: self._source_of(name).end() for name in self._stored}
 
         def behind() -> list[ForwardReport]:
-            return [one for one in self.report() if one["lag"] > self._source.lag(end)]
+            return [one for one in self.report() if one["lag"] > self._source_of(one["name"]).lag(ends.get(one["name"], ""))]
 
         with trio.move_on_after(request.timeout):
             while behind():
@@ -138,7 +141,7 @@ class Forwards:
             format=forward.format,
             to=host_of(forward.url),
             kinds=["call.recorded"] if forward.has_commands else list(forward.kinds),
-            lag=self._source.lag(delivery.cursor),
+            lag=self._source_of(name).lag(delivery.cursor),
             problem=delivery.problem.message if delivery.problem else None,
             rejected=delivery.forward.rejected,
             rejection=delivery.forward.rejection or None,

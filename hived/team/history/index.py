@@ -52,7 +52,8 @@ CREATE TABLE calls (
 ) WITHOUT ROWID;
 CREATE UNIQUE INDEX told_once ON calls (time, lane, serial) WHERE serial;
 CREATE TABLE spending (
-    time, lane, serial, seq, client, model, project, session, todo, tokens, microdollars, PRIMARY KEY (time, lane, serial)
+    time, lane, serial, seq, client, model, project, session, todo, tokens, microdollars,
+    PRIMARY KEY (time, lane, serial)
 ) WITHOUT ROWID;
 CREATE TABLE tallies (trial, author, seq, position, PRIMARY KEY (trial, author, seq, position)) WITHOUT ROWID;
 """

@@ -38,7 +38,7 @@ class Undo:
             if not isinstance(undone, Setting) or not undone.kind.startswith(_UNDOABLE):
                 raise HiveError(
                     f"a {undone.kind} event cannot be undone",
-                    "undo covers servers, trust, policies and grants; anything else is changed back with its own command",
+                    "undo covers servers, trust, policies and grants; change anything else back with its own command",
                 )
             if not counted:
                 raise HiveError(f"{event} is void, so there is nothing to undo", "see `hive members list`")

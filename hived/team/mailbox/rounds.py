@@ -77,7 +77,7 @@ class Rounds:
                 self.schedule.hurry()
 
     def _is_awaited(self, commit: Commit) -> bool:
-        """Whether a person waits for it, as for a request, a grant, a freeze, or a device's word that it has stopped."""
+        """Whether a person waits for it, as for a request, a grant, a freeze or the word that a device stopped."""
         if commit.header.class_ is Class.STATE:
             return any(_awaits_answer(one) or str(one["kind"]).startswith("grant.") for one in commit.records)
         is_report = commit.header.author == self._writer.key and b"device.reported" in (commit.packed.body or b"")

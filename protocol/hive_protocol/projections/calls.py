@@ -9,6 +9,8 @@ from hive_protocol.events import Event, Name
 Decision = Literal["allowed", "approved", "denied", "rejected", "expired", "unavailable", "asked"]
 MADE: tuple[Decision, ...] = ("allowed", "approved", "asked")
 """With any other decision, a call was not made. `asked` leaves it to the person at the agent's own prompt."""
+OWN_TOOLS = "harness"
+"""The server under which the audit lists an agent's own tools."""
 Count = Annotated[int, Meta(ge=0, le=2**53)]
 AuditLevel = Literal["none", "refused", "all"]
 AUDIT_LEVELS: tuple[AuditLevel, ...] = ("none", "refused", "all")
