@@ -56,9 +56,12 @@ def test_an_object_has_all_its_attributes_once_it_is_built():
 
 def test_only_its_own_folder_names_a_harness():
     named = {
-        str(path) for path, node in nodes(ast.Constant) if node.value in HARNESSES and node.value not in path.parts
+        str(path)
+        for path, node in nodes(ast.Constant)
+        if node.value in HARNESSES.keys() - {"cursor"} and node.value not in path.parts
     }
-    assert named == {"hived/core/config/schema.py", "hived/api/clients.py"}  # the default agent, and `--help`
+    # These hold the default agent, `--help`, and the files that release 2 edited. A cursor is also a place in the log.
+    assert named == {"hived/core/config/schema.py", "hived/api/clients.py", "hived/govern/connecting/migration.py"}
     assert tuple(CONNECTABLE) == CONNECTABLE_CLIENTS
 
 

@@ -35,9 +35,7 @@ def _frozen(report: FreezeReport) -> None:
     say(f"Frozen: {'; '.join(report['frozen'])}.")
     late = f"; waiting for {listed(report['waiting_for'])}. `hive status` follows that" if report["waiting_for"] else ""
     devices = counted(len(report["stopped"]) + len(report["waiting_for"]), "device")
-    say(
-        f"{len(report['stopped'])} of {devices} stopped{late}."
-    )
+    say(f"{len(report['stopped'])} of {devices} stopped{late}.")
 
 
 @click.command()

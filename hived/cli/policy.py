@@ -115,7 +115,7 @@ def show_policies(policies: list[PolicyReport]) -> None:
             )
             say(
                 f"# grant {short(grant['event'])}: {grant['by']} lets {grant['to']} past rule {grant['rule']} "
- f"for {grant['scope']}, {until}"
+                f"for {grant['scope']}, {until}"
             )
     if len(policies) > 1:
         say("note: these are several files; `hive policy show NAME` prints one policy's", err=True)
@@ -215,7 +215,7 @@ def _show_trials(trials: list[TrialReport]) -> None:
     for one in trials:
         say(
             f"# Trial {one['trial']}, by {one['author']}, "
- f"from {local_time(one['time'])} until {local_time(one['until'])}."
+            f"from {local_time(one['time'])} until {local_time(one['until'])}."
         )
         say(f"# For each rule, this device has shared a count: {', '.join(map(str, one['shared'])) or 'none yet'}.")
         say_block(one["text"])

@@ -26,6 +26,8 @@ class _Checkout(Struct, frozen=True):
     hosted: tuple[str, ...]
     """These are the names that its remote has now."""
     earlier: tuple[str, ...]
+    unconfirmed: tuple[str, ...] = ()
+    """No person's command has seen these yet, so they carry restrictions and nothing else."""
 
 
 class Repositories:
@@ -38,7 +40,8 @@ class Repositories:
         self._configs: dict[Path, tuple[Path, object, bool]] = {}
         self._shared: dict[tuple[Path, str], str] = {}
         self._linked = device.changes.cached([Topic.POLICY], lambda: set(repositories.linked(writer.replica.state)))
-        self._groups = device.changes.cached([Topic.POLICY], self._find_groups)
+        self._groups = device.changes.cached([Topic.POLICY], lambda: self._find_groups(is_confirmed=False))
+        self._confirmed = device.changes.cached([Topic.POLICY], lambda: self._find_groups(is_confirmed=True))
 
     def open(self, folder: Path) -> Repository:
         """The repository in a folder, with the variables of the person's latest terminal there."""
@@ -57,6 +60,10 @@ class Repositories:
         """Every name of a repository, its own included."""
         return self._groups().get(name) or frozenset([name])
 
+    def confirmed_aliases(self, name: str) -> frozenset[str]:
+        """The names that no agent can have added."""
+        return self._confirmed().get(name) or frozenset([name])
+
     def all_aliases(self) -> dict[str, frozenset[str]]:
         return self._groups()
 
@@ -72,7 +79,7 @@ class Repositories:
 
     async def shared_names(self, folder: Path | None) -> frozenset[str]:
         """All the names under which it may have todos."""
-        return self.aliases(name) if (name := await self.shared_name(folder)) else frozenset()
+        return self.confirmed_aliases(name) if (name := await self.shared_name(folder)) else frozenset()
 
     async def is_linked(self, folder: Path) -> bool:
         """Whether some member has linked a clone of this repository."""
@@ -109,18 +116,19 @@ class Repositories:
         before = before if known.birth == birth else []
         name = hosted[0] if hosted else repository_name(await checkout.remote() or "")
         name = self.name_of(project) if before and not is_trusted else name
+        seen = _Checkout(birth, tuple(hosted), tuple(sorted({*before} - {*hosted})))
+        if before and not is_trusted:
+            seen = _Checkout(birth, known.hosted, known.earlier, tuple(hosted))
         gone = dict.fromkeys(folder for folder in self._checkouts if not Path(folder).exists())
         async with self._private.transaction():
             await self._names.put(gone | {key: name or None})
-            await self._checkouts.put(
-                gone | {key: _Checkout(birth, tuple(hosted), tuple(sorted({*before} - {*hosted})))}
-            )
+            await self._checkouts.put(gone | {key: seen})
 
-    def _find_groups(self) -> dict[str, frozenset[str]]:
+    def _find_groups(self, *, is_confirmed: bool) -> dict[str, frozenset[str]]:
         own = (
             (self._names[folder], other)
             for folder, known in self._checkouts.items()
-            for other in (*known.hosted, *known.earlier)
+            for other in (*known.hosted, *known.earlier, *(() if is_confirmed else known.unconfirmed))
             if folder in self._names
         )
         return repositories.grouped([*self._linked(), *own])

@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 from hive_protocol.projections.grants import Exemption
 from hived.api.caller import Caller
 from hived.base.rpc import Json
-from hived.policy.knowledge import Reading
+from hived.policy.knowledge import CommandReading
 
 
 class ToolUse(NamedTuple):
@@ -56,7 +56,7 @@ class ShellCommand(NamedTuple):
     words: tuple[str, ...]
     operative: tuple[str, ...]
     """These are its arguments, without those that are only text, such as a commit's message."""
-    reading: Reading
+    reading: CommandReading
     folder: str = ""
     """This is where it acts, from the agent's own folder."""
     is_certain: bool = True

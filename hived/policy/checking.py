@@ -47,7 +47,7 @@ def check_policy(file: PolicyFile) -> PolicyCheck:
             )
     warnings = [
         f"line {file.line('rules', index)}: rule {index + 1} can never "
- f"{'take effect' if rules[index].level == 'allow' else 'match'}, as {why}"
+        f"{'take effect' if rules[index].level == 'allow' else 'match'}, as {why}"
         for index in range(len(rules))
         if (why := _why_dead(file.policy, index, now_ms))
     ]
@@ -97,7 +97,7 @@ def outranked(policy: Policy, others: Sequence[RuleSet]) -> list[str]:
     """Warn of each allow whose calls another policy stops all the same."""
     return [
         f"rule {number} can never take effect, as the policy {other.name} stops those calls; "
- "`hive request` gets an exception"
+        "`hive request` gets an exception"
         for number, rule in enumerate(policy.rules, 1)
         for other in others
         if rule.level == "allow"

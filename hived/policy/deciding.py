@@ -33,7 +33,7 @@ from hived.policy.actions import (
 )
 from hived.policy.index import RuleIndex
 from hived.policy.risks import credentials
-from hived.policy.risks.finding import Finding, RiskFinder
+from hived.policy.risks.finding import RiskFinder, RiskFound
 from hived.policy.risks.searching import printed
 
 _CACHED_TOOLS = 1 << 14
@@ -57,7 +57,7 @@ class Ruling(NamedTuple):
     part: Part | None = None
     varies: bool = False
     """What is not known yet, such as the arguments, could change it."""
-    finding: Finding | None = None
+    finding: RiskFound | None = None
     exemption: Exemption | None = None
     """This names the rule, and what a grant would have to be for."""
     has_approvers: bool = False
@@ -147,9 +147,11 @@ class RuleSet:
         final = strictest(found) if len(found) > 1 else found[0]
         return next((one for one in possible if one.level != "deny"), final) if final.level == "deny" else final
 
-    def _under_grants(self, ruling: Ruling, rule: PolicyRule, findings: list[Finding], situation: Situation) -> Ruling:
+    def _under_grants(
+        self, ruling: Ruling, rule: PolicyRule, findings: list[RiskFound], situation: Situation
+    ) -> Ruling:
         """Say for which risk or pattern a rule has matched. The call passes only if there is a grant for each."""
-        by_scope: dict[str, Finding | None] = {
+        by_scope: dict[str, RiskFound | None] = {
             one.risk: one for one in sorted(findings, key=lambda one: not one.is_certain)
         }
         by_scope = by_scope or dict.fromkeys(_scopes(rule, ruling.part, situation) if rule.level != "allow" else [""])

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from hived.policy.actions import Fetch, FileUse, Search
-from hived.policy.knowledge import Reading
+from hived.policy.knowledge import CommandReading
 
 Effect = FileUse | Fetch | Search
 _ADDRESS = re.compile(r"\w+://|\$|(localhost|[\w-]+(\.[\w-]+)+)(:\d+)?(/|$)")
@@ -19,7 +19,7 @@ _WITH_PROSE = ("git", "gh", "find", "grep", "egrep", "fgrep", "rg", "ag", "tar",
 _FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 
 
-def operative(words: Sequence[str], reading: Reading) -> tuple[str, ...]:
+def operative(words: Sequence[str], reading: CommandReading) -> tuple[str, ...]:
     """A command's arguments, without those that are only text."""
     texts = {
         value.at
@@ -28,14 +28,14 @@ def operative(words: Sequence[str], reading: Reading) -> tuple[str, ...]:
         or (value.role == "text" and value.option in _PROSE and reading.program in _WITH_PROSE)
     }
     texts = {at for at in texts if not re.fullmatch(r"--?[\w-]+", words[at])}
-    if reading.table.usage.operands in ("searches", "reads"):
+    if reading.usage.operands in ("searches", "reads"):
         texts |= set(reading.operands[: _skipped(reading)])
     return tuple(word for at, word in enumerate(words) if at and at not in texts)
 
 
-def effects(words: Sequence[str], reading: Reading, is_folder: Callable[[str], bool]) -> Iterator[Effect]:
+def effects(words: Sequence[str], reading: CommandReading, is_folder: Callable[[str], bool]) -> Iterator[Effect]:
     """A read is only a guess: the word may name no file."""
-    usage = reading.table.usage
+    usage = reading.usage
     operands = [words[at] for at in reading.operands[_skipped(reading) :] if words[at]]
     is_shown = not (usage.is_quiet or reading.has(usage.quiet)) and (
         not usage.shown_with or reading.has(usage.shown_with)
@@ -92,9 +92,9 @@ def run_by_find(words: Sequence[str]) -> list[slice]:
     return [slice(at, next((end for end in range(at, len(words)) if words[end] in (";", "+")), None)) for at in starts]
 
 
-def _skipped(reading: Reading) -> int:
+def _skipped(reading: CommandReading) -> int:
     """A pattern or a script is the first operand, unless an option has given it."""
-    usage = reading.table.usage
+    usage = reading.usage
     if any(value.role == "pattern" or value.option in ("-f", "--file", "--from-file") for value in reading.values):
         return 0 if usage.operands in ("searches", "reads") else usage.skip
     return int("--files" not in reading.flags) if usage.operands == "searches" else usage.skip
@@ -105,8 +105,8 @@ def _read(word: str, *, is_tree: bool = False, is_shown: bool = True) -> Iterato
         yield FileUse("read", path, is_tree=is_tree, is_shown=is_shown)
 
 
-def _copies(reading: Reading, operands: list[str], is_folder: Callable[[str], bool]) -> Iterator[FileUse]:
-    usage, named = reading.table.usage, reading.given("-t")
+def _copies(reading: CommandReading, operands: list[str], is_folder: Callable[[str], bool]) -> Iterator[FileUse]:
+    usage, named = reading.usage, reading.given("-t")
     target, sources = (named[0], operands) if named else (operands[-1], operands[:-1])
     is_sent = bool(ON_A_HOST.match(target))
     for path in sources:
@@ -122,9 +122,9 @@ def _copies(reading: Reading, operands: list[str], is_folder: Callable[[str], bo
 
 
 def _searches(
-    words: Sequence[str], reading: Reading, paths: list[str], *, is_shown: bool, is_folder: Callable[[str], bool]
+    words: Sequence[str], reading: CommandReading, paths: list[str], *, is_shown: bool, is_folder: Callable[[str], bool]
 ) -> Iterator[Effect]:
-    kind, flags = reading.table.usage.search, reading.flags
+    kind, flags = reading.usage.search, reading.flags
     patterns = [value.text for value in reading.values if value.role == "pattern"]
     pattern = "\n".join(patterns or [words[at] for at in reading.operands[: _skipped(reading)]])
     syntax = "-F" if "-F" in flags or reading.program == "fgrep" else "-P" if "-P" in flags else "-E"

@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from hive_protocol.globs import fits
 from hived.policy.actions import FileUse, ShellCommand, Situation
-from hived.policy.knowledge import Reading, is_subcommand
+from hived.policy.knowledge import CommandReading, is_subcommand
 
 PATH_CHARACTERS = 4096
 _BUNDLE = re.compile(r"-([A-Za-z]+)\d*")
@@ -31,9 +31,9 @@ def command_matches(pattern: str, command: ShellCommand, *, as_prefix: bool) -> 
     return all(_is_among(word, command.operative, letters) or _has_option(word, reading) for word in wanted)
 
 
-def _has_option(word: str, reading: Reading) -> bool:
+def _has_option(word: str, reading: CommandReading) -> bool:
     """Whether a command has an option, or each of a bundle, in any of its spellings."""
-    is_bundle = re.fullmatch("-[A-Za-z]{2,4}", word) and reading.table.usage.has_bundles
+    is_bundle = re.fullmatch("-[A-Za-z]{2,4}", word) and reading.usage.has_bundles
     options = [f"-{letter}" for letter in word[1:]] if is_bundle else [word]
     return word.startswith("-") and all(reading.table.spellings.get(one, one) in reading.flags for one in options)
 

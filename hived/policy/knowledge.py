@@ -1,6 +1,6 @@
 """What hive knows of programs, from the files in `programs/`, and reading one command's words by it.
 
-A file describes one program, or several that are used alike. `Usage` lists its keys. A table under `commands` describes
+A file describes one program, or several that are used alike. `ProgramUsage` lists its keys. A table under `commands` describes
 some subcommands, whose words may be globs. In those, `**` stands for any words.
 """
 
@@ -24,7 +24,7 @@ Role = Literal["valued", "text", "reads", "loads", "writes", "folder", "script",
 _ROLES: tuple[Role, ...] = ("valued", "text", "reads", "loads", "writes", "folder", "script", "code", "pattern")
 
 
-class Usage(Struct, frozen=True, forbid_unknown_fields=True):
+class ProgramUsage(Struct, frozen=True, forbid_unknown_fields=True):
     """Several options or names are given as one text, with spaces between them."""
 
     names: str = ""
@@ -92,7 +92,7 @@ class Usage(Struct, frozen=True, forbid_unknown_fields=True):
 class CommandTable:
     """One program or subcommand, prepared for reading words."""
 
-    def __init__(self, usage: Usage) -> None:
+    def __init__(self, usage: ProgramUsage) -> None:
         self.usage = usage
         self.spellings = {option: group.split()[0] for group in usage.same for option in group.split()}
         self.roles: dict[str, Role] = {option: role for role in _ROLES for option in self.options(getattr(usage, role))}
@@ -110,10 +110,8 @@ class CommandTable:
 
 class _Program:
     def __init__(self, table: dict[str, Any]) -> None:
-        self.top = CommandTable(msgspec.convert(_merged(_EVERY_PROGRAM, table), Usage))
-        self.commands = [
-            pair for names, own in self.top.usage.commands.items() for pair in self._commands(table, names, own)
-        ]
+        self.top = CommandTable(usage := msgspec.convert(_merged(_EVERY_PROGRAM, table), ProgramUsage))
+        self.commands = [pair for names, own in usage.commands.items() for pair in self._commands(table, names, own)]
         self.first_words = {phrase.split()[0] for _, phrase, _ in self.commands}
 
     def _commands(
@@ -121,7 +119,7 @@ class _Program:
     ) -> Iterator[tuple[re.Pattern[str], str, CommandTable]]:
         kept = ("has_bundles", "abbreviates", *(("same", "dry", *_ROLES) if self.top.usage.shares_options else ()))
         inherited = _merged(_EVERY_PROGRAM, {key: top[key] for key in kept if key in top})
-        table = CommandTable(msgspec.convert(_merged(inherited, own), Usage))
+        table = CommandTable(msgspec.convert(_merged(inherited, own), ProgramUsage))
         for phrase in names.split(", "):
             yield re.compile(re.escape(phrase).replace(r"\*\*\ ", r"(?:\S+ )*").replace(r"\*", r"\S*")), phrase, table
 
@@ -139,7 +137,7 @@ class OptionValue(NamedTuple):
 
 
 @dataclass(eq=False)
-class Reading:
+class CommandReading:
     """What one command's words mean. Places count from the program's own word."""
 
     program: str
@@ -151,6 +149,10 @@ class Reading:
     operands: list[int] = field(default_factory=list)
     """These follow the subcommand."""
     dashes_at: int = 0
+
+    @property
+    def usage(self) -> ProgramUsage:
+        return self.table.usage
 
     @property
     def name(self) -> str:
@@ -180,13 +182,13 @@ def is_subcommand(program: str, word: str) -> bool:
     return known.top.usage.is_flat and word in known.first_words
 
 
-def read_words(words: Sequence[str]) -> Reading:
+def read_words(words: Sequence[str]) -> CommandReading:
     name = program_name(words[0])
     program = _program(name if name in _programs() else "")
-    reading, at = Reading(name, program.top, name in _programs()), 1
+    reading, at = CommandReading(name, program.top, name in _programs()), 1
     plain, certain, is_open = list[str](), list[str](), False
     while at < len(words):
-        word, usage = words[at], reading.table.usage
+        word, usage = words[at], reading.usage
         if word in usage.after.split() or (word == "--" and not usage.after):
             reading.dashes_at = at
             reading.operands += range(at + 1, len(words))
@@ -216,16 +218,16 @@ def read_words(words: Sequence[str]) -> Reading:
     return reading
 
 
-def _starts_command(reading: Reading, word: str, *, is_open: bool) -> bool:
+def _starts_command(reading: CommandReading, word: str, *, is_open: bool) -> bool:
     """Whether the words from here on are another command's, whose options are not this program's."""
-    usage = reading.table.usage
+    usage = reading.usage
     if usage.runs_known:
         return len(reading.operands) == 1 and is_known(word)
     is_due = usage.operands in ("runs", "script", "shell") and not usage.after and len(reading.operands) > usage.skip
     return is_due and (not is_open or is_known(word))
 
 
-def _read_option(reading: Reading, words: Sequence[str], at: int) -> int:
+def _read_option(reading: CommandReading, words: Sequence[str], at: int) -> int:
     """Returns the place of its last word."""
     table, word = reading.table, words[at]
     name, equals, value = word.partition("=")

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from hived.policy.effects import found_by, run_by_find
-from hived.policy.knowledge import Reading, is_known
+from hived.policy.knowledge import CommandReading, is_known
 from hived.policy.shell_words import Word
 
 _SHELLING_OUT = re.compile(
@@ -14,10 +14,10 @@ _REMOVING = re.compile(r"""\b(?:rmtree|rmSync|rm_rf)\s*\(\s*(?:os\.path\.expandu
 
 
 def inner_commands(
-    words: Sequence[Word], reading: Reading, given: Sequence[Word], own_runners: Sequence[str]
+    words: Sequence[Word], reading: CommandReading, given: Sequence[Word], own_runners: Sequence[str]
 ) -> list[Sequence[Word]]:
     """`given` holds the words that come on its input. `own_runners` are the team's."""
-    usage, texts = reading.table.usage, [word.text for word in words]
+    usage, texts = reading.usage, [word.text for word in words]
     if usage.operands == "finds":
         return [_filled(words[place], "{}", list(map(Word, found_by(texts)))) for place in run_by_find(texts)]
     if reading.has(usage.dry) and "--help" not in reading.flags and usage.operands == "runs" and not reading.subcommand:
@@ -35,8 +35,8 @@ def inner_commands(
     return [inner]
 
 
-def inner_scripts(words: Sequence[Word], reading: Reading) -> list[Word]:
-    usage = reading.table.usage
+def inner_scripts(words: Sequence[Word], reading: CommandReading) -> list[Word]:
+    usage = reading.usage
     scripts = [Word(value.text, words[value.at].is_literal) for value in reading.values if value.role == "script"]
     operands = [words[at] for at in reading.operands[usage.skip :]]
     if usage.operands == "first script" or (usage.operands == "shell" and reading.has("-c --command")):
@@ -46,16 +46,16 @@ def inner_scripts(words: Sequence[Word], reading: Reading) -> list[Word]:
     return scripts
 
 
-def lines_in_code(reading: Reading) -> Iterator[str]:
+def lines_in_code(reading: CommandReading) -> Iterator[str]:
     """The lines of shell that a one-line program in another language plainly runs, or that do what it does."""
     for code in (value.text for value in reading.values if value.role == "code"):
         yield from (found[2] for found in _SHELLING_OUT.finditer(code))
         yield from (f"rm -r {path}" for path in _REMOVING.findall(code))
 
 
-def _following(texts: Sequence[str], reading: Reading, own_runners: Sequence[str]) -> int | None:
+def _following(texts: Sequence[str], reading: CommandReading, own_runners: Sequence[str]) -> int | None:
     """Where the command starts that this one runs."""
-    usage, operands = reading.table.usage, reading.operands
+    usage, operands = reading.usage, reading.operands
     for runner in map(str.split, own_runners):
         if [texts[0].rpartition("/")[2], *texts[1 : len(runner)]] == [runner[0].rpartition("/")[2], *runner[1:]]:
             places = range(len(runner), len(texts))

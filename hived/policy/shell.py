@@ -15,7 +15,7 @@ from hived.policy import utilities
 from hived.policy.actions import Fetch, FileUse, Part, Search, ShellCommand, Unclear
 from hived.policy.effects import effects, found_by, operative
 from hived.policy.globs import with_home
-from hived.policy.knowledge import Reading, read_words
+from hived.policy.knowledge import CommandReading, read_words
 from hived.policy.runners import inner_commands, inner_scripts, lines_in_code
 from hived.policy.shell_words import EXPANSIONS, Word, expand, text_of, with_here_strings
 
@@ -234,13 +234,15 @@ class _LineReader:
         for command, folder in zip(commands, self._folders, strict=True):
             self._add(command)
             self._effects(words, command, folder)
-        self._place = place if (place := reading.table.usage.place) != "here" else self._place
+        self._place = place if (place := reading.usage.place) != "here" else self._place
         self._inner(words, reading, given)
         if name != "eval":
             self._folders, self._place = before
         self._builtin(words, reading, given)
 
-    def _described(self, words: Sequence[Word], reading: Reading, folder: Word, given: Word | None) -> ShellCommand:
+    def _described(
+        self, words: Sequence[Word], reading: CommandReading, folder: Word, given: Word | None
+    ) -> ShellCommand:
         texts = tuple(word.text for word in words)
         return ShellCommand(
             texts,
@@ -254,15 +256,15 @@ class _LineReader:
             self._is_captured,
         )
 
-    def _inner(self, words: Sequence[Word], reading: Reading, given: Word | None) -> None:
+    def _inner(self, words: Sequence[Word], reading: CommandReading, given: Word | None) -> None:
         scripts = inner_scripts(words, reading)
         for script in scripts:
             self._script(script, is_own_shell=reading.program != "eval")
         for inner in inner_commands(words, reading, _as_arguments(given), self._runners):
-            self._command(inner, None if reading.table.usage.takes_input else given)
+            self._command(inner, None if reading.usage.takes_input else given)
         for line in lines_in_code(reading):
             self.read(line, is_guess=True)
-        usage = reading.table.usage
+        usage = reading.usage
         if usage.operands == "shell" and not scripts and (not reading.operands or reading.has("-s")):
             if given:
                 self._script(given, is_own_shell=True)
@@ -271,7 +273,7 @@ class _LineReader:
         elif usage.place == "host" and not scripts and given and given.is_literal:
             self._script(given, is_own_shell=True)
 
-    def _builtin(self, words: Sequence[Word], reading: Reading, given: Word | None) -> None:
+    def _builtin(self, words: Sequence[Word], reading: CommandReading, given: Word | None) -> None:
         """Follow what changes the shell itself, or what its later commands will find."""
         name, texts = reading.program, [word.text for word in words]
         if name in ("cd", "pushd"):

@@ -136,5 +136,3 @@ def test_a_device_whose_private_state_is_deleted_is_still_a_member(laptop):
     laptop.down()
     laptop.folder.private.unlink()
     assert laptop.json("status")["role"] == "admin"
-
-

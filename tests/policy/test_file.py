@@ -20,6 +20,7 @@ from hived.policy.checking import check_policy
 from hived.policy.conditions import ConditionInput
 from hived.policy.deciding import Rulebook, RuleSet, decide
 from hived.policy.file import PolicyFile
+from hived.policy.risks.finding import RiskFinder
 from tests.support.team import BIN
 
 STARTER = (Path(__file__).parents[2] / "hived/policy/starter.toml").read_text()
@@ -41,8 +42,8 @@ def test_init_and_check_need_no_workspace(tmp_path):
 
     assert hive("init").returncode == 0 and hive("init").returncode == 1
     assert (json.loads((ran := hive("check", "--json")).stdout)["ok"], ran.stderr) == (True, "")
-    (tmp_path / ".hive/policy.toml").write_text(STARTER.replace('"git push --force", ', ""))
-    assert (ran := hive("check")).returncode == 1 and "test 3 expects deny and gets allow" in ran.stderr
+    (tmp_path / ".hive/policy.toml").write_text(STARTER.replace('"rewrites-history", ', ""))
+    assert (ran := hive("check")).returncode == 1 and "test 1 expects deny and gets allow" in ran.stderr
     assert not (tmp_path / "hive-home").exists()
 
 
@@ -184,7 +185,10 @@ def test_a_call_gets_the_strictest_answer_of_every_policy(policies, use):
 @given(rule_sets, uses)
 def test_what_is_hidden_or_not_started_would_be_denied_whatever_the_call(policy, use):
     for unknown in (use._replace(arguments=None), use._replace(arguments=None, annotations=None)):
-        if policy.closing(use.server, "", "", NOW.now_ms) or decide(Rulebook([policy]), unknown, NOW).level == "deny":
+        if (
+            policy.closing(use.server, frozenset(), ("", frozenset()), NOW.now_ms)
+            or decide(Rulebook([policy]), unknown, NOW).level == "deny"
+        ):
             assert decide(Rulebook([policy]), use, NOW).level == "deny"
 
 
@@ -205,7 +209,7 @@ VALUES = {"n": [0, 2, "x"], "flag": [True, False, "no"], "p": ["a/b", "b", "../a
 )
 def test_trying_the_conditions_together_decides_as_trying_them_in_turn_does(rules, arguments):
     rule_set = RuleSet("p", Policy(rules=tuple(PolicyRule(level, tool=("*",), when=when) for level, when in rules)))
-    asked = ToolUse("s", "t", {}, arguments), Situation("", "", "", Path("/c"), Path("/c"), 0, branch="")
+    asked = ToolUse("s", "t", {}, arguments), Situation("", "", "", Path("/c"), Path("/c"), 0, branch=""), RiskFinder()
     together = rule_set.ruling(*asked)
     with mock.patch.object(ConditionInput, "holds_none", return_value=False):
         assert rule_set.ruling(*asked) == together

@@ -34,7 +34,7 @@ def test_offline_writes_of_a_removed_device_count_nowhere_until_accepted(team, l
     team.converged(relay, desktop)
     cursor = relay.last("trust.changed").cursor
     team.converged(laptop, relay)
-    assert laptop.trust_list() == relay.trust_list() == []
+    assert laptop.trust_list() == [] and relay.trust("git", "late") == "deny"
     assert relay.last("member.*").kind == "log.voided" and relay.warns("stays in force on this device")
 
     laptop.remove_member("desktop", accept_late=True, yes=True)

@@ -28,7 +28,7 @@ class HookInput(NamedTuple):
     reply: str | None = None
 
 
-class Verdict(NamedTuple):
+class HookVerdict(NamedTuple):
     level: Literal["allow", "ask", "deny"]
     text: str = ""
     """This is the reason, or for a call that goes ahead, what the agent should know."""
@@ -84,7 +84,7 @@ class Hooks:
             first_text(said, "last_assistant_message") or None,
         )
 
-    def answer(self, verdict: Verdict) -> Json:
+    def answer(self, verdict: HookVerdict) -> Json:
         """Never an allow, which would lift the program's own rules."""
         output = {"permissionDecision": verdict.level, "permissionDecisionReason": verdict.text}
         if verdict.level == "allow":

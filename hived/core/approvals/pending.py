@@ -17,7 +17,7 @@ HELD_CALLS = 256
 Answer = Literal["approved", "rejected", "expired"]
 
 
-class Question(NamedTuple):
+class PersonQuestion(NamedTuple):
     summary: str
     detail: str
     answered_elsewhere: Callable[[], Awaitable[Answer]]
@@ -36,7 +36,7 @@ class PendingCalls:
     async def waiting(self) -> Iterable[ApprovalRequest]:
         return list(self._waiting.values())
 
-    async def hold(self, question: Question) -> tuple[Answer, str]:
+    async def hold(self, question: PersonQuestion) -> tuple[Answer, str]:
         """Returns the answer, and the item that it was asked as."""
         if len(self._waiting) >= HELD_CALLS:
             raise HiveError(f"{HELD_CALLS} calls are waiting for approval already", "the user can run `hive approve`")

@@ -37,6 +37,12 @@ class Machine:
     def choices(self) -> MachineChoices:
         return self._read(stamp_of(self._path))
 
+    def connected(self) -> list[ConnectedClient]:
+        return list(self.choices.connected.values())
+
+    def excepted(self) -> list[str]:
+        return self.choices.excepted
+
     def is_excepted(self, folder: Path) -> bool:
         return any(map(folder.is_relative_to, self.choices.excepted))
 

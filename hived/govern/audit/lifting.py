@@ -25,8 +25,10 @@ class Lifting:
             for now in state.live(own.event.table, own.event.key(own.author))[:1]:
                 is_weaker = not now.event.restricts() or now.event.precedence() < own.event.precedence()
                 if now.author.hex() not in devices and is_weaker:
-                    summary = (f"{now.event.describe()}, after you {own.event.describe()}; "
- f"`hive undo {short(spell(now.id))}` puts it back")
+                    summary = (
+                        f"{now.event.describe()}, after you {own.event.describe()}; "
+                        f"`hive undo {short(spell(now.id))}` puts it back"
+                    )
                     found[spell(now.id)] = OwnerNotice(
                         "lifted", now.time_ms, self._people().name_of(now.author), summary
                     )

@@ -120,9 +120,10 @@ class TeamTrials:
     async def _answers(self, id: str) -> dict[bytes, TrialCounted]:
         query = "SELECT author, position FROM tallies WHERE trial = ? ORDER BY seq, position"
         latest = await self._index.read(lambda database: dict(database.execute(query, (id,)).fetchall()))
+        log = self._writer.log
         found: dict[bytes, TrialCounted] = {}
         for member in (one for one in self._replica.membership.present() if one.key in latest):
-            if row := self._writer.log.store.row_at(position := latest[member.key]):
+            if row := log.store.row_at(position := latest[member.key]):
                 (event,) = ACTIVITY.read([row.commit.records[position - row.position]])
                 found |= {member.key: event} if isinstance(event, TrialCounted) else {}
         return found

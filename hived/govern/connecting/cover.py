@@ -50,7 +50,7 @@ class AgentCover:
     async def show(self, caller: Caller, request: ShowGuard) -> GuardReport:
         with trio.move_on_after(2):  # A first reading may take long, and goes on in the background.
             await self._record.transcripts.catch_up()
-        return GuardReport(agents=await self.agents(caller), exceptions=self._device.machine.choices.excepted)
+        return GuardReport(agents=await self.agents(caller), exceptions=self._device.machine.excepted())
 
     async def agents(self, caller: Caller) -> list[AgentGuard]:
         """Each program that is installed or connected."""
@@ -59,7 +59,7 @@ class AgentCover:
             since = (max(now_ms() - _BLAMED_MS, min((one.since_ms for one in connected), default=now_ms())),)
             return database.execute("SELECT * FROM latest").fetchall(), database.execute(_UNHEARD, since).fetchall()
 
-        connected, record = list(self._device.machine.choices.connected.values()), self._record.record
+        connected, record = list(self._device.machine.connected()), self._record.record
         latest, unheard = ([], []) if record.is_empty else await record.read(read)
         unheard = [row for row in unheard if self._heard_ms.get(row[2], 0) < row[3] - 2000]
         times: dict[str, dict[str, int]] = defaultdict(dict)
@@ -83,12 +83,12 @@ class AgentCover:
         return [
             HiveWarning("unguarded", f"{one['name']} is not guarded: {one['cause']}", one["fix"])
             for one in self._latest
-            if one["cause"] and self._device.machine.choices.connected and self._policies.is_guarding()
+            if one["cause"] and self._device.machine.connected() and self._policies.is_guarding()
         ]
 
     def _unmet(self, hooks: Hooks, projects: list[Path], unheard: list[_Unheard]) -> Iterator[Unmet]:
         name = hooks.client.name
-        connections = [one for one in self._device.machine.choices.connected.values() if one.client == name]
+        connections = [one for one in self._device.machine.connected() if one.client == name]
         try:
             if not connections and not hooks.is_managed():
                 yield Unmet("it is not connected", f"run `hive connect {name}`")

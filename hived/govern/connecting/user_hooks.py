@@ -67,7 +67,7 @@ class UserHooks:
             choices.declined = sorted({*choices.declined, client.name})
 
         async with self._lock:
-            was_connected = any(one.client == client.name for one in self._machine.choices.connected.values())
+            was_connected = any(one.client == client.name for one in self._machine.connected())
             await self._choose(choose)
         return was_connected
 
@@ -108,7 +108,7 @@ class UserHooks:
     async def keep_settings(self) -> float:
         """An agent may save its settings from a copy that it read earlier. `hive doctor` tells of what fails here."""
         async with self._lock:
-            for one in () if self._is_stopped else self._machine.choices.connected.values():
+            for one in () if self._is_stopped else self._machine.connected():
                 with suppress(HiveError):
                     if one.client in HARNESSES:
                         await self._keep(HARNESSES[one.client].hooks, one.variables)

@@ -10,7 +10,7 @@ from hived.api.approvals import HOLD_S
 from hived.api.asking import RequestGrant
 from hived.api.caller import Caller
 from hived.api.errors import HiveError
-from hived.core.approvals.pending import Answer, PendingCalls, Question
+from hived.core.approvals.pending import Answer, PendingCalls, PersonQuestion
 from hived.core.log.writer import Writer
 from hived.core.runtime.changes import Changes, Topic
 from hived.govern.enforcing.granting import Granting, StoppedCallNote
@@ -173,7 +173,7 @@ class Enforcer:
         self._granting.held.append(stopped)
         try:
             return await self.pending.hold(
-                Question(
+                PersonQuestion(
                     summary, detail, answered_elsewhere, on_yes if ruling.exemption else None, ruling.has_approvers
                 )
             )

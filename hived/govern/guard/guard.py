@@ -11,7 +11,7 @@ from hive_protocol.projections.calls import OWN_TOOLS, ToolCalled
 from hived.api.caller import Caller
 from hived.api.errors import HiveError
 from hived.base.wording import printable
-from hived.clients.agents.hooking import HookInput, Hooks, Verdict
+from hived.clients.agents.hooking import HookInput, Hooks, HookVerdict
 from hived.govern.enforcing.enforcer import Answerer, CheckedCall, RefusedCallError
 from hived.govern.enforcing.feature import EnforcingFeature
 from hived.govern.enforcing.recorder import CallDetail, CallFindings, recordable
@@ -51,7 +51,7 @@ class Guard:
         self._adviser = adviser
         self._made = MadeFiles()
 
-    async def check(self, caller: Caller, call: HookCall) -> Verdict:
+    async def check(self, caller: Caller, call: HookCall) -> HookVerdict:
         """Raises HiveError to stop the call."""
         said, client, read, attempt, obstacle = call.said, call.hooks.client.name, ReadCall([]), None, None
         try:
@@ -63,9 +63,9 @@ class Guard:
             obstacle = error
         if call.is_excepted:  # Even there an agent may not act as its user, or take the guard off the other folders.
             await self._apply_limits(await self._attempt(caller, call, read.actions))
-            return Verdict("allow")
+            return HookVerdict("allow")
         if read.through_gateway and not self._is_stricter_here(caller, read):
-            return Verdict("allow")  # The gateway decides, and records.
+            return HookVerdict("allow")  # The gateway decides, and records.
         shown = [read.through_gateway._replace(arguments=said.arguments)] if read.through_gateway else read.actions
 
         findings = CallFindings(said.tool in call.hooks.tools)
@@ -95,7 +95,7 @@ class Guard:
         async with self._enforcer.admitted(checked):
             assert attempt
             self._made.note(attempt)
-            return Verdict("allow", "\n".join(f"hive: {text}" for text in await self._adviser.news(attempt)))
+            return HookVerdict("allow", "\n".join(f"hive: {text}" for text in await self._adviser.news(attempt)))
 
     def _is_stricter_here(self, caller: Caller, read: ReadCall) -> bool:
         """Whether the program's own settings say more of one of the gateway's tools than the gateway would."""

@@ -14,7 +14,7 @@ from hived.api.errors import HiveError
 from hived.base import rpc
 from hived.base.rpc import as_object
 from hived.base.wording import printable
-from hived.clients.agents.hooking import BEFORE_TOOL, HookInput, Hooks, Verdict
+from hived.clients.agents.hooking import BEFORE_TOOL, HookInput, Hooks, HookVerdict
 from hived.clients.agents.known import HARNESSES
 from hived.core.core import Core
 from hived.core.runtime.registry import Identify, Origin
@@ -74,7 +74,7 @@ class HookListener:
             pass
 
     async def _hear(self, asker: _Asker, text: bytes) -> bytes:
-        asked = HARNESSES.get(asker.program, HARNESSES["claude"]).hooks
+        asked = HARNESSES.get(asker.program, next(iter(HARNESSES.values()))).hooks
         try:
             document = as_object(json.loads(text))
             hooks = next((one.hooks for one in HARNESSES.values() if one.hooks.recognises(document)), asked)
@@ -92,14 +92,14 @@ class HookListener:
             await self._agents.take_hook(caller, said.event, said.thread or None, said.reply)
             return b"0"
 
-        async def judge() -> Verdict:
+        async def judge() -> HookVerdict:
             agent = replace(caller, agent=caller.agent or CallingAgent(), conversation=printable(said.thread)[:256])
             try:
                 return await self._guard.check(
                     agent, HookCall(hooks, said, cwd, is_excepted, lambda: answerer(hooks, int(asker.pid)))
                 )
             except AskedAtPromptError as question:
-                return Verdict("ask", printable(f"hive: {question.message}"))
+                return HookVerdict("ask", printable(f"hive: {question.message}"))
             except HiveError as error:
                 return _denying(error)
 
@@ -129,9 +129,9 @@ def _identity(hooks: Hooks, said: HookInput) -> object:
     return said.thread, tuple(reader(said.arguments)) if reader else hash(repr((said.tool, said.arguments)))
 
 
-def _denying(refusal: HiveError) -> Verdict:
-    return Verdict("deny", printable(f"hive: {refusal.sentence()}"))
+def _denying(refusal: HiveError) -> HookVerdict:
+    return HookVerdict("deny", printable(f"hive: {refusal.sentence()}"))
 
 
-def _encoded(hooks: Hooks, verdict: Verdict) -> bytes:
+def _encoded(hooks: Hooks, verdict: HookVerdict) -> bytes:
     return _RANKS[verdict.level] + (json.dumps(hooks.answer(verdict)).encode() if verdict.text else b"")

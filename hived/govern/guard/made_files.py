@@ -24,9 +24,7 @@ class MadeFiles:
         )
         for use in uses if attempt.thread else ():
             # What is moved into place, or later put into a new folder, may be anyone's.
-            is_new = not (
-                use.by and (use.by.reading.table.usage.operands == "moves" or use.by.reading.program == "mkdir")
-            )
+            is_new = not ((by := use.by and use.by.reading) and (by.usage.operands == "moves" or by.program == "mkdir"))
             path = as_path(use.path, attempt.situation.cwd)
             if is_new and "\0" not in path and len(path) < PATH_CHARACTERS and not os.path.lexists(path):
                 if len(made := self._by_thread.setdefault(attempt.thread, set())) < _FILES:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import trio
 
-from hived.clients.agents.hooking import Verdict
+from hived.clients.agents.hooking import HookVerdict
 
 REMEMBERED_S = 5
 
@@ -14,7 +14,7 @@ REMEMBERED_S = 5
 @dataclass
 class _Judged:
     sources: set[str]
-    verdict: Verdict = field(default_factory=lambda: Verdict("deny", "hive: this call was withdrawn"))
+    verdict: HookVerdict = field(default_factory=lambda: HookVerdict("deny", "hive: this call was withdrawn"))
     ready: trio.Event = field(default_factory=trio.Event)
     until_s: float = math.inf
 
@@ -23,7 +23,7 @@ class Repeats:
     def __init__(self) -> None:
         self._by_call: dict[object, _Judged] = {}
 
-    async def once(self, call: object, source: str, judge: Callable[[], Awaitable[Verdict]]) -> Verdict:
+    async def once(self, call: object, source: str, judge: Callable[[], Awaitable[HookVerdict]]) -> HookVerdict:
         """When the same hook brings the same call again, that is a new call."""
         now_s = trio.current_time()
         while self._by_call and self._by_call[oldest := next(iter(self._by_call))].until_s < now_s:
@@ -31,7 +31,7 @@ class Repeats:
         if (judged := self._by_call.get(call)) and source not in judged.sources and now_s < judged.until_s:
             judged.sources.add(source)
             await judged.ready.wait()
-            return judged.verdict if judged.verdict.level != "allow" else Verdict("allow")
+            return judged.verdict if judged.verdict.level != "allow" else HookVerdict("allow")
         self._by_call.pop(call, None)
         judged = self._by_call[call] = _Judged({source})
         try:

@@ -55,6 +55,7 @@ class RecordSource:
 
     def __init__(self, core: Core, record: CallRecord) -> None:
         self._writer = core.writer
+        self._replica = core.writer.replica
         self._record = record
 
     def end(self) -> str:
@@ -79,7 +80,7 @@ class RecordSource:
             cursor=f"record-{id}",
             id=f"{key.hex()}:{id}",
             kind="call.recorded",
-            author=self._writer.replica.membership.name_of(key),
+            author=self._replica.membership.name_of(key),
             device=key.hex(),
             time=report["time"],
             data=dict(report),

@@ -92,14 +92,14 @@ class TranscriptReader:
         return int(await self._record.read(lambda db: db.execute(query).fetchone()[0]))
 
     def _files(self, *, of_all: bool) -> Iterator[tuple[Harness, Path, str]]:
-        connected = self._device.machine.choices.connected.values()
+        connected = self._device.machine.connected()
         for name, harness in HARNESSES.items():
             if transcripts := harness.transcripts:
                 homes = [one.variables for one in connected if one.client == name]
                 homes += [dict(self._device.terminals.latest().variables())] if of_all else []
                 paths = [path for variables in homes for path in transcripts.files(variables)]
                 if own := transcripts.private_folder:
-                    paths += self._device.folder.path.glob(f"agents/*/{own}/{transcripts.pattern}")
+                    paths += (self._device.folder.path / "agents").glob(f"*/{own}/{transcripts.pattern}")
                 for path in dict.fromkeys(map(Path.resolve, paths)):
                     with suppress(OSError):
                         if (version := transcripts.version(path))[0] > now_ms() - USAGE_DAYS * DAY_MS:
@@ -124,7 +124,7 @@ class TranscriptReader:
         self, harness: Harness, placed: Sequence[tuple[Called | Spent, _Where]], mark: tuple[str, str, bytes]
     ) -> None:
         client, oldest_ms = harness.client.name, self._retention.oldest_ms()
-        connected = self._device.machine.choices.connected.values()
+        connected = self._device.machine.connected()
         since_ms = min((one.since_ms for one in connected if one.client == client), default=now_ms())
         calls = await paced(
             self._call(harness, entry, where)

@@ -77,10 +77,15 @@ class Servers:
         if server.id in personal.on and self.may_choose() and personal.on[server.id] == self.team_writes(server.id):
             return True
         if catalog.project_switch(state, server.id, repository, authors) is None:
-            aliases = self._policies.repositories.aliases(repository)
-            said = {catalog.project_switch(state, server.id, name, authors) for name in aliases}
-            if False in said or (True in said and authors is None):
-                return False not in said
+            repositories = self._policies.repositories
+            said_of = {
+                name: catalog.project_switch(state, server.id, name, authors)
+                for name in repositories.aliases(repository)
+            }
+            if False in said_of.values():
+                return False
+            if authors is None and any(map(said_of.get, repositories.confirmed_aliases(repository))):
+                return True
         return catalog.is_enabled(state, server.id, None, repository, authors)
 
     def is_on_for(self, server: Server, caller: Caller) -> bool:

@@ -53,7 +53,8 @@ class Deletion:
     def outside(self) -> str:
         use, path = self._use, self._path
         is_remote = use.by and (
-            use.by.place == "host" or (use.by.reading.table.usage.mirrors and ON_A_HOST.match(use.path))
+            use.by.place == "host"
+            or ((reading := use.by.reading) and reading.usage.mirrors and ON_A_HOST.match(use.path))
         )
         if is_remote:
             return (

@@ -32,7 +32,7 @@ _QUERY_KEYS = ("sql", "query", "statement")
 _NOT_SHOWN = "use its example file, or ask the user for what you need"
 
 
-class Finding(NamedTuple):
+class RiskFound(NamedTuple):
     risk: Risk
     harm: str
     """This says what would be lost, and the safe way if there is one."""
@@ -51,12 +51,12 @@ class RiskFinder:
         self._own_files = own_files
         self._known = known or {}
 
-    def find(self, risk: Risk, part: Part, situation: Situation) -> Finding | None:
+    def find(self, risk: Risk, part: Part, situation: Situation) -> RiskFound | None:
         try:
-            finding = Finding(risk, harm) if (harm := self._harm(risk, part, situation)) else None
+            finding = RiskFound(risk, harm) if (harm := self._harm(risk, part, situation)) else None
         except (CannotTellError, OSError, ValueError) as error:
             cause = str(error) if isinstance(error, CannotTellError) else "hive cannot look at that path"
-            finding = Finding(risk, cause, risk in self._known) if self._known.get(risk, True) else None
+            finding = RiskFound(risk, cause, risk in self._known) if self._known.get(risk, True) else None
         self.found[risk] = self.found.get(risk, False) or finding is not None
         return finding
 
@@ -82,7 +82,7 @@ class RiskFinder:
         return ""
 
     def _of_command(self, risk: Risk, command: ShellCommand, situation: Situation) -> str:
-        reading, usage = command.reading, command.reading.table.usage
+        reading, usage = command.reading, command.reading.usage
         of_git = "rewrites-history" if usage.loses == "pushed" else "loses-work" if usage.loses else None
         if risk not in (usage.risk, of_git, "drops-data" if usage.query else None):
             return ""

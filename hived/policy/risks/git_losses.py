@@ -37,7 +37,7 @@ class GitLosses:
             "branches": self._branches,
             "worktree": self._worktree,
         }
-        return checks.get(self._reading.table.usage.loses, str)()
+        return checks.get(self._reading.usage.loses, str)()
 
     def rewritten(self) -> str:
         if self._reading.has("-f --mirror") or any(word.startswith("+") for word in self._operands):

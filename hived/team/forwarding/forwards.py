@@ -111,7 +111,9 @@ class Forwards:
         ends = {name: self._source_of(name).end() for name in self._stored}
 
         def behind() -> list[ForwardReport]:
-            return [one for one in self.report() if one["lag"] > self._source_of(one["name"]).lag(ends.get(one["name"], ""))]
+            return [
+                one for one in self.report() if one["lag"] > self._source_of(one["name"]).lag(ends.get(one["name"], ""))
+            ]
 
         with trio.move_on_after(request.timeout):
             while behind():

@@ -13,8 +13,8 @@ from hived.clients.agents.hooking import (
     GUARD_TIMEOUT_S,
     HookInput,
     Hooks,
+    HookVerdict,
     Unmet,
-    Verdict,
     as_arguments,
     first_text,
     setting,
@@ -59,7 +59,7 @@ class CopilotHooks(Hooks):
         tool, thread = first_text(said, "toolName"), first_text(said, "sessionId")
         return HookInput(BEFORE_TOOL, tool, as_arguments(given), thread, first_text(said, "cwd"))
 
-    def answer(self, verdict: Verdict) -> Json:
+    def answer(self, verdict: HookVerdict) -> Json:
         return as_object(super().answer(verdict)["hookSpecificOutput"])
 
     def mcp_prefix(self, server: str) -> str:

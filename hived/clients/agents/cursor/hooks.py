@@ -6,7 +6,7 @@ from typing import ClassVar
 
 from hived.base.rpc import Json
 from hived.clients.agents.cursor.settings import CLIENT
-from hived.clients.agents.hooking import GUARD_TIMEOUT_S, HookInput, Hooks, Verdict, first_text
+from hived.clients.agents.hooking import GUARD_TIMEOUT_S, HookInput, Hooks, HookVerdict, first_text
 from hived.clients.agents.tools import ToolReader, edits, fetches, nothing, reads, runs, searches, writes
 from hived.clients.settings_file import Addition
 from hived.policy.actions import Action, FileUse
@@ -49,7 +49,7 @@ class CursorHooks(Hooks):
         cwd = first_text(said, "cwd") or first_text(said, "workspace_roots")
         return super().read_input(said)._replace(thread=first_text(said, "conversation_id"), cwd=cwd)
 
-    def answer(self, verdict: Verdict) -> Json:
+    def answer(self, verdict: HookVerdict) -> Json:
         return {"permission": verdict.level, "user_message": verdict.text, "agent_message": verdict.text}
 
     def mcp_prefix(self, server: str) -> str:

@@ -14,8 +14,8 @@ from hived.clients.agents.hooking import (
     SYSTEM,
     HookInput,
     Hooks,
+    HookVerdict,
     Unmet,
-    Verdict,
     first_text,
     setting,
 )
@@ -80,7 +80,7 @@ class GeminiHooks(Hooks):
         enabled = Addition(str(system / self.system_file), ("hooksConfig", "enabled"), True)
         return [*super().system_additions(system, command), enabled]
 
-    def answer(self, verdict: Verdict) -> Json:
+    def answer(self, verdict: HookVerdict) -> Json:
         if verdict.level == "allow":
             return {"systemMessage": verdict.text}
         return {"decision": verdict.level, "reason": verdict.text, "systemMessage": verdict.text}

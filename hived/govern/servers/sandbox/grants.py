@@ -64,9 +64,9 @@ def worktree_folders(folder: Path) -> tuple[list[Path], list[Path]]:
     back = own / "gitdir"
     if not back.is_file() or (own / back.read_text("utf-8").strip()).resolve() != top / ".git":
         return [], []
-    return [own, *(common / name for name in ("objects", "refs", "logs", "reftable") if (common / name).is_dir())], [
-        common
-    ]
+    written = [common / name for name in ("objects", "refs", "logs", "reftable") if (common / name).is_dir()]
+    # srt makes all of a readable folder read-only, so the folder that holds these is granted piece by piece.
+    return [own, *written], [path for path in common.iterdir() if path not in (*written, own.parent)]
 
 
 def is_too_wide(folder: Path) -> bool:
