@@ -2,7 +2,8 @@
 
 Nodes run the real replica and sync code, and talk in real encoded messages. The network loses,
 repeats and reorders those, and splits in two. Nodes crash, and go back to old backups, which forks
-their chains. Admins admit, promote and remove. Todos are claimed and blocked. One member lies.
+their chains. Admins admit, promote and remove. Todos are claimed and blocked. Grants are
+asked for, given and revoked, devices become one person, and admins freeze and thaw. One member lies.
 Some also use a mailbox, whose host deletes, rewinds and garbles refs. Then the links heal, or only the mailbox does.
 
 A commit is *acknowledged* once it is on its author's disk. A restore can destroy the only copy of
@@ -25,8 +26,18 @@ from hive_protocol.errors import MalformedError
 from hive_protocol.mailbox import writing
 from hive_protocol.membership import ROLES
 from hive_protocol.messages import Page, Push, Tip, Tips, Want
-from hive_protocol.projections import catalog
+from hive_protocol.projections import catalog, policy
 from hive_protocol.projections.calls import ToolCalled
+from hive_protocol.projections.grants import (
+    Authority,
+    Exemption,
+    GrantGiven,
+    GrantRequested,
+    GrantRevoked,
+    opened,
+    sealed,
+)
+from hive_protocol.projections.people import PersonSet
 from hive_protocol.projections.policy import Policy, PolicyApplied, PolicyRemoved, PolicyRule
 from hive_protocol.projections.todos import (
     Holder,
@@ -94,6 +105,7 @@ class Simulation:
             self.deliver: 50,
             self.write: 20,
             self.plan: 12,
+            self.ask: 14,
             self.heartbeat: 10,
             self.use_mailbox: 12,
             self.lie: 5,
@@ -141,6 +153,39 @@ class Simulation:
                 ),
             ]
         )
+
+    def ask(self, node):
+        """Anyone may write anything about grants, people and freezes."""
+        choose, grant = self.random.choice, self.random.choice("gh")
+        other, rule = choose(self.nodes).identity.key, choose(model.GUARDING)
+        exemption = Exemption("asked", policy.rule_id(rule), "x")
+        if self.random.random() < 0.1:
+            readers = Authority(node.state, node.replica.membership).approvers(exemption, node.identity.key)
+            event = GrantRequested(grant, exemption, 1, *sealed(b"text", self.random.randbytes(32), readers))
+            allowed = {
+                one.key
+                for one in node.replica.membership.present()
+                if model.may_grant(node.replica, one.key, exemption, node.identity.key)
+            }
+            for reader in self.nodes:
+                assert bool(opened(event.text, event.keys, reader.identity)) == (reader.identity.key in allowed), (
+                    "a request has other readers than its approvers"
+                )
+        else:
+            event = choose(
+                [
+                    *[GrantGiven(grant, other, exemption, 1)] * 4,
+                    *[PolicyApplied("asked", Policy(rules=(rule, choose(model.GUARDING))), must=True)] * 3,
+                    GrantRevoked(grant),
+                    PersonSet(other, choose(self.nodes).identity.key, "someone", must=True),
+                    PolicyApplied("freeze.all", Policy(rules=(PolicyRule("deny", server=("*",)),)), must=True),
+                    PolicyRemoved("freeze.all"),
+                    GrantGiven(
+                        grant, other, Exemption("freeze.all", policy.rule_id(PolicyRule("deny", server=("*",))), "x"), 1
+                    ),
+                ]
+            )
+        self.publish(node, node.write(event))
 
     def plan(self, node):
         """Claim the next todo, or change some."""
@@ -315,6 +360,7 @@ class Simulation:
             assert node.replica.digest() == replayed.digest(), f"{node.name} differs from a replay"
             assert self.acknowledged <= {commit.id for commit in node.commits}, f"{node.name} lost a commit"
             model.check(node.replica)
+            model.check_grants(node.replica)
             model.check_todos(node.replica, node.todos())
 
 

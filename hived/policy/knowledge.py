@@ -1,7 +1,7 @@
 """What hive knows of programs, from the files in `programs/`, and reading one command's words by it.
 
-A file describes one program, or several that are used alike. `ProgramUsage` lists its keys. A table under `commands` describes
-some subcommands, whose words may be globs. In those, `**` stands for any words.
+A file describes one program, or several that are used alike. `ProgramUsage` lists its keys. A table under
+`commands` describes some subcommands, whose words may be globs. In those, `**` stands for any words.
 """
 
 import functools

@@ -6,11 +6,17 @@ from pathlib import Path
 from hive_protocol.commit import Class
 from hive_protocol.events import Setting, event_id, resolve
 from hive_protocol.projections import SETTINGS, policy
+from hive_protocol.projections.grants import Authority
 from hive_protocol.replica import counts
 from hived.policy.actions import Situation, ToolUse
 from hived.policy.deciding import Rulebook, RuleSet, decide
 
 STRICTNESS = ["allow", None, "ask", "deny"]
+GUARDING = [
+    policy.PolicyRule("ask", server=("a",)),
+    policy.PolicyRule("deny", server=("b",)),
+    policy.PolicyRule("ask", server=("c",), approvers=("admins",)),
+]
 
 
 def live_writes(replica):
@@ -60,6 +66,34 @@ def check_policies(replica, live):
         for rule in event.policy.rules if event.kind == "policy.applied" else ():
             level = decide(rulebook, ToolUse(rule.server[0], "x", {}, {}), situation).level
             assert STRICTNESS.index(level) >= STRICTNESS.index(rule.level), "a merge widened a policy"
+
+
+def may_grant(replica, approver, exemption, asker):
+    present, live = {member.key: member.role for member in replica.membership.present()}, live_writes(replica)
+    pairs = [{one.device, one.beside} for (table, _), own in live.items() if table == "people" for one in own.values()]
+    person = {approver}
+    for _ in pairs:
+        person = person.union(*(pair for pair in pairs if pair & person))
+    versions = [one for one in live.get(("policies", ("asked",)), {}).values() if one.kind == "policy.applied"]
+    rule = next((one for v in versions for one in v.policy.rules if policy.rule_id(one) == exemption.rule_id), None)
+    if not rule or exemption.policy != "asked" or present.get(approver, "viewer") == "viewer":
+        return False
+    if rule.approvers:
+        return present[approver] == "admin" and asker not in person
+    return present[approver] == "admin" or (asker in person and rule.level == "ask")
+
+
+def check_grants(replica):
+    """A grant holds only with its rule and its approver, unrevoked, for somebody else if need be, and for no freeze."""
+    authors = {stored.commit.id: stored.commit.header.author for stored in replica.archive.of_class(Class.STATE)}
+    holding = {
+        id
+        for (table, _), live in live_writes(replica).items()
+        if table == "grants" and all(event.kind == "grant.given" for event in live.values())
+        for id, event in live.items()
+        if may_grant(replica, authors[id[:32]], event.exemption, event.to)
+    }
+    assert {write.id for write in Authority(replica.state, replica.membership).grants()} == holding, "the grants differ"
 
 
 def check_todos(replica, board):
