@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
-from tests.support.hook import Hook
+from tests.support.hooks import Hook
 
 from tests.support.receiver import receiver
 from tests.support.team import until
@@ -37,7 +37,7 @@ def test_the_team_learns_who_ran_which_program_and_never_the_words(team, laptop,
     shared = [path.read_bytes() for path in (desktop.checkout / ".hive").rglob("*") if path.is_file()]
     desktop.reject(*desktop.waiting()), held.wait(), held.stdout.close(), held.stderr.close(), team.converged()
     (call,) = laptop.json("audit", "--run", "terraform *", "--calls")
-    assert (call["member"], call["program"], call["client"]) == ("desktop", "terraform apply", "claude-code")
+    assert (call["member"], call["program"], call["client"]) == ("desktop", "terraform apply", "claude")
     shared += [path.read_bytes() for path in laptop.folder.path.glob("*.db*")]
     assert not any(b"hush" in one or TOKEN.encode() in one for one in shared)
     own = desktop.run("audit", "--local", "--json").stdout
@@ -57,7 +57,7 @@ def test_a_kill_loses_no_answered_call_and_the_log_catches_up_once(laptop):
     time.sleep(1)
     for _ in range(2):
         laptop.kill()
-        assert len(laptop.json("audit", "--local")) == 3 == laptop.json("audit", "--by", "program")["total"]["calls"]
+        assert len(laptop.json("audit", "--local")) == 3 == laptop.json("audit", "--by", "program")[0]["calls"]
 
 
 def test_a_resumed_conversation_costs_once_and_what_is_not_understood_is_skipped(team, laptop, desktop):
@@ -94,8 +94,8 @@ def test_commands_go_only_to_a_forward_that_was_added_for_them(laptop):
     laptop.apply(POLICY)
     with receiver() as everything, receiver() as commands:
         (
-            laptop.run("forward", "add", "all", everything.url),
-            laptop.run("forward", "add", "own", commands.url, "--commands"),
+            laptop.run("forward", "add", "all", "--webhook", everything.url),
+            laptop.run("forward", "add", "own", "--webhook", commands.url, "--commands"),
         )
         Hook(laptop).bash("mkdir hush")
         laptop.run("forward", "flush")

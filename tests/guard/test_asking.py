@@ -7,8 +7,8 @@ import subprocess
 import sys
 
 import pytest
-from tests.support.gateway import Gateway, text
-from tests.support.hook import Hook, refusal
+from tests.support.mcp import Gateway, text
+from tests.support.hooks import Hook, refusal
 
 from tests.support.team import until
 
@@ -82,6 +82,7 @@ def test_nobody_answers_their_own_request_from_any_device_and_the_answer_wakes_t
     boss = team.add("boss", role="admin")
     laptop.apply(ASK + 'approvers = ["admins"]'), team.converged()
     process = Hook(laptop).start("Bash", command="touch a")
+    until(laptop.waiting), laptop.request()
     (item,) = until(boss.waiting)
     assert item not in tablet.waiting() + laptop.waiting() + desktop.waiting()
     boss.approve(item, yes=True)
@@ -97,9 +98,7 @@ def test_a_rule_the_audit_and_removal_follow_a_person_to_their_next_device(team,
     laptop.run("members", "person", "tablet", "desktop"), team.converged()
     assert hook.bash("touch b")
     team.converged()
-    assert [row["keys"] for row in laptop.json("audit", "--by", "member", "--decision", "denied")["rows"]] == [
-        ["desktop"]
-    ]
+    assert [row["member"] for row in laptop.json("audit", "--by", "member", "--decision", "denied")] == ["desktop"]
 
 
 def test_an_agent_neither_grants_nor_freezes(laptop):
@@ -127,7 +126,7 @@ def test_a_freeze_of_one_server_stops_it_and_beats_a_thaw_at_the_same_time(team,
     gateway.call("q__echo")
     laptop.freeze(server="q", yes=True, timeout=0)
     assert "froz" in text(gateway.call("q__echo")) and Hook(laptop).bash("ls") == ""
-    until(lambda: not laptop.server("q")["instances"])
+    until(lambda: laptop.server("q")["status"] != "running")
     with team.partitioned():
         laptop.freeze(server="q", yes=True, timeout=0), boss.thaw(server="q", yes=True)
     team.converged()
