@@ -191,7 +191,7 @@ class Simulation:
         """Claim the next todo, or change some."""
         choose, board, events = self.random.choice, node.todos(), []
         if (best := next(board.ready("", []), None)) and self.random.random() < 0.4:
-            events = [TodoClaimed(best.id, Holder())]
+            events = [TodoClaimed(best.id, Holder(), choose([True, False]))]
         for _ in range(0 if events else 3):
             todo, other = choose(TODOS), choose(TODOS)
             changes = [

@@ -24,7 +24,7 @@ class AgentReport(TypedDict):
     stale: bool
     address: str
     """`SESSION/NAME`, or its name if it has no session."""
-    attention: Literal["prompt", "finished"] | None
+    attention: Literal["prompt", "finished", "interrupted"] | None
     """Why it waits for this device's owner."""
     since: str | None
     """When it took on its state, if it runs here."""

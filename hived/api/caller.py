@@ -19,6 +19,8 @@ class CallingAgent:
     harness: str | None = None
     is_locked: bool = False
     """Whether this agent may act only inside its own project, as a spawned worker may."""
+    is_unattended: bool = False
+    """Whether the runner started it, so that nobody watches."""
 
 
 @dataclass(frozen=True)

@@ -70,14 +70,16 @@ class RunReport(TypedDict):
 
 
 class StartRun(Command[RunReport], name="council.start"):
-    goal: Text
-    criteria: Criteria
+    goal: str = ""
+    criteria: Annotated[tuple[Text, ...], Constraint(max_length=30)] = ()
     checks: tuple[Text, ...] = ()
     constraints: tuple[str, ...] = ()
     preset: Preset | None = None
     allow: tuple[GuardedStep, ...] = ()
     timeout_s: Annotated[int, Constraint(ge=1)] | None = None
     with_agents: bool = False
+    todo: str | None = None
+    """Its session holds this todo, whose text is the goal if none is given."""
 
 
 class BeginOwnRun(Command[CouncilTurn], name="council.begin", who=Who.WRITERS, tool="council_start"):

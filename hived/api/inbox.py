@@ -1,12 +1,13 @@
 """What is for one person or agent."""
 
-from typing import Annotated, Literal, TypedDict
+from typing import Annotated, Literal, NotRequired, TypedDict
 
 from hived.api.command import Command, Constraint, Outcome, Who
 
-InboxKind = Literal[
-    "assignment", "handoff", "comment", "mention", "lost-claim", "overlap", "report", "answer", "lifted"
-]
+MailKind = Literal["assignment", "handoff", "comment", "mention", "lost-claim", "overlap", "report", "answer", "lifted"]
+NeedKind = Literal["prompt", "approval", "paused", "stuck", "landing", "interrupted", "review", "finished", "council"]
+"""The most pressing comes first."""
+InboxKind = MailKind | NeedKind
 
 
 class InboxItem(TypedDict):
@@ -20,6 +21,32 @@ class InboxItem(TypedDict):
     """The author's own words."""
     todo: str | None
     unread: bool
+    command: NotRequired[str]
+    """This deals with something that needs the person. Mail has none."""
+
+
+def need(
+    kind: NeedKind,
+    id: str,
+    who: str,
+    summary: str,
+    command: str,
+    *,
+    text: str = "",
+    todo: str | None = None,
+    time: str | None = None,
+) -> InboxItem:
+    return InboxItem(
+        id=f"{kind}:{id}",
+        kind=kind,
+        time=time,
+        author=who,
+        summary=summary,
+        text=text,
+        todo=todo,
+        unread=True,
+        command=command,
+    )
 
 
 class ReadInbox(

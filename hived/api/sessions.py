@@ -4,7 +4,7 @@ from typing import Literal, TypedDict
 
 from hived.api.agents import AgentReport, Attachment
 from hived.api.command import Command, Outcome, Who
-from hived.api.todos import Todo
+from hived.api.todos import PassedCheck, Todo
 
 
 class Overlap(TypedDict):
@@ -41,13 +41,9 @@ class SessionReport(TypedDict):
     rescued: bool
     agents: list[AgentReport]
     overlaps: list[Overlap]
+    landing_fault: str
+    """This says why its last landing failed, and is known only on its own device."""
     notes: list[str]
-
-
-class PassedCheck(TypedDict):
-    command: str
-    exit: int
-    duration_ms: int
 
 
 class Landing(TypedDict):

@@ -7,6 +7,7 @@ from hived.api.command import Command, Constraint, Who
 from hived.api.forwarding import ForwardReport
 from hived.api.history import Change, Conflict
 from hived.api.policy import PolicyReport, TrustReport
+from hived.api.queue import RunnerReport
 from hived.api.servers import HealthReport, ServerReport
 from hived.api.sessions import Overlap
 from hived.api.team import MailboxReport, MemberReport, Peer, Role
@@ -47,7 +48,8 @@ class Status(TypedDict):
     approvals: int
     agents: Attention
     inbox: int
-    """How many items are unread."""
+    """How many items need the person, or are unread."""
+    runner: RunnerReport | None
     overlaps: dict[str, list[Overlap]]
     """These are the overlaps of this device's sessions, by the session's name."""
     errors: list[FileError]

@@ -6,6 +6,7 @@ from hived.api.command import Command, Constraint, Who
 
 Title = Annotated[str, Constraint(pattern=r"\S", max_length=500)]
 TodoStatus = Literal["open", "doing", "done"]
+Stage = Literal["queued", "blocked", "working", "checking", "reviewing", "needs-you", "done"]
 Priority = Annotated[int, Constraint(ge=0, le=99, description="0 goes first. Default: 2.")]
 TodoIds = Annotated[tuple[str, ...], Constraint(max_length=100)]
 
@@ -23,11 +24,27 @@ class HandedWork(TypedDict):
     note: str
 
 
+class PassedCheck(TypedDict):
+    command: str
+    exit: int
+    duration_ms: int
+
+
 class Todo(TypedDict):
     id: str
     title: str
     body: str
     status: str
+    stage: Stage
+    reason: str
+    """This says why it needs its holder's person, or what it waits for."""
+    commit: str | None
+    """This and the next five are its receipt."""
+    attempts: int
+    checks: list[PassedCheck]
+    duration_ms: int
+    tokens: int
+    usd: float | None
     assignee: str
     archived: bool
     project: str
@@ -56,6 +73,18 @@ class AddTodo(Command[Todo], name="todo.add", who=Who.ANYONE, tool="todo_create"
     assignee: str = ""
     priority: Priority | None = None
     blocked_by: TodoIds = ()
+
+
+class ImportedPlan(TypedDict):
+    added: list[Todo]
+    known: list[Todo]
+    """These were imported before, and are left as they are."""
+
+
+class ImportPlan(Command[ImportedPlan], name="todo.import", who=Who.WRITERS):
+    content: bytes
+    source: str = "the plan"
+    assignee: str = ""
 
 
 class ListTodos(Command[list[Todo]], name="todo.list", who=Who.ANYONE, tool="todo_list", only_reads=True, quotes=True):

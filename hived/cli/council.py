@@ -38,8 +38,8 @@ def _contract(command: Callable[..., None]) -> Callable[..., None]:
         click.option("--preset", type=click.Choice(["quick", "standard", "deep", "audit"], case_sensitive=False)),
         click.option("--constraint", "constraints", multiple=True, metavar="TEXT", help="What must stay true."),
         click.option("--check", "checks", multiple=True, metavar="CMD", help="Must pass. Default: the project's."),
-        click.option("--criterion", "criteria", multiple=True, required=True, metavar="C", help="What success means."),
-        click.argument("goal"),
+        click.option("--criterion", "criteria", multiple=True, metavar="C", help="What success means."),
+        click.argument("goal", default=""),
     ):
         command = option(command)
     return command
@@ -62,12 +62,13 @@ def start(**contract: Unpack[_Contract]) -> RunReport:
 @council.command()
 @_contract
 @click.option("--timeout", "timeout_s", type=int, metavar="S", help="The time limit. Default: an hour.")
+@click.option("--todo", metavar="ID", help="Take the goal from this todo, which landing the session completes.")
 @click.option("--detach", is_flag=True, help="Return at once.")
 @json_option
-def run(timeout_s: int | None, detach: bool, as_json: bool, **contract: Unpack[_Contract]) -> None:
+def run(timeout_s: int | None, todo: str | None, detach: bool, as_json: bool, **contract: Unpack[_Contract]) -> None:
     """Give each role its own agent, in a fresh session. Exits 1 unless the run is complete."""
     hive = workspace()
-    _watch(hive, hive.do(StartRun(with_agents=True, timeout_s=timeout_s, **contract)), detach, as_json)
+    _watch(hive, hive.do(StartRun(with_agents=True, timeout_s=timeout_s, todo=todo, **contract)), detach, as_json)
 
 
 @council.command()

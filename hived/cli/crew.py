@@ -12,7 +12,6 @@ import click
 
 from hived.api.agents import AgentReport, Attachment, ListAgents, ReportHook
 from hived.api.crew import (
-    AttachNextAgent,
     CloseAgent,
     Converse,
     Delivery,
@@ -52,13 +51,6 @@ _agent = click.argument("agent", metavar="A", shell_complete=completing(ListAgen
 def lead(harness: str | None, prompt: str) -> Attachment:
     """Open this project's lead agent, in the workspace's tmux session."""
     return workspace().do(OpenLead(harness=harness, prompt=prompt))
-
-
-@click.command("next")
-@reporting[Attachment | None](lambda attachment: enter(attachment) if attachment else say("No agent waits for you."))
-def next() -> Attachment | None:
-    """Go to the agent that has waited longest, at a prompt or with finished work."""
-    return workspace().do(AttachNextAgent())
 
 
 @click.command("resume")

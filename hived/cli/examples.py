@@ -12,6 +12,11 @@ hive status --json
 hive doctor
 hive completion bash
 hive ui
+hive todo import plan.md
+hive work --jobs 4 --budget 5
+hive work --land auto --review claude --wait
+hive review
+hive review k3x9ab --changes 'Keep the old name working'
 hive invite --listen 0.0.0.0:7420 --role member --expires 2h
 hive join TOKEN --as desktop
 hive members list

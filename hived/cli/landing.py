@@ -1,8 +1,6 @@
 """`hive session diff`, `path`, `land` and `handoff`."""
 
 import functools
-import os
-import shutil
 import sys
 from typing import Any
 
@@ -11,9 +9,8 @@ import click
 from hived.api.errors import HiveError
 from hived.api.sessions import DiffSession, GetLandingProgress, HandOffSession, Landing, LandSession, ShowSession
 from hived.api.todos import Todo
-from hived.base.wording import colour_in_diff, plain
 from hived.cli.options import complete_session, confirmed, json_option, reporting, workspace, yes_option
-from hived.cli.output import emit, note, say
+from hived.cli.output import emit, note, page_diff, say
 from hived.cli.progress import progress
 from hived.cli.todos import show_todo
 
@@ -32,12 +29,8 @@ def diff(name: str, stat: bool, as_json: bool) -> None:
         emit({"diff": text})
     elif not sys.stdout.isatty():
         sys.stdout.buffer.write(patch)  # as it is, for `git apply`
-    elif text:
-        lines = (
-            click.style(plain(one.expandtabs()), fg=None if os.environ.get("NO_COLOR") else colour_in_diff(one))
-            for one in text.split("\n")[:-1]
-        )
-        (click.echo_via_pager if text.count("\n") >= shutil.get_terminal_size().lines else click.echo)("\n".join(lines))
+    else:
+        page_diff(text)
 
 
 @click.command()

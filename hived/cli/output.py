@@ -2,13 +2,14 @@
 
 import json
 import os
+import shutil
 import sys
 import unicodedata
 from collections.abc import Iterable, Sequence
 
 import click
 
-from hived.base.wording import QUOTED, plain
+from hived.base.wording import QUOTED, colour_in_diff, plain
 
 
 def say(text: object = "", *, colour: str | None = None, err: bool = False) -> None:
@@ -67,3 +68,14 @@ def table(header: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -
 def _width(text: str) -> int:
     wide = sum(unicodedata.east_asian_width(character) in "WF" for character in text)
     return len(text) + wide - sum(map(bool, map(unicodedata.combining, text)))
+
+
+def page_diff(text: str) -> None:
+    """Print a patch in colour, through the pager if it is longer than the terminal."""
+    lines = [
+        click.style(plain(one.expandtabs()), fg=None if os.environ.get("NO_COLOR") else colour_in_diff(one))
+        for one in text.split("\n")[:-1]
+    ]
+    if lines:
+        is_long = sys.stdout.isatty() and len(lines) >= shutil.get_terminal_size().lines
+        (click.echo_via_pager if is_long else click.echo)("\n".join(lines))

@@ -23,14 +23,16 @@ _HELD_BY = {
     "approvals": ("approvals", "approve", "reject"),
     "asking": ("request", "freeze", "thaw"),
     "history": ("log", "why", "conflicts", "undo", "verify", "backup", "restore"),
-    "crew": ("agent", "next", "lead", "resume", "spawn"),
+    "queue": ("work", "review"),
+    "inbox": ("inbox", "next"),
+    "crew": ("agent", "lead", "resume", "spawn"),
     "gateway": ("connect", "disconnect"),
     "doctor": ("doctor", "completion"),
     "servers": ("mcp",),
     "secrets": ("secret",),
     "todos": ("todo",),
     "sessions": ("session",),
-    **{name: (name,) for name in ("ui", "inbox", "policy", "trust", "council", "audit", "forward")},
+    **{name: (name,) for name in ("ui", "policy", "trust", "council", "audit", "forward")},
 }
 _MODULES = {name: module for module, names in _HELD_BY.items() for name in names}
 EVERYDAY = {
@@ -47,12 +49,12 @@ EVERYDAY = {
         "audit",
         "freeze",
     ),
-    "Work a queue": ("todo", "session", "agent", "inbox", "next"),
+    "Work a queue": ("todo", "work", "inbox", "review", "session"),
     "Watch both": ("status", "ui"),
 }
 _OTHERS = {
     "More on guarding": ("thaw", "trust", "why", "secret", "approvals", "reject", "connect", "disconnect", "forward"),
-    "More on working": ("lead", "resume", "spawn", "council"),
+    "More on working": ("next", "agent", "lead", "resume", "spawn", "council"),
     "The log, and syncing it": ("log", "conflicts", "undo", "peers", "sync", "verify", "backup", "restore"),
     "This device": ("doctor", "up", "down", "link", "unlink", "leave", "completion"),
 }

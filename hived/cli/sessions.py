@@ -105,6 +105,7 @@ def new(
 def state_of(agent: AgentReport) -> str:
     """An agent's state, with how long it has waited for a person, if it does."""
     word = "finished" if (agent["attention"], agent["state"]) == ("finished", "ready") else agent["state"]
+    word = "interrupted" if agent["attention"] == "interrupted" else word
     return f"{word} {age(agent['since'])}" if agent["attention"] else word
 
 
@@ -119,7 +120,8 @@ def _show(sessions: list[SessionReport]) -> None:
                 s["name"],
                 s["state"]
                 + (" (orphaned)" if s["orphaned"] else (" (stale)" if s["stale"] else ""))
-                + (" (rescued)" if s["rescued"] else ""),
+                + (" (rescued)" if s["rescued"] else "")
+                + (" (landing failed)" if s["landing_fault"] else ""),
                 s["owner"],
                 s["branch"],
                 f"{s['ahead']}/{s['behind']}" if s["ahead"] is not None else "",

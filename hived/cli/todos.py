@@ -1,14 +1,26 @@
 """`hive todo`."""
 
+import sys
 from typing import TypedDict, Unpack
 
 import click
 
-from hived.api.todos import AddTodo, ClaimNextTodo, ListTodos, ShowTodo, Todo, TodoStatus, UpdateTodo
+from hived.api.queue import ShowOwnReceipt
+from hived.api.todos import (
+    AddTodo,
+    ClaimNextTodo,
+    ImportedPlan,
+    ImportPlan,
+    ListTodos,
+    ShowTodo,
+    Todo,
+    TodoStatus,
+    UpdateTodo,
+)
 from hived.base.phrases import todo_state
-from hived.base.wording import local_time
-from hived.cli.options import completing, reporting, workspace
-from hived.cli.output import label_quotes, note, say, say_block, table
+from hived.base.wording import abridged, counted, local_time
+from hived.cli.options import completing, json_option, reporting, workspace
+from hived.cli.output import emit, label_quotes, note, say, say_block, table
 
 complete_todo = completing(ListTodos(), lambda one: one["id"])
 _id = click.argument("id", shell_complete=complete_todo)
@@ -30,9 +42,26 @@ def todo() -> None:
     label_quotes()
 
 
+def _receipt(one: Todo) -> str:
+    parts = [
+        f"Landed as {one['commit'][:10]}" if one["commit"] else "",
+        counted(one["attempts"], "attempt"),
+        f"{one['duration_ms'] / 1000:,.0f} s" if one["duration_ms"] else "",
+        counted(one["tokens"], "token") if one["tokens"] else "",
+        "" if one["usd"] is None else f"about ${one['usd']:,.2f}",
+    ]
+    return f"{', '.join(filter(None, parts))}."
+
+
 def show_todo(one: Todo) -> None:
     marks = [todo_state(one), f"priority {one.get('priority', 2)}", one["assignee"] and f"for {one['assignee']}"]
     say(f"{one['id']}  {one['title']} ({', '.join(filter(None, marks))})")
+    if one["reason"]:
+        say(f"  {one['reason'][0].upper()}{one['reason'][1:]}.")
+    if one["attempts"]:
+        say(f"  {_receipt(one)}")
+    for check in one["checks"]:
+        say(f"  `{check['command']}` passed in {check['duration_ms'] / 1000:.1f} s.")
     if one["body"]:
         say_block(one["body"])
     if handoff := one["handoff"]:
@@ -56,7 +85,7 @@ def add(title: str, body: str, assignee: str, priority: int | None, blocked_by: 
 
 def _show_all(todos: list[Todo]) -> None:
     rows = ((t["id"], t["priority"], todo_state(t), t["assignee"], t["title"]) for t in todos)
-    table(["id", "priority", "status", "assignee", "title"], rows, "No such todos. `hive todo add TITLE` adds one.")
+    table(["id", "priority", "stage", "assignee", "title"], rows, "No such todos. `hive todo add TITLE` adds one.")
 
 
 @todo.command("list")
@@ -78,10 +107,37 @@ def claim_next() -> Todo | None:
 
 @todo.command()
 @_id
-@reporting(show_todo)
-def show(id: str) -> Todo:
-    """Show a todo with its comments."""
-    return workspace().do(ShowTodo(id=id))
+@json_option
+def show(id: str, as_json: bool) -> None:
+    """Show a todo with its comments and its receipt."""
+    hive = workspace()
+    one, own = hive.do(ShowTodo(id=id)), hive.do(ShowOwnReceipt(todo=id))
+    if as_json:
+        return emit({**one, **own})
+    show_todo(one)
+    for command in own["commands"]:
+        say(f"  $ {abridged(command)}")
+    for line in own["reply"].splitlines():
+        say(f"  > {line}")
+    return None
+
+
+def _imported(plan: ImportedPlan) -> None:
+    if plan["added"]:
+        _show_all(plan["added"])
+    known = f"; {len(plan['known'])} had been imported before" if plan["known"] else ""
+    say(f"Added {counted(len(plan['added']), 'todo')}{known}.")
+
+
+@todo.command("import")
+@click.argument("file")
+@click.option("--assignee", default="", metavar="NAME", help="A member, an agent, or me.")
+@reporting(_imported)
+def import_plan(file: str, assignee: str) -> ImportedPlan:
+    """Add the items of a Markdown list, or with -, of stdin. A nested item blocks its parent."""
+    if file == "-":
+        return workspace().do(ImportPlan(content=sys.stdin.buffer.read(2 << 20), assignee=assignee))
+    return workspace().import_plan(file, assignee=assignee)
 
 
 class _Changes(TypedDict):

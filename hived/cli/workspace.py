@@ -13,7 +13,7 @@ from hived.api.policy import TakeNotices
 from hived.api.status import PastState, Status
 from hived.api.team import Founded
 from hived.base.paths import hive_words
-from hived.base.phrases import overlap_phrase, route_of
+from hived.base.phrases import overlap_phrase, route_of, runner_state
 from hived.base.wording import age, counted, local_time, short
 from hived.cli.options import json_option, reporting, workspace
 from hived.cli.output import emit, say
@@ -128,7 +128,9 @@ def _show_status(status: Status) -> None:
         if isinstance(agents, list) and agents:
             say(f"agents     {len(agents)} {hints[kind].format(', '.join(agents))}")
     if status["inbox"]:
-        say(f"inbox      {status['inbox']} unread; run `hive inbox`")
+        say(f"inbox      {status['inbox']} waiting; run `hive inbox`")
+    if (runner := status["runner"]) and (runner["state"] != "off" or runner["todos"]):
+        say(f"runner     {'; '.join(filter(None, [runner_state(runner), runner['problem']]))}")
     for name, overlaps in status["overlaps"].items():
         for overlap in overlaps:
             say(f"overlap    {name}: {overlap_phrase(overlap)}", colour="yellow")

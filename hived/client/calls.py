@@ -24,7 +24,18 @@ from hived.api.history import (
     VerifyLog,
     WriteBackup,
 )
+from hived.api.inbox import InboxItem, ListInbox
 from hived.api.policy import GetTrust, Level, ListTrust, SetTrust, Trial, TrustReport, TryOnTeam
+from hived.api.queue import (
+    LandMode,
+    LandReviewed,
+    RequestChanges,
+    RunnerReport,
+    ShowReview,
+    StartRunner,
+    StopRunner,
+    WorkReview,
+)
 from hived.api.servers import (
     AddServer,
     DisableServer,
@@ -57,6 +68,7 @@ from hived.api.team import (
     Synced,
     SyncPeers,
 )
+from hived.api.todos import ImportedPlan, ImportPlan, ListTodos, Todo
 from hived.client.channel import Channel
 from hived.client.events import EventPages
 from hived.client.methods import CallMethod, StreamMethod
@@ -336,6 +348,65 @@ class Calls:
     @CallMethod
     def agents(self) -> list[AgentReport]:
         return self._channel.call(ListAgents())
+
+    @CallMethod
+    def todos(self, *, everything: bool = False) -> list[Todo]:
+        return self._channel.call(ListTodos(everything=everything))
+
+    @CallMethod
+    def import_plan(self, file: PathLike, *, assignee: str = "") -> ImportedPlan:
+        return self._channel.call(ImportPlan(content=read_file(file), source=str(file), assignee=assignee))
+
+    @CallMethod
+    def work(
+        self,
+        *,
+        jobs: int = 2,
+        harness: str | None = None,
+        retries: int = 2,
+        review: str | None = None,
+        land: LandMode = "ask",
+        budget: float | None = None,
+        timeout: str = "1h",
+        authors: Sequence[str] = (),
+        unconfined: bool = False,
+    ) -> RunnerReport:
+        """Start this project's runner."""
+        return self._channel.call(
+            StartRunner(
+                jobs=jobs,
+                harness=harness,
+                retries=retries,
+                review=review,
+                land=land,
+                budget=budget,
+                timeout=timeout,
+                authors=many(authors),
+                unconfined=unconfined,
+            )
+        )
+
+    @CallMethod
+    def stop_work(self) -> RunnerReport | None:
+        return self._channel.call(StopRunner())
+
+    @CallMethod
+    def review(self, todo: str | None = None, *, whole: bool = False) -> WorkReview | None:
+        return self._channel.call(ShowReview(todo=todo, whole=whole))
+
+    @CallMethod
+    def land(self, todo: str) -> Todo:
+        """Land work that waits for review."""
+        return self._channel.call(LandReviewed(todo=todo))
+
+    @CallMethod
+    def request_changes(self, todo: str, text: str) -> Todo:
+        return self._channel.call(RequestChanges(todo=todo, text=text))
+
+    @CallMethod
+    def inbox(self) -> list[InboxItem]:
+        """What needs this device's person, and their unread mail, which stays unread."""
+        return self._channel.call(ListInbox())
 
     @CallMethod
     def runs(self) -> "list[RunReport]":

@@ -1,5 +1,7 @@
 """The list of features. Each is built from those that it names."""
 
+import functools
+
 from hived.core.approvals import feature as approvals
 from hived.core.core import Core
 from hived.core.runtime.feature import Feature
@@ -9,6 +11,7 @@ from hived.daemon.callers import Callers
 from hived.daemon.leaving import feature as leaving_feature
 from hived.govern.audit import feature as audit_feature
 from hived.govern.connecting import feature as connecting_feature
+from hived.govern.connecting.read_denials import denied_reads_in
 from hived.govern.enforcing import feature as enforcing_feature
 from hived.govern.enforcing.policies import Policies
 from hived.govern.files import feature as files_feature
@@ -25,7 +28,9 @@ from hived.work.agents import feature as agents_feature
 from hived.work.council import feature as council_feature
 from hived.work.crew import feature as crew_feature
 from hived.work.inbox import feature as inbox_feature
+from hived.work.inbox.listing import InboxListing
 from hived.work.landing import feature as landing_feature
+from hived.work.queue import feature as queue_feature
 from hived.work.sessions import feature as sessions_feature
 from hived.work.todos import feature as todos_feature
 
@@ -42,29 +47,38 @@ def build_features(core: Core) -> tuple[list[Feature], Identify]:
     inbox = inbox_feature.build(core, agents, todos, sessions)
     crew = crew_feature.build(core, agents, sessions, todos, inbox)
     landing = landing_feature.build(core, todos, sessions, crew)
-    council = council_feature.build(core, agents, sessions)
+    council = council_feature.build(core, agents, sessions, todos)
     identify = Callers(core.device, core.repositories, agents.store, sessions.store).identify
     scopes, signals = sessions.store, agents.monitor
 
     # These govern what agents may do.
     record = record_feature.build(core, scopes)
     forwarding = forwarding_feature.build(core, history, record.source)
-    enforcing = enforcing_feature.build(core, policies, record.record)
+    enforcing = enforcing_feature.build(core, policies, record.record, scopes)
     servers = servers_feature.build(core, policies, scopes)
     rules = rules_feature.build(core, policies, servers, scopes, record)
     clients = connecting_feature.build(core, policies, servers, record)
     files = files_feature.build(core, servers, scopes)
-    offering = [crew, landing, todos, inbox, council]
+
+    # The runner needs both.
+    unreadable = functools.partial(denied_reads_in, policies)
+    queue = queue_feature.build(
+        core, team, agents, todos, sessions, landing, council, record.usage, enforcing.parking, unreadable
+    )
+
+    features = [history, team, agents, todos, sessions, inbox, crew, landing, council]
+    features += [servers, rules, clients, files, record, enforcing, queue, forwarding]
+    # These gather what the others hand back.
+    features.append(waiting := approvals.build(core, features))
+    features.append(mail := Feature(handlers=[listing := InboxListing(inbox.inbox, features)]))
+    offering = [crew, landing, todos, mail, council]
     gateway = gateway_feature.build(core, enforcing, signals, servers, identify, offering)
     guard = guard_feature.build(
         core, enforcing, signals, servers, clients, identify, limiting=[council, sessions, crew, enforcing]
     )
-
-    features = [history, team, agents, todos, sessions, inbox, crew, landing, council]
-    features += [servers, rules, clients, files, record, enforcing, gateway, guard, forwarding]
-    features.append(leaving_feature.build(core, team, agents, sessions, clients))
-    # These gather what the others hand back.
-    features.append(waiting := approvals.build(core, features))
+    features += [gateway, guard, leaving_feature.build(core, team, agents, sessions, clients)]
     features.append(audit_feature.build(core, enforcing, history, team, servers, clients, record, waiting))
-    features.append(status.build(core, features, team, servers, files, waiting, agents, sessions, inbox, forwarding))
+    features.append(
+        status.build(core, features, team, servers, files, waiting, agents, sessions, listing, queue, forwarding)
+    )
     return [*features, doctor.build(core, features), generated.build(core, features)], identify

@@ -49,8 +49,10 @@ from hived.team.history.conflicts import conflicts
 from hived.team.history.past import replica_at
 from hived.work.agents.attention import AgentAttention
 from hived.work.agents.feature import AgentsFeature
-from hived.work.inbox.feature import INBOX_TOPICS, InboxFeature
-from hived.work.inbox.inbox import Inbox
+from hived.work.inbox.feature import INBOX_TOPICS
+from hived.work.inbox.listing import InboxListing
+from hived.work.queue.feature import QueueFeature
+from hived.work.queue.runners import Runners
 from hived.work.sessions.feature import SessionsFeature
 from hived.work.sessions.overlaps import SessionOverlaps
 
@@ -66,7 +68,8 @@ class StatusCommands:
         approvals: Approvals,
         attention: AgentAttention,
         overlaps: SessionOverlaps,
-        inbox: Inbox,
+        inbox: InboxListing,
+        runners: Runners,
         forwards: Forwards,
     ) -> None:
         self._writer = core.writer
@@ -86,6 +89,7 @@ class StatusCommands:
         self._attention = attention
         self._overlaps = overlaps
         self._inbox = inbox
+        self._runners = runners
         self._forwards = forwards
         self._installed = _installation()
 
@@ -104,6 +108,7 @@ class StatusCommands:
             ],
             "agents": await self._attention.summary(),
             "inbox": len(await self._inbox.unread(caller, ListInbox())),
+            "runner": await self._runners.report(caller.project),
             "overlaps": self._overlaps.here(),
             "errors": await self._files.errors(caller),
             "warnings": [warning.sentence() for warning in warnings],
@@ -129,6 +134,7 @@ class StatusCommands:
         errors, warnings = await self._files.errors(caller), await self._all_warnings(caller)
         waiting, agents = await self._approvals.waiting(caller), await self._attention.summary()
         unread = await self._inbox.unread(caller, ListInbox())
+        runner = await self._runners.report(caller.project)
         await self._writer.settled()
         replica, settings, key = self._replica, self._settings.value, self._key
         own = replica.membership.members.get(key)
@@ -154,6 +160,7 @@ class StatusCommands:
             approvals=len(waiting),
             agents=agents,
             inbox=len(unread),
+            runner=runner,
             overlaps=self._overlaps.here(),
             errors=errors,
             conflicts=conflicts(replica),
@@ -233,7 +240,8 @@ def build(
     approvals: ApprovalsFeature,
     agents: AgentsFeature,
     sessions: SessionsFeature,
-    inbox: InboxFeature,
+    inbox: InboxListing,
+    queue: QueueFeature,
     forwarding: ForwardingFeature,
 ) -> Feature:
     status = StatusCommands(
@@ -245,7 +253,8 @@ def build(
         approvals.all,
         agents.attention,
         sessions.overlaps,
-        inbox.inbox,
+        inbox,
+        queue.runners,
         forwarding.forwards,
     )
     shown = (
@@ -257,6 +266,7 @@ def build(
         Topic.WARNINGS,
         Topic.AGENTS,
         Topic.AGENT_STATES,
+        Topic.RUNS,
     )
     return Feature(
         handlers=[status], files=[GeneratedFile("status.json", status.as_file, shown)], checks={"status": status.check}

@@ -140,18 +140,17 @@ class Peers:
                 for link in self._network.links:
                     nursery.start_soon(hear, link)
 
-    async def use_mailbox(self, limit_s: float, *, push_for: Caller | None = None) -> bool:
-        """Fetch now, if a teammate has no link, and perhaps push. False if that is put off.
+    def is_alone(self) -> bool:
+        return not self._routes.report()
 
-        As with `hive sync`, only a person's push may go beyond the team's allowance.
-        """
-        mailbox, push = self._mailbox.report(), push_for is not None
-        is_allowed = (push_for is not None and not push_for.agent) or self._rounds.schedule.is_push_allowed()
+    async def use_mailbox(self, limit_s: float, *, pushes: bool = False) -> bool:
+        """Fetch now, if a teammate has no link, and perhaps push beyond the team's allowance. False if that fails."""
+        mailbox = self._mailbox.report()
         if not mailbox or all(peer["via"] in ("link", "relay") for peer in self._routes.report()):
             return True
         if not mailbox["problem"]:  # a host that fails is left to the backoff
             with trio.move_on_after(limit_s):
-                return await self._rounds.at_request(at_once=push and is_allowed) and (is_allowed or not push)
+                return await self._rounds.at_request(at_once=pushes)
         return False
 
     @SyncPeers.handler

@@ -19,7 +19,7 @@ def bar(status: Status) -> Text:
         "at a prompt": len(agents["prompt"]),
         "finished": len(agents["finished"]),
         "down": len(agents["down"]),
-        "unread": status["inbox"],
+        "in the inbox": status["inbox"],
     }
     due = [line(f" {number} {what} ", "bold reverse yellow") for what, number in counts.items() if number]
     parts = [

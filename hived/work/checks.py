@@ -1,6 +1,7 @@
 """Running one of a project's checks."""
 
 import time
+from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ import trio
 
 from hived.api.environment import Variables
 from hived.base.processes import Processes
+from hived.base.sandbox.srt import CommandLine, Confinement
 
 TIMED_OUT = 124
 CANNOT_START = (126, 127)
@@ -23,8 +25,17 @@ class CheckRun(NamedTuple):
         return [line[:300] for line in self.output.strip().splitlines()[-lines:]]
 
 
-async def run_check(processes: Processes, command: str, folder: Path, variables: Variables, limit_s: float) -> CheckRun:
+async def run_check(
+    processes: Processes,
+    command: str,
+    folder: Path,
+    variables: Variables,
+    limit_s: float,
+    confinement: Confinement | None = None,
+) -> CheckRun:
     started_s, code, output = time.monotonic(), TIMED_OUT, f"hive: stopped after {limit_s:g} s"
-    with trio.move_on_after(limit_s):
-        code, output = await processes.run(["sh", "-c", command], folder, variables)
+    line = CommandLine(["sh", "-c", command], folder, variables)
+    with trio.move_on_after(limit_s), confinement.around(line) if confinement else nullcontext(line) as line:
+        code, output = await processes.run(*line)
+        output = confinement.output().read(f"{output}\n") if confinement else output
     return CheckRun(code, output, round((time.monotonic() - started_s) * 1000))

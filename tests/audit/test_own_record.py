@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
-from tests.support.hooks import Hook
 
+from tests.support.hooks import Hook
 from tests.support.receiver import receiver
 from tests.support.team import until
 

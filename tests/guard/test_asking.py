@@ -7,9 +7,9 @@ import subprocess
 import sys
 
 import pytest
-from tests.support.mcp import Gateway, text
-from tests.support.hooks import Hook, refusal
 
+from tests.support.hooks import Hook, refusal
+from tests.support.mcp import Gateway, text
 from tests.support.team import until
 
 DENY = '[[rules]]\nrun = ["touch *", "mkdir *"]\nlevel = "deny"\n'
@@ -98,7 +98,7 @@ def test_a_rule_the_audit_and_removal_follow_a_person_to_their_next_device(team,
     laptop.run("members", "person", "tablet", "desktop"), team.converged()
     assert hook.bash("touch b")
     team.converged()
-    assert [row["member"] for row in laptop.json("audit", "--by", "member", "--decision", "denied")] == ["desktop"]
+    assert [row["key"] for row in laptop.json("audit", "--by", "member", "--decision", "denied")] == ["desktop"]
 
 
 def test_an_agent_neither_grants_nor_freezes(laptop):

@@ -112,7 +112,7 @@ def check_todos(replica, board):
     ready = []
     for id, write in created.items():
         claims = [w for w in winners("todo claims", id) if w.event.kind == "todo.claimed" and w.author in present]
-        holder = min(claims, key=lambda claim: (claim.time_ms, claim.id), default=None)
+        holder = min(claims, key=lambda claim: (claim.event.tentative, claim.time_ms, claim.id), default=None)
         assert next(iter(board.todos[id].claims), None) == holder, f"another claim holds {id}"
         cycle = {other for other in behind[id] if id in behind[other]} | {id}
         assert board.cycles.get(id, {id}) == cycle, f"the cycle of {id} differs"

@@ -20,6 +20,15 @@ class HookCommands(NamedTuple):
     report: str
 
 
+class OwnSandbox(NamedTuple):
+    """What a harness's own sandbox is to allow besides the clone, and to hide."""
+
+    write: Sequence[str]
+    hosts: Sequence[str]
+    unreadable: Sequence[str]
+    """These are globs, as a policy has them."""
+
+
 class Setup(NamedTuple):
     program: Sequence[str]
     folder: Path
@@ -50,6 +59,9 @@ class Setup(NamedTuple):
     thread: str | None
     """The harness's id of a conversation to resume."""
     prompt: str
+    is_unattended: bool = False
+    """It is asked nothing, and tells of each step as it goes."""
+    sandbox: OwnSandbox | None = None
 
 
 class Invocation(NamedTuple):
@@ -73,6 +85,11 @@ class Reply(NamedTuple):
     failed: bool
 
 
+class Progress(NamedTuple):
+    shown: str = ""
+    thread: str | None = None
+
+
 class Launching(Protocol):
     """How hive starts a program, and learns what it is doing."""
 
@@ -80,6 +97,10 @@ class Launching(Protocol):
     """How an argument that sets the effort is written."""
     unguarding: str
     """A regular expression for an argument that turns hooks off."""
+    unconfining: str
+    """This is a regular expression for an argument that may undo the sandbox."""
+    sandbox_needs: Sequence[str]
+    """Its sandbox needs these programs on Linux."""
 
     def runner_line(self, setup: Setup) -> Invocation:
         """Blocks. Writes what it needs into the agent's folder, and elsewhere at most that a clone is trusted."""
@@ -89,6 +110,9 @@ class Launching(Protocol):
 
     def read_reply(self, output: str) -> Reply:
         """Read a headless turn's output. Raises ValueError if it is not one."""
+
+    def read_progress(self, line: Json) -> Progress:
+        """Read one line of an unattended turn's output."""
 
     def trusts(self, folders: Iterable[Path], variables: Variables, own: Path | None) -> bool:
         """Blocks. Whether the person has trusted one of some folders: in their own harness, or the agent in `own`."""

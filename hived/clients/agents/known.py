@@ -1,6 +1,7 @@
 """The harnesses that hive knows, and telling one from a command."""
 
 import importlib
+import json
 import os
 import pkgutil
 import re
@@ -8,7 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from hived.api.environment import Environment
-from hived.clients.agents.harness import Harness
+from hived.clients.agents.harness import Harness, Progress
 from hived.clients.agents.screens import ScreenState, read_boxed
 
 HARNESSES: dict[str, Harness] = {
@@ -46,3 +47,11 @@ def mentioned(words: Sequence[str], environment: Environment) -> set[str]:
 def read_screen(harness: str | None, styled: Sequence[str]) -> ScreenState:
     marks = HARNESSES[harness].screen if harness in HARNESSES else None
     return read_boxed(styled, marks) if marks else "unknown"
+
+
+def progress_in(harness: str, line: str) -> Progress:
+    """What one line of an unattended turn's output tells, if hive understands it."""
+    try:
+        return LAUNCHERS[harness].read_progress(json.loads(line))
+    except (ValueError, LookupError, AttributeError, TypeError):
+        return Progress()

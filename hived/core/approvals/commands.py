@@ -1,5 +1,6 @@
 """`hive approvals`, `approve` and `reject`."""
 
+import shlex
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -8,6 +9,7 @@ from hived.api.approvals import Approval, Approve, ListApprovals, Reject, ShowAp
 from hived.api.caller import Caller
 from hived.api.command import Outcome
 from hived.api.errors import ConfirmationError, HiveError, nearest
+from hived.api.inbox import InboxItem, need
 from hived.core.approvals.request import ApprovalRequest, ApprovalSource
 from hived.core.device.device import Device
 from hived.core.log.writer import Writer
@@ -72,6 +74,12 @@ class Approvals:
     async def waiting(self, caller: Caller) -> list[ApprovalRequest]:
         """All that has not been rejected."""
         return [one for one in await self._all(caller) if one.token not in self._stored.value.rejected]
+
+    async def needs(self, caller: Caller) -> list[InboxItem]:
+        return [
+            need("approval", one.item, "", one.summary, shlex.join(["hive", "approve", one.item]))
+            for one in await self.waiting(caller)
+        ]
 
     async def _find(self, caller: Caller, item: str) -> ApprovalRequest:
         waiting = await self._all(caller)

@@ -20,6 +20,7 @@ APPROVAL_TOPICS = (
     Topic.SESSIONS,
     Topic.CONFIG,
     Topic.MAILBOX,
+    Topic.QUEUE,
 )
 
 
@@ -36,4 +37,4 @@ def build(core: Core, features: Sequence[Feature]) -> ApprovalsFeature:
         APPROVAL_TOPICS,
         settle_s=0.2,
     )
-    return ApprovalsFeature(all=approvals, handlers=[approvals], reactors=[announcing])
+    return ApprovalsFeature(all=approvals, handlers=[approvals], needs=[approvals.needs], reactors=[announcing])

@@ -7,7 +7,7 @@ or turns the audit down stays as it was approved, and everything else follows th
 from msgspec.structs import replace
 
 from hive_protocol.projections.calls import AUDIT_LEVELS
-from hived.core.config.schema import Agents, Audit, Config, Rule, Spawn, Target
+from hived.core.config.schema import Agents, Audit, Config, Rule, Spawn, Target, WorkSandbox
 
 DEFAULT_DEPTH = 1
 
@@ -22,6 +22,10 @@ def in_force(wanted: Config, approved: Config) -> Config:
         agents=_agents(wanted.agents, approved.agents),
         spawn=_spawn(wanted.spawn, approved.spawn),
         council=replace(wanted.council, checks=checked.council.checks, roles=approved.council.roles),
+        sandbox=WorkSandbox(
+            tuple(host for host in wanted.sandbox.hosts if host in approved.sandbox.hosts),
+            tuple(path for path in wanted.sandbox.write if path in approved.sandbox.write),
+        ),
         audit=Audit(max(wanted.audit.calls, approved.audit.calls, key=AUDIT_LEVELS.index)),
     )
 

@@ -81,6 +81,13 @@ class Overlaps(Struct, frozen=True):
     """Whether teammates get the names of the files that sessions have changed."""
 
 
+class WorkSandbox(Struct, frozen=True):
+    """What the runner's agents and checks may touch, besides their clone."""
+
+    hosts: tuple[str, ...] = ()
+    write: tuple[str, ...] = ()
+
+
 class Config(Struct, frozen=True):
     checks: tuple[str, ...] = ()
     check_timeout_s: Seconds | None = None
@@ -89,6 +96,7 @@ class Config(Struct, frozen=True):
     agents: Agents = field(default_factory=Agents)
     spawn: Spawn = field(default_factory=Spawn)
     council: Council = field(default_factory=Council)
+    sandbox: WorkSandbox = field(default_factory=WorkSandbox)
     audit: Audit = field(default_factory=Audit)
     overlaps: Overlaps = field(default_factory=Overlaps)
 

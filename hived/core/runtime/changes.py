@@ -40,6 +40,8 @@ class Topic(IntEnum):
     """Reports between this device's agents, and what has been read."""
     LANDINGS = auto()
     """A landing is about to push, and may end without knowing whether that went through."""
+    QUEUE = auto()
+    """This device's runners, and the todos that they have in hand."""
     LINKS = auto()
     TOOLS = auto()
     """Which servers are running, what they offer, and what of that is approved."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from hived.api.caller import Caller
 from hived.api.errors import HiveWarning
+from hived.api.inbox import InboxItem
 from hived.api.status import FindingReport
 from hived.core.approvals.request import ApprovalSource
 from hived.core.runtime.changes import Topic
@@ -44,6 +45,8 @@ class Feature:
     reactors: Sequence[Reactor] = ()
     services: Sequence[Service] = ()
     approvals: Sequence[ApprovalSource] = ()
+    needs: Sequence[Callable[[Caller], Awaitable[list[InboxItem]]]] = ()
+    """These give what waits for this device's person, and stays in their inbox until it is dealt with."""
     prompts: Sequence[FeaturePrompt] = ()
     limits: Sequence[Limit] = ()
     advice: Sequence[Advice] = ()

@@ -3,6 +3,8 @@
 A program's own rules know no exception, condition or grant. So only what the policy always denies goes into them.
 """
 
+from pathlib import Path
+
 from hive_protocol.projections.policy import is_freeze, rule_id
 from hived.api.caller import Caller
 from hived.core.device.device import Device
@@ -21,6 +23,10 @@ def denied_reads(policies: Policies, device: Device) -> list[str]:
         globs = _always_denied(policies, policies.situation(Caller(project)), is_any_project=False)
         found += [f"{project}/{glob}" for glob in globs if glob not in found and not glob.startswith(("/", "~"))]
     return list(dict.fromkeys(found))
+
+
+def denied_reads_in(policies: Policies, project: Path) -> list[str]:
+    return _always_denied(policies, policies.situation(Caller(project)), is_any_project=False)
 
 
 def _always_denied(policies: Policies, situation: Situation, *, is_any_project: bool) -> list[str]:

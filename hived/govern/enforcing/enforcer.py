@@ -13,7 +13,9 @@ from hived.api.errors import HiveError
 from hived.core.approvals.pending import Answer, PendingCalls, PersonQuestion
 from hived.core.log.writer import Writer
 from hived.core.runtime.changes import Changes, Topic
+from hived.core.work import Scopes
 from hived.govern.enforcing.granting import Granting, StoppedCallNote
+from hived.govern.enforcing.parking import Parking
 from hived.govern.enforcing.policies import Policies
 from hived.govern.enforcing.recorder import CallDetail, Recorder, program_of
 from hived.govern.enforcing.refusals import denial, remedy
@@ -60,10 +62,19 @@ class CheckedCall(NamedTuple):
 
 class Enforcer:
     def __init__(
-        self, writer: Writer, changes: Changes, policies: Policies, recorder: Recorder, granting: Granting
+        self,
+        writer: Writer,
+        changes: Changes,
+        policies: Policies,
+        recorder: Recorder,
+        granting: Granting,
+        parking: Parking,
+        scopes: Scopes,
     ) -> None:
         self._changes = changes
         self._granting = granting
+        self._parking = parking
+        self._scopes = scopes
         self.pending = PendingCalls(changes)
         self._writer = writer
         self._policies = policies
@@ -170,12 +181,20 @@ class Enforcer:
                 return [f"{made['scope']} now passes without a question; `hive policy show` lists the grants"]
             return [f"the call waits for {', '.join(made['approvers'])} to approve {made['item']}"]
 
+        session = call.caller.session or ""
+        summary += f", in the session {name}" if (name := self._scopes.name_of(session)) else ""
+        is_unattended = call.caller.agent is not None and call.caller.agent.is_unattended
+        if is_unattended and await self._parking.take_yes(session, detail):
+            return "approved", ""
         self._granting.held.append(stopped)
         try:
-            return await self.pending.hold(
+            answer, item = await self.pending.hold(
                 PersonQuestion(
                     summary, detail, answered_elsewhere, on_yes if ruling.exemption else None, ruling.has_approvers
                 )
             )
         finally:
             self._granting.held.remove(stopped)
+        if is_unattended and answer == "expired":
+            await self._parking.park(session, summary, detail, stopped, has_approvers=ruling.has_approvers)
+        return answer, item

@@ -17,11 +17,9 @@ def answerer(hooks: Hooks, hook_pid: int) -> Answerer:
     """In doubt the call is held, since some programs run or hang on a question that they cannot show."""
     with suppress(psutil.Error, OSError, SystemError):
         hook = psutil.Process(hook_pid)
-        if is_in_ci(variables := hook.environ()):
+        if is_in_ci(hook.environ()):
             return "nobody"
-        for process in (
-            hook.parents()[:_ANCESTORS] if hooks.headless_flags and "HIVE_UNATTENDED" not in variables else ()
-        ):
+        for process in hook.parents()[:_ANCESTORS] if hooks.headless_flags else ():
             words = process.cmdline()
             if words and Path(words[0]).name not in ("sh", "bash", "zsh", "dash"):
                 is_headless = any(word.partition("=")[0] in hooks.headless_flags for word in words[1:])

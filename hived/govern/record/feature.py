@@ -6,9 +6,10 @@ from hived.core.core import Core
 from hived.core.runtime.changes import Topic
 from hived.core.runtime.feature import Feature
 from hived.core.runtime.tasks import Reactor, Service
-from hived.core.work import Scopes
+from hived.core.work import Scopes, SessionUsage
 from hived.govern.record.reading import OwnCalls, RecordSource
 from hived.govern.record.retention import Retention
+from hived.govern.record.sessions import RecordedSessions
 from hived.govern.record.store import CallRecord
 from hived.govern.record.telling import Telling
 from hived.govern.record.transcripts import TranscriptReader
@@ -20,6 +21,7 @@ class RecordFeature(Feature):
     retention: Retention
     transcripts: TranscriptReader
     source: RecordSource
+    usage: SessionUsage
 
 
 def build(core: Core, scopes: Scopes) -> RecordFeature:
@@ -31,6 +33,7 @@ def build(core: Core, scopes: Scopes) -> RecordFeature:
         record=record,
         retention=retention,
         transcripts=transcripts,
+        usage=RecordedSessions(record, transcripts),
         source=RecordSource(core, record),
         handlers=[retention, OwnCalls(record, retention, transcripts)],
         services=[

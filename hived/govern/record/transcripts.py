@@ -77,15 +77,6 @@ class TranscriptReader:
             await self._record.flush()
             await self._record.write(lambda database: database.execute(_DROP_HEARD, (since_ms,)))
 
-    async def spent_in(self, session: str) -> tuple[int, float | None]:
-        """A session's tokens so far, and their price in dollars if that is known."""
-        await self.catch_up(of_all=True)
-        query = (
-            "SELECT total(input + cache_read + cache_written + output), sum(microdollars) FROM usage WHERE session = ?"
-        )
-        tokens, price = await self._record.read(lambda database: database.execute(query, (session,)).fetchone())
-        return int(tokens), None if price is None else price / 1e6
-
     async def skipped(self) -> int:
         """How many entries were not understood."""
         query = "SELECT total(json_extract(CAST(bookmark AS TEXT), '$.skipped')) FROM bookmarks"

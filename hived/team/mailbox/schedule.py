@@ -80,9 +80,6 @@ class Schedule:
     def is_push_due(self) -> bool:
         return self._push_s() <= trio.current_time()
 
-    def is_push_allowed(self) -> bool:
-        return max(self._allowed_s, self._retry_s) <= trio.current_time()
-
     def fetched(self, refs: Mapping[bytes, Sequence[Bundle]], own: bytes) -> None:
         """Count the team's pushes. Whatever its clock says, each came between the last look and this one."""
         now_s, wall_ms = trio.current_time(), now_ms()

@@ -1,6 +1,8 @@
 """Which agents wait for this device's owner: at a prompt, or finished since they last looked."""
 
 from hived.api.agents import AgentReport, Attention
+from hived.api.caller import Caller
+from hived.api.inbox import InboxItem, need
 from hived.core.approvals.announcing import announce
 from hived.core.core import Core
 from hived.work.agents.monitor import LOOK_S, AgentMonitor
@@ -19,7 +21,10 @@ class AgentAttention:
 
     def waiting(self) -> list[AgentReport]:
         """Longest first."""
-        return sorted((one for one in self._with_panes() if one["attention"]), key=lambda one: one["since"] or "")
+        return sorted(
+            (one for one in self._with_panes() if one["attention"] in ("prompt", "finished")),
+            key=lambda one: one["since"] or "",
+        )
 
     async def summary(self) -> Attention:
         if not self._monitor.has_looked:
@@ -30,6 +35,22 @@ class AgentAttention:
             finished=[one["address"] for one in waiting if one["attention"] == "finished"],
             down=[one["address"] for one in self._with_panes() if one["state"] == "not-found"],
         )
+
+    async def needs(self, caller: Caller) -> list[InboxItem]:
+        await self.summary()
+        said = {"prompt": "waits at a prompt", "finished": "has finished", "interrupted": "was cut off in its work"}
+        return [
+            need(
+                kind,
+                one["agent_id"],
+                one["address"],
+                said[kind],
+                "hive resume" if one["state"] == "not-found" else f"hive agent attach {one['agent_id']}",
+                time=one["since"],
+            )
+            for one in self._with_panes()
+            if (kind := one["attention"])
+        ]
 
     async def announce_new(self) -> float | None:
         """Each once, when it has lasted, and unless the person has it on their screen."""

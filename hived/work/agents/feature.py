@@ -71,6 +71,7 @@ def build(core: Core, team: TeamFeature, is_guarding: Callable[[], bool]) -> Age
         tmux=core.tmux,
         terminals=terminals,
         handlers=[monitor],
+        needs=[attention.needs],
         reactors=[
             Reactor("repair agents", repair, before_ready=True),
             Reactor("look at agents", monitor.keep_looking, [Topic.AGENTS], busy_gap_s=LOOK_S),

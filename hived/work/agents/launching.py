@@ -15,7 +15,7 @@ from hived.base.git.names import repository_name, top_folder
 from hived.base.paths import hive_words
 from hived.base.tmux import PaneCommand
 from hived.base.wording import as_message
-from hived.clients.agents.harness import Invocation, Launching, Setup
+from hived.clients.agents.harness import Invocation, Launching, OwnSandbox, Setup
 from hived.clients.agents.hooks import hook_commands
 from hived.clients.agents.known import HARNESSES, LAUNCHERS
 from hived.clients.files import GatewayLaunch, direct_entries, read_client_files
@@ -24,6 +24,7 @@ from hived.core.core import Core
 from hived.work.agents.programs import require_guardable
 from hived.work.agents.store import AgentStore, LocalAgent
 
+CARRY_ON = "Your last turn was cut off. Look at what is done so far, and carry on."
 PROMPT_BYTES = 100_000
 """Linux takes no longer argument than 128 KiB."""
 
@@ -41,13 +42,15 @@ class Launcher:
         self._repositories = core.repositories
         self._agent_store = agent_store
 
-    async def runner_line(self, record: LocalAgent, environment: Environment, prompt: str = "") -> Invocation:
+    async def runner_line(
+        self, record: LocalAgent, environment: Environment, prompt: str = "", sandbox: OwnSandbox | None = None
+    ) -> Invocation:
         """The command that starts an agent. Its variables are only those that hive adds to the caller's."""
         servers = {write.event.server: write.event.definition for write in catalog.installations(self._replica.state)}
         if is_guarded := self._is_guarding():
             require_guardable(record.program, environment)
         return await trio.to_thread.run_sync(
-            self._prepare, record, environment, prompt, servers, is_guarded, self._agent_store.all()
+            self._prepare, record, environment, prompt, servers, is_guarded, self._agent_store.all(), sandbox
         )
 
     def _prepare(
@@ -58,6 +61,7 @@ class Launcher:
         servers: Mapping[str, Definition],
         is_guarded: bool,
         earlier: Sequence[LocalAgent],
+        sandbox: OwnSandbox | None,
     ) -> Invocation:
         folder, shared = self._agent_store.folder(record), record.shared
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -102,6 +106,8 @@ class Launcher:
             is_headless=shared.role == "conversation",
             thread=record.thread,
             prompt=prompt,
+            is_unattended=record.is_unattended and shared.role == "conversation",
+            sandbox=sandbox,
         )
         invocation = harness.runner_line(setup)
         return Invocation(invocation.words, env | invocation.env)
@@ -124,6 +130,7 @@ class Launcher:
 
     async def in_pane(self, record: LocalAgent, environment: Environment, prompt: str = "") -> PaneCommand:
         """Start an agent by way of a script: tmux takes only short commands, and `ps` would show the credential."""
+        prompt = prompt or (CARRY_ON if record.is_mid_turn and record.thread else "")
         words, env = await self.runner_line(record, environment, as_message(prompt) if prompt else "")
         script = self._agent_store.folder(record) / "launch.sh"
         exports = "".join(f"export {name}={shlex.quote(value)}\n" for name, value in env.items())

@@ -79,6 +79,9 @@ class AgentMonitor:
         is_known = seen.screen_state == "working" or seen.prompts > 0 or record.shared.role == "conversation"
         return seen.state == "working" and (is_known or time.time() - seen.since_s > SURE_S)
 
+    def was_cut_off(self, record: LocalAgent) -> bool:
+        return record.is_mid_turn and record.has_pane and self.of(record).state in GONE
+
     async def mark_read(self, record: LocalAgent) -> None:
         """A person has looked at it."""
         if record.id in self.unread and self.of(record).state != "working":
@@ -92,7 +95,7 @@ class AgentMonitor:
     def expect(self, record: LocalAgent, *, has_prompt: bool = False) -> None:
         """Note that an agent's pane is about to be made."""
         now = time.time()
-        hooked: AgentState | None = "working" if has_prompt else None
+        hooked: AgentState | None = "working" if has_prompt or record.is_mid_turn else None
         self._seen[record.id] = Observation(since_s=now, moved_s=now, hooked=hooked, hooked_s=now + QUIET_S)
 
     def hear(self, record: LocalAgent, state: AgentState) -> None:
@@ -125,6 +128,8 @@ class AgentMonitor:
                 if pane or seen.state != "starting" or started_s - seen.since_s > QUIET_S:
                     self.become(record, _judge(record, seen), steady_s=STEADY_S)
                 with suppress(HiveError):  # a full disk
+                    if seen.state == "ready" and started_s - seen.since_s > QUIET_S:  # No hook tells of an Escape.
+                        await self._agent_store.note_turn(record, is_under_way=False)
                     if self.is_at_work(record):
                         await self._mark_unread(record)
                     elif pane and pane.is_watched:
@@ -165,6 +170,8 @@ class AgentMonitor:
             await self._agent_store.keep_reply(record, reply)
         if report.state:
             self.hear(record, report.state)
+        if report.is_prompt or report.state == "ready":
+            await self._agent_store.note_turn(record, is_under_way=report.is_prompt)
         if report.is_prompt:
             self.of(record).prompts += 1
             await self._mark_unread(record)

@@ -52,6 +52,8 @@ class AgentReports:
         report["since"] = iso_time(round(seen.since_s * 1000)) if seen.since_s else None
         if record.has_pane and seen.state == "needs-approval":
             report["attention"] = "prompt"
+        elif self._monitor.was_cut_off(record):
+            report["attention"] = "interrupted"
         elif record.has_pane and seen.state in ("ready", "exited") and record.id in self._agent_store.unread:
             report["attention"] = "finished"
         report["brief_path"] = str(folder / "brief.md") if record.brief else None

@@ -38,6 +38,9 @@ class LocalAgent(Struct, frozen=True, omit_defaults=True):
     repository: str = ""
     """Set if it works in a clone."""
     has_own_session: bool = False
+    is_unattended: bool = False
+    """The runner gives it its turns, until a person attaches and takes the conversation over."""
+    is_mid_turn: bool = False
     credential: str = field(default_factory=lambda: secrets.token_hex(16))
 
     @property
@@ -56,7 +59,14 @@ class LocalAgent(Struct, frozen=True, omit_defaults=True):
         shared, program = self.shared, self.program
         is_locked = shared.role in ("worker", "conversation")
         agent = CallingAgent(
-            shared.id, shared.name, shared.depth, shared.read_only, program.profile, program.harness, is_locked
+            shared.id,
+            shared.name,
+            shared.depth,
+            shared.read_only,
+            program.profile,
+            program.harness,
+            is_locked,
+            self.is_unattended and is_locked,
         )
         return Caller(Path(self.project), shared.session, Path(self.cwd), agent)
 
@@ -89,8 +99,12 @@ class AgentStore:
     async def put(self, *records: LocalAgent) -> None:
         await self._by_id.put({record.id: record for record in records})
 
-    async def set_thread(self, record: LocalAgent, thread: str) -> None:
+    async def set_thread(self, record: LocalAgent, thread: str | None) -> None:
         await self._by_id.update(record.id, lambda stored: replace(stored, thread=thread))
+
+    async def note_turn(self, record: LocalAgent, *, is_under_way: bool) -> None:
+        if (stored := self.get(record.id)) and stored.is_mid_turn != is_under_way:
+            await self._by_id.update(record.id, lambda now: replace(now, is_mid_turn=is_under_way))
 
     async def keep_reply(self, record: LocalAgent, reply: str) -> None:
         with suppress(OSError):

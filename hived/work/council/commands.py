@@ -26,6 +26,7 @@ from hived.api.council import (
     StartRun,
 )
 from hived.api.errors import HiveError
+from hived.api.inbox import InboxItem, need
 from hived.base.git.repository import Repository
 from hived.core.config.projects import Configs
 from hived.core.device.ids import new_id
@@ -33,7 +34,9 @@ from hived.core.log.writer import Writer
 from hived.work.council.briefs import brief
 from hived.work.council.driving import RunDriver
 from hived.work.council.store import RunStore
-from hived.work.sessions.starting import SessionStarter
+from hived.work.sessions.feature import SessionsFeature
+from hived.work.todos.feature import TodosFeature
+from hived.work.todos.reports import brief as todo_brief
 
 TEXT_BYTES = 24 << 10
 """A contract may hold this much text, and so may a handoff."""
@@ -57,18 +60,32 @@ async def opening(arguments: Mapping[str, str]) -> str:
 
 class CouncilCommands:
     def __init__(
-        self, writer: Writer, configs: Configs, run_store: RunStore, driver: RunDriver, sessions: SessionStarter
+        self,
+        writer: Writer,
+        configs: Configs,
+        run_store: RunStore,
+        driver: RunDriver,
+        sessions: SessionsFeature,
+        todos: TodosFeature,
     ) -> None:
         self._writer = writer
         self._replica = writer.replica
         self._configs = configs
         self._run_store = run_store
         self._driver = driver
-        self._sessions = sessions
+        self._sessions = sessions.starter
+        self._session_store = sessions.store
+        self._todos = todos
 
     @StartRun.handler
     async def start(self, caller: Caller, request: StartRun) -> RunReport:
         checks = request.checks
+        if request.todo:
+            todo = await self._todos.todos.linkable(caller.require_project(), request.todo)
+            request.todo, text = todo.id, todo_brief(self._todos.board(), todo, self._writer.key)
+            request.goal, request.criteria = f"{request.goal}\n\n{text}".strip(), request.criteria or (todo.title,)
+        if not request.goal.strip() or not request.criteria:
+            raise HiveError("a run needs a goal and a criterion", "give GOAL and --criterion, or --todo")
         project, id = caller.require_project(), new_id()
         checks = tuple(dict.fromkeys(checks or (await self._configs.of(project)).all_checks))
         _require_small(
@@ -86,7 +103,7 @@ class CouncilCommands:
             await self._driver.require_programs(caller)
             if await Repository(project).has_tracked_changes():
                 notes.append("it starts from your last commit, without your uncommitted changes")
-            made = await self._sessions.create_bare(caller, f"council-{id}")
+            made = await self._sessions.create_bare(caller, f"council-{id}", request.todo)
             within, notes = await Repository(project).attempt("rev-parse", "--show-prefix") or "", notes + made["notes"]
             folder, session = Path(made["path"] or "", within), made["id"]
             deadline_s = time.time() + (request.timeout_s or RUN_S)
@@ -94,6 +111,29 @@ class CouncilCommands:
         await self._driver.resume()
         notes += ["it has no checks, so its evidence can only be inspected"] if not checks else []
         return self._report(run) | {"notes": list(dict.fromkeys(notes))}
+
+    async def audit(self, caller: Caller, id: str, goal: str, criterion: str, limit_s: float) -> RunReport:
+        """Have the council judge the work in a caller's session, and wait for its end. It may have begun before."""
+        if self._run_store.find(id) is None:
+            await self._driver.require_programs(caller)
+            contract = Contract(goal[: TEXT_BYTES // 8], (criterion,), (), (), "audit", ())
+            folder = caller.folder or caller.require_project()
+            await self._run_store.open(id, contract, caller, folder, caller.session, time.time() + limit_s)
+        await self._driver.resume()
+        await self._driver.wait(id)
+        return self._report(self._run_store.run(id))
+
+    async def needs(self, caller: Caller) -> list[InboxItem]:
+        """A blocked run waits for as long as its session lasts."""
+        runs, active = (
+            filter(None, map(self._run_store.find, self._run_store.local_runs)),
+            self._session_store.active_ids(),
+        )
+        return [
+            need("council", run.id, f"the council run {run.id}", "is blocked", f"hive council review {run.id}")
+            for run in runs
+            if run.status == "blocked" and run.start.session in active
+        ]
 
     @BeginOwnRun.handler
     async def begin(self, caller: Caller, request: BeginOwnRun) -> CouncilTurn:

@@ -49,6 +49,10 @@ class RunDriver:
             scope.cancel()
             await over.wait()
 
+    async def wait(self, id: str) -> None:
+        if id in self._driving:
+            await self._driving[id][1].wait()
+
     async def require_programs(self, caller: Caller) -> None:
         for role in typing.get_args(Role):
             is_writer = role in ("forger", "scribe")

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from msgspec import Struct
 
 from hived.api.caller import Caller
-from hived.api.inbox import InboxItem, ListInbox, MarkRead, ReadInbox
+from hived.api.inbox import InboxItem, MarkRead, ReadInbox
 from hived.base.wording import printable
 from hived.core.core import Core
 from hived.core.device.ids import new_id
@@ -53,7 +53,6 @@ class Inbox:
         self._reports = core.device.private.table("reports", _Report, Topic.INBOX)
         self._marks = core.device.private.table("inbox_marks", _Marks, Topic.INBOX)
 
-    @ReadInbox.handler
     async def read(self, caller: Caller, request: ReadInbox) -> list[InboxItem]:
         items = await self.items(caller)
         shown = items if request.everything else [item for item in items if item["unread"]]
@@ -62,8 +61,7 @@ class Inbox:
         await self._mark(caller, items, read={item["id"] for item in shown})
         return shown
 
-    @ListInbox.handler
-    async def unread(self, caller: Caller, request: ListInbox) -> list[InboxItem]:
+    async def unread(self, caller: Caller) -> list[InboxItem]:
         return [item for item in await self.items(caller) if item["unread"]]
 
     @MarkRead.handler

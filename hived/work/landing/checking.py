@@ -9,6 +9,7 @@ import trio
 
 from hive_protocol.projections.sessions import CheckResult
 from hived.base.git.names import git_folder
+from hived.base.sandbox.srt import Confinement
 from hived.base.wording import listed, printable
 from hived.core.device.device import Device
 from hived.core.log.log import now_ms
@@ -21,11 +22,15 @@ class LandingChecks:
         self._secrets = device.secrets
         self._outputs = device.folder.path / "last-check"
 
-    async def run(self, job: Job, commands: Sequence[str], limit_s: int) -> list[CheckResult]:
+    async def run(
+        self, job: Job, commands: Sequence[str], limit_s: int, confinement: Confinement | None
+    ) -> list[CheckResult]:
         results, head = [], await job.head()
         for command in commands:
             job.clone.tell(f"Running {command}")
-            took_ms = await self._require(job, f"the check `{command}`", command, job.store.folder(job.place), limit_s)
+            took_ms = await self._require(
+                job, f"the check `{command}`", command, job.store.folder(job.place), limit_s, confinement
+            )
             await self._require_unchanged(job, f"`{command}`", head)
             results.append(CheckResult(self._secrets.mask(printable(command))[:1000], 0, took_ms))
         return results
@@ -51,10 +56,12 @@ class LandingChecks:
                     await git.run("symbolic-ref", "HEAD", f"refs/heads/{job.branch}")
             await self._require_unchanged(job, "your pre-commit hook", head)
 
-    async def _require(self, job: Job, title: str, command: str, folder: Path, limit_s: int) -> int:
+    async def _require(
+        self, job: Job, title: str, command: str, folder: Path, limit_s: int, confinement: Confinement | None = None
+    ) -> int:
         """Returns how many milliseconds it took."""
         variables = {**job.variables, **job.store.variables(job.id)}
-        ran = await run_check(job.processes, command, folder, variables, limit_s)
+        ran = await run_check(job.processes, command, folder, variables, limit_s, confinement)
         if ran.code:
             saved = await self.save(f"{job.place.slug}.log", ran.output)
             ending = self._secrets.mask("\n".join(ran.ending(40)))

@@ -1,5 +1,7 @@
 """`hive session land` and `handoff`, and `hive agent merge`."""
 
+from dataclasses import dataclass
+
 from hived.core.core import Core
 from hived.core.runtime.changes import Topic
 from hived.core.runtime.feature import Feature
@@ -15,12 +17,22 @@ from hived.work.sessions.feature import SessionsFeature
 from hived.work.todos.feature import TodosFeature
 
 
-def build(core: Core, todos: TodosFeature, sessions: SessionsFeature, crew: CrewFeature) -> Feature:
+@dataclass(frozen=True, kw_only=True)
+class LandingFeature(Feature):
+    path: LandingPath
+    finisher: Finisher
+
+
+def build(core: Core, todos: TodosFeature, sessions: SessionsFeature, crew: CrewFeature) -> LandingFeature:
     finisher = Finisher(core, sessions, todos, checks := LandingChecks(core.device))
     path = LandingPath(core, sessions, checks, finisher)
-    return Feature(
+    landings = Landings(path, finisher, sessions, crew.messaging, todos.todos)
+    return LandingFeature(
+        path=path,
+        finisher=finisher,
+        needs=[landings.needs],
         handlers=[
-            Landings(path, finisher, sessions, crew.messaging, todos.todos),
+            landings,
             WorkerMerges(path, crew),
             SessionHandoffs(core, path, finisher, sessions, todos),
         ],

@@ -75,11 +75,12 @@ class Finisher:
                 self.hand_over(draft, name, arrival.handing)
 
         await self._writer.append(write)
-        notes = await self._todos.todos.complete_held(id) if arrival.completes_todos else []
+        checks = arrival.landed.checks if arrival.landed else ()
+        notes = await self._todos.todos.complete_held(id, arrival.commit, checks) if arrival.completes_todos else []
         if len(set((await clone.run("rev-parse", "HEAD^{tree}", f"{arrival.commit}^{{tree}}")).split())) == 1:
             await clone.run("update-ref", "HEAD", arrival.commit)  # After a squash, the branch still had its own.
         if arrival.landed and not arrival.landed.for_review:
-            await self._store.update(id, base_tip=arrival.commit)
+            await self._store.update(id, base_tip=arrival.commit, landing_fault="")
         return notes
 
     def hand_over(self, draft: Draft, name: str, handing: Handing) -> None:

@@ -1,10 +1,15 @@
 """`hive session land`."""
 
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
 from hive_protocol.projections.board import TodoState
 from hived.api.caller import Caller
 from hived.api.crew import SendToAgent, WaitForAgents
 from hived.api.errors import ConfirmationError, HiveError
-from hived.api.sessions import AttachSession, GetLandingProgress, Landing, LandSession, PassedCheck
+from hived.api.inbox import InboxItem, need
+from hived.api.sessions import AttachSession, GetLandingProgress, Landing, LandSession
+from hived.api.todos import PassedCheck
 from hived.base.wording import bulleted, counted, plain
 from hived.work.crew.messaging import AgentMessaging
 from hived.work.landing.finishing import Finisher
@@ -73,6 +78,7 @@ class Landings:
             for_review=request.pr,
             completes_todos=not request.pr,
             recycles=not (request.pr or request.keep),
+            todos=self._todos.held_by(own.session.id),
         )
         async with self._path.job(caller, own, tell) as job:
             files, target = await uncommitted(job.place, job.clone), await self._path.target(job, plan)
@@ -83,7 +89,8 @@ class Landings:
             if not request.yes:
                 preview = await _preview(job, plan, target, files, subject, held)
                 raise ConfirmationError(f"landing {job.name} needs confirmation", preview=preview)
-            event, target, notes = await self._path.land(job, plan, target, files, subject)
+            async with self._traced(job):
+                event, target, notes = await self._path.land(job, plan, target, files, subject)
             pull_request = await open_pull_request(job, target, request.message, notes) if request.pr else None
             if not request.pr and (request.base or target.notes):  # From now on that is its base.
                 await job.store.update(job.id, base=target.base.name, is_base_local=target.base.source != "origin")
@@ -100,6 +107,25 @@ class Landings:
             pull_request=pull_request,
             notes=notes,
         )
+
+    @asynccontextmanager
+    async def _traced(self, job: Job) -> AsyncIterator[None]:
+        """Keep a failure where its person, and for a todo the team, will see it."""
+        await job.store.update(job.id, landing_fault="")
+        try:
+            yield
+        except HiveError as error:
+            await job.store.update(job.id, landing_fault=error.message)
+            await self._todos.stage_held(job.id, "needs-you", "its landing failed")
+            raise
+
+    async def needs(self, caller: Caller) -> list[InboxItem]:
+        return [
+            need("landing", id, name, "could not be landed", f"hive session land {id}", text=own.place.landing_fault)
+            for own in self._sessions.store.all("active")
+            if own.place.landing_fault
+            for id, name in [(own.session.id, own.session.name)]
+        ]
 
     async def _have_fixed(self, caller: Caller, id: str, request: LandSession, error: WorkError) -> None:
         """Hand a fault to the session's agent, and wait until it has stopped."""

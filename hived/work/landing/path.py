@@ -10,13 +10,15 @@ from typing import NamedTuple
 import trio
 from msgspec import structs
 
+from hive_protocol.projections.board import TodoState
 from hive_protocol.projections.sessions import CheckResult, SessionLanded
 from hived.api.caller import Caller
 from hived.api.errors import HiveError
 from hived.base.git.command import GitError
+from hived.base.sandbox.srt import Confinement
 from hived.core.core import Core
 from hived.core.runtime.changes import Topic
-from hived.work.landing import aside, combining, vetting
+from hived.work.landing import aside, combining, trailers, vetting
 from hived.work.landing.checking import LandingChecks
 from hived.work.landing.committing import branch_at_rest, commit_leftovers
 from hived.work.landing.finishing import Finisher
@@ -45,6 +47,10 @@ class LandingPlan(NamedTuple):
     for_review: bool = False
     completes_todos: bool = False
     recycles: bool = False
+    todos: Sequence[TodoState] = ()
+    """The commit names these."""
+    confinement: Confinement | None = None
+    """The checks run in this."""
 
 
 class NothingNewError(HiveError):
@@ -134,6 +140,14 @@ class LandingPath:
                         raise HiveError(error.message, f"the work is committed in the session; {hint}") from error
         raise HiveError(f"{target.base.name} moved {ROUNDS} times while the checks ran", "try again")
 
+    async def rehearse(
+        self, job: Job, plan: LandingPlan, target: LandingTarget, files: Uncommitted, subject: str
+    ) -> list[CheckResult]:
+        """Do all that a landing does, short of the push."""
+        has_own_commits = bool(await job.subjects(target.tip, target.given))
+        await commit_leftovers(job, files, subject)
+        return (await self._prepare(job, plan, target, has_own_commits=has_own_commits))[2]
+
     async def hand_off(self, job: Job, handing: Handing, files: Uncommitted, fork: str | None) -> None:
         """Unfinished work goes as it is, so it is neither combined with its base nor checked."""
         has_own_commits = bool(await job.subjects(fork))
@@ -152,6 +166,7 @@ class LandingPath:
     ) -> tuple[str, list[str], list[CheckResult]]:
         """The commit to push, its LFS objects, and the results of the checks that it has passed."""
         tip, to = target.tip, target.destination
+        await trailers.require_unlanded(job, plan.todos, tip)
         # A branch that is under review is not rewritten, since pushing it would take force.
         pushed = await job.clone.commit_of(f"refs/remotes/{to.source}/{to.branch}") if plan.for_review else None
         if pushed and plan.squash:
@@ -163,14 +178,17 @@ class LandingPath:
             if tip and await job.clone.attempt("diff", "--quiet", tip, "HEAD", "--") is not None:
                 raise nothing_new(job, target)
             fork = await job.clone.attempt("merge-base", "HEAD", tip) if pushed and tip else tip
+            if not (plan.squash or pushed == await job.head()):
+                await trailers.name_todos(job, plan.todos)
             await self._begin_checks(job)
             if has_own_commits and not plan.squash:
                 await self._checks.run_hooks(job, fork, plan.limit_s)
             if plan.squash:
                 await combining.squash(job, tip, plan.message)
+                await trailers.name_todos(job, plan.todos)
             commit = await job.head()
             objects = await vetting.vet(job, commit, [fork, tip, pushed])
-            return commit, objects, await self._checks.run(job, plan.checks, plan.limit_s)
+            return commit, objects, await self._checks.run(job, plan.checks, plan.limit_s, plan.confinement)
 
     @asynccontextmanager
     async def _only_what_lands(self, job: Job, tip: str | None) -> AsyncIterator[None]:

@@ -65,8 +65,8 @@ async def fork_of(place: SessionRecord, clone: Repository) -> str:
     return fork or place.start or await clone.run("hash-object", "-t", "tree", "--stdin")
 
 
-async def difference(place: SessionRecord, clone: Repository, *flags: str) -> str:
-    files, fork = await uncommitted(place, clone), await fork_of(place, clone)
+async def difference(place: SessionRecord, clone: Repository, *flags: str, since: str | None = None) -> str:
+    files, fork = await uncommitted(place, clone), since or await fork_of(place, clone)
     nested = [name for name in files.untracked if name.endswith("/")]
     async with clone.scratch() as scratch:
         return await scratch.run(

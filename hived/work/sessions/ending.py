@@ -111,6 +111,9 @@ class SessionRemover:
     async def require_at_rest(self, id: str) -> None:
         if working := await self.working_agents(id):
             raise HiveError(f"{working[0]} is still working", f"`hive agent wait {id}/{working[0]}` waits for it")
+        if cut := [record.name for record in self._windows.agents(id) if self._monitor.was_cut_off(record)]:
+            hint = f"`hive resume` lets it finish, and `hive agent close {id}/{cut[0]}` gives it up"
+            raise HiveError(f"{cut[0]} was cut off in the middle of its work", hint)
 
     async def end(
         self, caller: Caller, own: LocalSession, verb: str, force: bool, *, has_fetched: bool = False

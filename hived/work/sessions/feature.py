@@ -11,6 +11,7 @@ from hived.work.sessions.bases import Fetcher
 from hived.work.sessions.changes import SessionChanges
 from hived.work.sessions.clones import Clones
 from hived.work.sessions.ending import SessionRemover
+from hived.work.sessions.limits import SessionLimits
 from hived.work.sessions.listing import INSPECT_S, SessionReports
 from hived.work.sessions.overlaps import OVERLAP_TOPICS, SessionOverlaps
 from hived.work.sessions.preparing import ClonePreparation
@@ -27,6 +28,7 @@ class SessionsFeature(Feature):
     starter: SessionStarter
     remover: SessionRemover
     fetcher: Fetcher
+    windows: SessionWindows
     reports: SessionReports
     measured: SessionChanges
     overlaps: SessionOverlaps
@@ -48,6 +50,8 @@ def build(core: Core, agents: AgentsFeature, todos: TodosFeature) -> SessionsFea
         starter=starter,
         remover=remover,
         fetcher=fetcher,
+        windows=windows,
+        limits=[SessionLimits(store).limit],
         reports=reports,
         measured=measured,
         overlaps=overlaps,

@@ -165,6 +165,7 @@ class SessionReports:
             rescued=is_mine and state != "active" and self._session_store.rescue(session.id).exists(),
             agents=[agent for agent in agents if agent["session"] == session.id],
             overlaps=self._overlaps.of(session.id, write.author),
+            landing_fault=place.landing_fault if place and is_running else "",
             notes=[write.event.reason] if isinstance(write.event, SessionCorrupted) else [],
         )
 

@@ -75,7 +75,7 @@ class SessionStarter:
         beginning, notes = Beginning(request.base, bool(request.branch)), []
         if request.todo:
             todo = await self._todos.todos.linkable(caller.require_project(), request.todo)
-            request.todo, beginning = todo.id, _continuing(todo, request) or beginning
+            request.todo, beginning = todo.id, continuing(todo, request) or beginning
             notes += [f"the todo {todo.id} still waits for {id}" for id in self._todos.board().waiting_for(todo)]
         require_short(self._first_prompt(request))
         has_windows = bool(request.prompt or request.todo or request.harness or not request.here)
@@ -89,11 +89,11 @@ class SessionStarter:
         )
         return "\n\n".join(filter(None, [*briefs, request.prompt]))
 
-    async def create_bare(self, caller: Caller, name: str) -> SessionReport:
+    async def create_bare(self, caller: Caller, name: str, todo: str | None = None) -> SessionReport:
         """Make a session on the checkout's own commit, which has no tmux session until someone attaches."""
         checkout = Repository(caller.require_project(), self._terminals.of_caller(caller).variables())
         beginning = Beginning(await checkout.branch(), commit=await checkout.commit_of("HEAD"))
-        return await self.create(caller, NewSession(name=name), beginning, has_windows=False)
+        return await self.create(caller, NewSession(name=name, todo=todo), beginning, has_windows=False)
 
     async def create(
         self, caller: Caller, request: NewSession, beginning: Beginning, *, has_windows: bool
@@ -204,10 +204,10 @@ class SessionStarter:
     async def attach(self, caller: Caller, request: AttachSession) -> Attachment:
         await self._listing.inspect()
         own = self._session_store.mine(request.session, "active")
-        async with self._session_store.holding(own.session.id, own.session.name):
-            if not (panes := await self._panes.labelled(own.session.id)):
+        if not (panes := await self._panes.labelled(own.session.id)):
+            async with self._session_store.holding(own.session.id, own.session.name):
                 environment = self._terminals.for_project(caller, Path(own.place.project))
-                plan = await self._windows.plan(Path(own.place.project), own.place.url, environment, own.place.harness)
+                plan = await self._windows.plan_again(own, environment)
                 agents = await self._windows.open(own.session, own.place, plan, environment)
                 await self._writer.append(lambda draft: self._agent_store.announce(draft, agents))
                 kept = {agent.id for agent in agents}
@@ -253,7 +253,7 @@ class SessionStarter:
         return branch
 
 
-def _continuing(todo: TodoState, request: NewSession) -> Beginning | None:
+def continuing(todo: TodoState, request: NewSession) -> Beginning | None:
     if todo.handoff is None:
         return None
     if request.here or request.branch:

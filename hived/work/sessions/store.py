@@ -79,6 +79,8 @@ class SessionRecord(Struct, frozen=True, omit_defaults=True):
     """This is where its base stood when it last began from there. What that held is not the session's work."""
     squashed: tuple[str, ...] = ()
     """These are commits that landed as one, and that hold versions of files which did not land."""
+    landing_fault: str = ""
+    """This says why its last landing failed."""
     is_whole: bool = False
     """Set once its creation is in the log."""
     is_spare: bool = False
@@ -155,6 +157,9 @@ class SessionStore:
             return {}
         ports = {"HIVE_PORT": str(place.port), "HIVE_PORT_LAST": str(place.port + PORTS - 1)}
         return {"HIVE_HOME": str(self._home), "HIVE_SESSION": id, **ports}
+
+    def name_of(self, id: str) -> str:
+        return own.session.name if (own := self.own(id)) else ""
 
     def outer(self, id: str) -> tuple[str, ...]:
         return self.by_id[id].outer if id in self.by_id else ()

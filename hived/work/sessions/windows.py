@@ -20,7 +20,7 @@ from hived.work.agents.feature import AgentsFeature
 from hived.work.agents.programs import Program
 from hived.work.agents.store import LocalAgent
 from hived.work.sessions.rules import rule_for
-from hived.work.sessions.store import SessionRecord, SessionStore
+from hived.work.sessions.store import LocalSession, SessionRecord, SessionStore
 
 Plan = list[tuple[Window, Program | None]]
 
@@ -59,6 +59,18 @@ class SessionWindows:
             plan.append((window, program))
         return plan
 
+    async def plan_again(self, own: LocalSession, environment: Environment) -> Plan:
+        """In a session of the runner's, the person gets its agent's conversation, and a shell."""
+        if (record := self._unattended(own.session.id)) is None:
+            return await self.plan(Path(own.place.project), own.place.url, environment, own.place.harness)
+        resumed: Plan = [(Window(record.name, record.name), record.program)] if record.program.harness else []
+        return [*resumed, (Window("shell"), None)]
+
+    def _unattended(self, id: str) -> LocalAgent | None:
+        return next(
+            (record for record in self.agents(id) if record.is_unattended and not record.shared.read_only), None
+        )
+
     def agents(self, id: str) -> list[LocalAgent]:
         return [record for record in self._agent_store.all() if record.shared.session == id and not record.is_closed]
 
@@ -69,6 +81,8 @@ class SessionWindows:
         path, env = self._session_store.path(place) / place.opens_in, self._session_store.variables(session.id)
         path = Path(os.path.normpath(path)) if place.opens_in and path.is_dir() else self._session_store.folder(place)
         earlier = {record.name: record for record in self.agents(session.id) if record.shared.role == "window"}
+        if taken := self._unattended(session.id):
+            earlier[taken.name] = replace(taken, shared=replace(taken.shared, role="window"))
         records, launches = list[LocalAgent](), []
         for window, program in plan:
             if program is None:

@@ -1,14 +1,23 @@
 """Taking and releasing this device's claims. The writer runs one command at a time, which makes a claim atomic."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
+from functools import partial
 
 import trio
 
 from hive_protocol.draft import Draft
 from hive_protocol.projections import sessions
 from hive_protocol.projections.board import TodoState
-from hive_protocol.projections.todos import Ending, Holder, TodoClaimed, TodoCompleted, TodoReleased, TodoUpdated
+from hive_protocol.projections.todos import (
+    Ending,
+    Holder,
+    TodoClaimed,
+    TodoCompleted,
+    TodoReleased,
+    TodoStaged,
+    TodoUpdated,
+)
 from hive_protocol.registers import View, Write
 from hived.api.caller import Caller
 from hived.api.errors import HiveError
@@ -20,7 +29,8 @@ from hived.work.todos.following import CurrentBoard
 from hived.work.todos.reports import claimant
 
 CONFIRM_S = 1.0
-MAILBOX_S = 5.0
+MAILBOX_S = 15.0
+RIVAL_S = 8.0
 
 
 class Claims:
@@ -38,48 +48,85 @@ class Claims:
         await self._peers.use_mailbox(MAILBOX_S)
 
     async def take_next(
-        self, caller: Caller, project: Collection[str], names: list[str], holder: Holder
+        self,
+        caller: Caller,
+        project: Collection[str],
+        names: list[str],
+        holder: Holder,
+        wanted: Callable[[TodoState], bool],
     ) -> tuple[str | None, bool]:
-        """The todo, and whether teammates can know of the claim.
-
-        They are heard before it returns, so that of two who claim at the same moment, one moves on unawares.
-        """
+        """The todo, and whether its claim is known to hold. Only a person is given one that may not."""
+        passed: set[str] = set()
 
         def claim(draft: Draft) -> str | None:
             board = self._board()
             for candidate in board.ready(project, names):
                 todo = board.pending(draft, candidate.id)
-                # A handoff's work is on a branch, which only `session new --todo` fetches.
-                if todo and board.is_ready(todo) and not todo.handoff:
-                    draft.append(TodoClaimed(todo.id, holder))
+                if todo and todo.id not in passed and board.is_ready(todo) and wanted(todo):
+                    draft.append(TodoClaimed(todo.id, holder, tentative=not self._peers.is_alone()))
+                    self._confirming.add(todo.id)
                     return todo.id
             return None
 
-        await self.fetch()
-        while True:
-            with trio.CancelScope(shield=True):
-                if (id := await self._writer.append(claim)) is None:
-                    return None, True
-                is_held, is_told = await self._confirm(caller, id)
-                if is_held:
-                    return id, is_told
+        is_insisting = caller.agent is None and caller.environment is not None
+        if not await self._peers.use_mailbox(MAILBOX_S) and not is_insisting:
+            raise _unknown()
+        with trio.CancelScope(shield=True):
+            while id := await self._writer.append(claim):
+                try:
+                    is_known = self._peers.is_alone() or await self._hear_of_rivals(id)
+                    if await self._writer.append(partial(self._settle, id, is_known or is_insisting)):
+                        return id, is_known
+                finally:
+                    self._confirming.discard(id)
+                if not is_known:
+                    raise _unknown()
+                passed.add(id)
+            if passed:  # A rival waits to hear that this device has given way.
+                await self._peers.use_mailbox(MAILBOX_S, pushes=True)
+        return None, True
 
-    async def _confirm(self, caller: Caller, id: str) -> tuple[bool, bool]:
-        def holds(draft: Draft) -> bool:
-            todo = self._board().pending(draft, id)
-            own = [claim for claim in todo.claims if claim.author == draft.author] if todo else []
-            if todo and own and (todo.is_finished or own[0] is not todo.claims[0]):
-                draft.append(_release(own[0], "freed"))
-                return False
-            return bool(own)
+    async def _hear_of_rivals(self, id: str) -> bool:
+        """Publish a claim, and then listen. The earlier of two waits for the later to give way, or to have begun."""
 
-        self._confirming.add(id)
-        try:
-            is_told = await self._peers.use_mailbox(MAILBOX_S, push_for=caller)
+        async def listen() -> bool:
             await self._peers.hear_from_all(CONFIRM_S)
-            return await self._writer.append(holds), is_told
-        finally:
-            self._confirming.discard(id)
+            return await self._peers.use_mailbox(MAILBOX_S)
+
+        if not (await self._peers.use_mailbox(MAILBOX_S, pushes=True) and await listen()):
+            return False
+        with trio.move_on_after(RIVAL_S):
+            while (
+                (todo := self._board().todos.get(id)) and todo.claims[1:] and todo.claims[0].author == self._writer.key
+            ):
+                await trio.sleep(RIVAL_S / 40)
+                await listen()
+        return True
+
+    def _settle(self, id: str, may_begin: bool, draft: Draft) -> bool:
+        """Make a tentative claim firm if it is the only one, and otherwise give it up."""
+        todo = self._board().pending(draft, id)
+        if not todo or not (own := next((one for one in todo.claims if one.author == draft.author), None)):
+            return False
+        if not may_begin or todo.is_finished or todo.claims[1:]:
+            draft.append(_release(own, "freed"))
+            return False
+        if own.event.tentative:
+            draft.append(TodoClaimed(id, own.event.holder))
+        return True
+
+    def stage(self, draft: Draft, staged: TodoStaged) -> None:
+        """Say how far a todo has come, if this device holds it and that is news."""
+        todo = self._board().pending(draft, staged.todo)
+        if todo and not todo.is_finished and todo.claims and todo.claims[0].author == draft.author:
+            said = todo.staged and todo.staged.event
+            if not said or (said.stage, said.reason, said.attempts) != (staged.stage, staged.reason, staged.attempts):
+                draft.append(staged)
+
+    def is_done_by_landing(self, view: View, todo: TodoState) -> bool:
+        """Whether a session with a clone holds it."""
+        held = (sessions.latest(view, one.event.holder.session, one.author) for one in todo.claims[:1])
+        return any(write and write.event.session.strategy != "here" for write in held)
 
     def take(self, draft: Draft, id: str, holder: Holder, giver: Holder | None = None) -> str | None:
         """Claim a todo, or return why not. If a `giver` holds it, `holder` works under that claim."""
@@ -146,6 +193,8 @@ class Claims:
             return _release(claim, "ended")
         if todo.id in self._confirming:
             return None
+        if claim.event.tentative:  # A crash left it.
+            return _release(claim, "freed")
         if todo.is_finished:
             finisher = todo.fields["archived" if todo.is_archived else "status"].author
             return _release(claim, "done") if finisher == key else _release(claim, "lost", finisher)
@@ -163,6 +212,13 @@ class Claims:
 def is_own(holder: Holder, other: Holder) -> bool:
     """Whether a claim on this device is someone's to use. One with no agent is for all in its session, if any."""
     return holder.agent == other.agent if holder.agent else holder.session in ("", other.session)
+
+
+def _unknown() -> HiveError:
+    return HiveError(
+        "hive cannot tell whether a teammate has taken the next todo, as the mailbox does not answer",
+        "try again later; `hive status` says what is wrong",
+    )
 
 
 def _release(claim: Write[TodoClaimed], why: Ending, to: bytes | None = None) -> TodoReleased:

@@ -10,6 +10,7 @@ from hived.team.feature import TeamFeature
 from hived.work.agents.feature import AgentsFeature
 from hived.work.todos.claims import Claims
 from hived.work.todos.following import CurrentBoard
+from hived.work.todos.importing import PlanImports
 from hived.work.todos.names import Assignees
 from hived.work.todos.todos import Todos
 
@@ -33,7 +34,7 @@ def build(core: Core, team: TeamFeature, agents: AgentsFeature) -> TodosFeature:
         assignees=assignees,
         claims=claims,
         todos=todos,
-        handlers=[todos],
+        handlers=[todos, PlanImports(core, board, assignees)],
         reactors=[Reactor("release claims", claims.release_ended, ending, busy_gap_s=0.25)],
         warnings=[todos.warnings],
     )

@@ -4,7 +4,7 @@ import json
 from typing import NamedTuple
 
 from hive_protocol.projections.board import TodoBoard, TodoState
-from hived.api.todos import Comment, HandedWork, Todo
+from hived.api.todos import Comment, HandedWork, PassedCheck, Stage, Todo
 from hived.base.wording import QUOTED
 from hived.core.log.feed import iso_time
 
@@ -43,13 +43,33 @@ def is_own(board: TodoBoard, text: TodoText, device: bytes) -> bool:
     return text.device == device and not text.agent
 
 
+def stage_of(board: TodoBoard, todo: TodoState) -> Stage:
+    if todo.is_finished:
+        return "done"
+    if todo.status == "doing":
+        return todo.staged.event.stage if todo.staged else "working"
+    return "blocked" if board.waiting_for(todo) else "queued"
+
+
 def report(board: TodoBoard, todo: TodoState, device: bytes) -> Todo:
-    name_of, handoff = board.membership.name_of, todo.handoff
+    name_of, handoff, staged = board.membership.name_of, todo.handoff, todo.staged and todo.staged.event
+    landed = todo.landings[-1].event if todo.landings and todo.is_finished else None
     return Todo(
         id=todo.id,
         title=todo.title,
         body=todo.text("body"),
         status=todo.status,
+        stage=stage_of(board, todo),
+        reason=staged.reason if staged and not todo.is_finished else "",
+        commit=landed.commit if landed else None,
+        attempts=max(staged.attempts if staged else 0, 1 if landed else 0),
+        checks=[
+            PassedCheck(command=one.command, exit=one.exit, duration_ms=one.duration_ms)
+            for one in (landed.checks if landed else ())
+        ],
+        duration_ms=staged.duration_ms if staged else 0,
+        tokens=staged.tokens if staged else 0,
+        usd=staged.microdollars / 1e6 if staged and staged.microdollars is not None else None,
         assignee=todo.text("assignee"),
         archived=todo.is_archived,
         project=todo.project,
@@ -78,8 +98,8 @@ def report(board: TodoBoard, todo: TodoState, device: bytes) -> Todo:
     )
 
 
-def brief(board: TodoBoard, todo: TodoState, device: bytes) -> str:
-    """The first prompt of a session that is started on a todo. Only the person's own words are instructions."""
+def brief(board: TodoBoard, todo: TodoState, device: bytes, *, is_trusted: bool = False) -> str:
+    """The first prompt of a session on a todo. Only the person's own words are instructions, unless they trust all."""
 
     def cut(one: TodoText, most: int) -> str:
         return one.text[:most] + (f" [`hive todo show {todo.id}` has the rest]" if len(one.text) > most else "")
@@ -92,11 +112,11 @@ def brief(board: TodoBoard, todo: TodoState, device: bytes) -> str:
     parts += [
         cut(one, _OWN_CHARACTERS if one.what == "body" else _BRIEFED_CHARACTERS)
         for one in texts
-        if is_own(board, one, device)
+        if is_trusted or is_own(board, one, device)
     ]
     others = [
         {"author": byline(board, one.agent, one.device), one.what: cut(one, _BRIEFED_CHARACTERS)}
         for one in texts
-        if not is_own(board, one, device)
+        if not (is_trusted or is_own(board, one, device))
     ]
     return "\n\n".join(parts + ([f"{QUOTED}\n{json.dumps(others, ensure_ascii=False)}"] if others else []))

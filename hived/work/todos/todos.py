@@ -3,14 +3,20 @@
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from hive_protocol.draft import Draft
 from hive_protocol.projections.board import TodoState
+from hive_protocol.projections.sessions import CheckResult
 from hive_protocol.projections.todos import (
+    HeldStage,
     TodoArchived,
     TodoBlocked,
     TodoCommented,
     TodoCreated,
+    TodoLanded,
     TodoRanked,
+    TodoStaged,
     TodoUpdated,
 )
 from hived.api.caller import Caller
@@ -66,7 +72,8 @@ class Todos:
     async def claim_next(self, caller: Caller, request: ClaimNextTodo) -> Todo | None:
         project = await self._repositories.shared_names(caller.project)
         names, holder = self._assignees.served_by(caller), self._assignees.holder(caller)
-        claimed, is_told = await self._claims.take_next(caller, project, names, holder)
+        # A handoff's work is on a branch, which only a new session fetches.
+        claimed, is_told = await self._claims.take_next(caller, project, names, holder, lambda todo: not todo.handoff)
         notes = ["this claim is not in the mailbox yet, so a teammate may take it too; the inbox would say so"]
         return self._report(claimed, (notes if (not is_told) else [])) if claimed else None
 
@@ -117,17 +124,30 @@ class Todos:
         )
         return sorted(held, key=lambda todo: todo.rank)
 
-    async def complete_held(self, session: str) -> list[str]:
+    async def complete_held(self, session: str, commit: str = "", checks: tuple[CheckResult, ...] = ()) -> list[str]:
         """Complete the todos of a session whose work has landed. Returns notes."""
         ids = [todo.id for todo in self.held_by(session)]
         waiting = dict.fromkeys(other for id in ids for other in self._held_up_by(id))
 
         def complete(draft: Draft) -> None:
             for id in ids:
+                if commit:
+                    draft.append(TodoLanded(id, commit, checks))
                 self._claims.complete(draft, id)
 
         await self._writer.append(complete)
         return [*(f"the todo {id} is done" for id in ids), *map(_unblocked, self._freed(waiting))]
+
+    async def stage_held(self, session: str, stage: HeldStage, reason: str) -> None:
+        """Move the todos of a session, and keep their figures."""
+
+        def stage_all(draft: Draft) -> None:
+            for todo in self.held_by(session):
+                before = todo.staged.event if todo.staged else TodoStaged(todo.id, stage)
+                self._claims.stage(draft, replace(before, stage=stage, reason=reason, replaces=()))
+
+        if self.held_by(session):
+            await self._writer.append(stage_all)
 
     def get(self, id: str) -> TodoState:
         if (todo := self._board().todos.get(id.strip().lower())) is None:
@@ -202,16 +222,23 @@ class Todos:
                 draft.append(TodoUpdated(id, field, printable(text), caller.agent.name if caller.agent else ""))
 
     def _set_status(self, draft: Draft, caller: Caller, id: str, status: str) -> str | None:
-        """Returns why `doing` brought no claim, if it did not."""
+        """Returns a note, if it did something else instead."""
+        todo = self._board().pending(draft, id) or self.get(id)
+        if status == "done" and caller.agent and not todo.is_finished and self._claims.is_done_by_landing(draft, todo):
+            if not caller.agent.is_unattended:
+                self._claims.stage(draft, TodoStaged(id, "needs-you", "its agent says that it is ready to land"))
+            return "a session holds it, so it is done when that work has landed; the user sees to that"
         if status == "done":
             self._claims.complete(draft, id, caller.agent.name if caller.agent else "")
             return None
-        self._write(draft, caller, id, status=status)
+        if status == "open" or todo.is_finished:  # A claim by itself makes it `doing`.
+            self._write(draft, caller, id, status="open")
         holder = self._assignees.holder(caller)
         if status == "doing":
-            refusal = self._claims.take(draft, id, holder, self._assignees.spawner(caller, id))
-            return refusal and f"you do not hold it, as {refusal}"
-        self._claims.free(draft, self._board().pending(draft, id) or self.get(id), holder)
+            if refusal := self._claims.take(draft, id, holder, self._assignees.spawner(caller, id)):
+                raise HiveError(refusal, "take another with `hive todo next`")
+        else:
+            self._claims.free(draft, todo, holder)
         return None
 
     def _arrange(

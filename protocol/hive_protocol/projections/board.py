@@ -25,8 +25,10 @@ from hive_protocol.projections.todos import (
     TodoEvent,
     TodoField,
     TodoHanded,
+    TodoLanded,
     TodoRanked,
     TodoReleased,
+    TodoStaged,
 )
 from hive_protocol.registers import View, Write
 
@@ -41,12 +43,14 @@ class TodoState(NamedTuple):
     priority: int
     blockers: list[str]
     claims: list[Write[TodoClaimed]]
-    """Those of present members, winner first: the earliest by its author's clock."""
+    """Those of present members, winner first: one that is not tentative, and then the earliest by its author's clock."""
     releases: list[Write[TodoReleased]]
     comments: list[Write[TodoCommented]]
     handoff: Write[TodoHanded] | None
     completions: list[Write[TodoField]]
     """More than one if devices that were apart have each finished it."""
+    stages: list[Write[TodoStaged]]
+    landings: list[Write[TodoLanded]]
 
     @property
     def id(self) -> str:
@@ -73,6 +77,14 @@ class TodoState(NamedTuple):
     @property
     def is_finished(self) -> bool:
         return self.is_archived or self.status == "done"
+
+    @property
+    def staged(self) -> Write[TodoStaged] | None:
+        """What the holder has said since it claimed the todo or, once it has landed, what the lander said last."""
+        if self.is_finished:
+            return next((one for one in self.stages for last in self.landings[-1:] if one.author == last.author), None)
+        held = self.claims[:1]
+        return next((w for w in self.stages for one in held if w.author == one.author and w.depth >= one.depth), None)
 
     @property
     def rank(self) -> _Rank:
@@ -189,11 +201,13 @@ class TodoBoard:
             fields=fields,
             priority=next((write.event.priority for write in of(TodoRanked)), DEFAULT_PRIORITY),
             blockers=sorted(write.event.by for write in of(TodoBlocked) if write.event.on and write.event.by != id),
-            claims=sorted((w for w in of(TodoClaimed) if w.author in self._present), key=lambda w: (w.time_ms, w.id)),
+            claims=sorted((w for w in of(TodoClaimed) if w.author in self._present), key=_claim_rank),
             releases=of(TodoReleased),
             comments=of(TodoCommented),
             handoff=next(iter(of(TodoHanded)), None),
             completions=[write for write in statuses if write.event.value == "done"],
+            stages=of(TodoStaged),
+            landings=of(TodoLanded),
         )
 
     def _rewire(self, id: str, blockers: list[str]) -> bool:
@@ -220,6 +234,10 @@ class TodoBoard:
 def mentions(text: str) -> set[str]:
     """Each `@name`, in small letters."""
     return {name.rstrip("./-").casefold() for name in re.findall(r"(?<![\w@])@(\w[\w./-]*)", text)}
+
+
+def _claim_rank(claim: Write[TodoClaimed]) -> tuple[bool, int, bytes]:
+    return claim.event.tentative, claim.time_ms, claim.id
 
 
 def _tags(todo: TodoState) -> set[_Tag]:

@@ -5,8 +5,11 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from hive_protocol.events import Key, Name, Setting
+from hive_protocol.projections.calls import Count
+from hive_protocol.projections.sessions import CheckResult
 
 DEFAULT_PRIORITY = 2
+HeldStage = Literal["working", "checking", "reviewing", "needs-you"]
 Ending = Literal["done", "freed", "ended", "lost"]
 """A claim ends as its holder finishes or frees the todo, as its session or agent ends, or as someone overrules it."""
 
@@ -140,6 +143,9 @@ class ClaimEvent(TodoEvent):
 
 
 class TodoClaimed(ClaimEvent, tag="todo.claimed"):
+    tentative: bool = False
+    """Its author is still finding out whether anyone else has claimed it, and has not begun."""
+
     def key(self, author: bytes) -> Key:
         return (self.todo, author)
 
@@ -147,7 +153,9 @@ class TodoClaimed(ClaimEvent, tag="todo.claimed"):
         return 1  # a release that had not seen this claim is about an older one
 
     def describe(self) -> str:
-        return f"claimed the todo {self.todo}" + (f" for {self.holder.name}" if self.holder.name else "")
+        return f"{'asked for' if self.tentative else 'claimed'} the todo {self.todo}" + (
+            f" for {self.holder.name}" if self.holder.name else ""
+        )
 
 
 class TodoReleased(ClaimEvent, tag="todo.released"):
@@ -188,6 +196,45 @@ class TodoHanded(TodoEvent, tag="todo.handed"):
         return f"handed off the todo {self.todo}, with {self.commit[:10]} on {self.branch}"
 
 
+class TodoStaged(TodoEvent, tag="todo.staged"):
+    """How far the holder of a claim has come. The figures cover all of its attempts."""
+
+    stage: HeldStage
+    reason: str = ""
+    """These are hive's own words, and never an agent's or a check's."""
+    attempts: Count = 0
+    duration_ms: Count = 0
+    tokens: Count = 0
+    microdollars: Count | None = None
+
+    table = "todo stages"
+
+    def key(self, author: bytes) -> Key:
+        return (self.todo, author)
+
+    def subject(self) -> str:
+        return f"the stage of the todo {self.todo}"
+
+    def describe(self) -> str:
+        return f"moved the todo {self.todo} to {self.stage}" + (f": {self.reason}" if self.reason else "")
+
+
+class TodoLanded(TodoEvent, tag="todo.landed"):
+    commit: Annotated[str, Meta(pattern=r"^[0-9a-f]{40,64}\Z")]
+    checks: tuple[CheckResult, ...] = ()
+
+    table = "todo landings"
+
+    def key(self, author: bytes) -> Key:
+        return (self.todo, self.commit)
+
+    def subject(self) -> str:
+        return f"the landing of the todo {self.todo}"
+
+    def describe(self) -> str:
+        return f"landed the todo {self.todo} as {self.commit[:10]}"
+
+
 KINDS: tuple[type[TodoEvent], ...] = (
     TodoCreated,
     TodoUpdated,
@@ -199,4 +246,6 @@ KINDS: tuple[type[TodoEvent], ...] = (
     TodoClaimed,
     TodoReleased,
     TodoHanded,
+    TodoStaged,
+    TodoLanded,
 )

@@ -54,9 +54,7 @@ class ClaudeHooks(Hooks):
             yield Unmet(f"{files[said[-1]]} settings have disableAllHooks", f"take it out of {said[-1]}")
 
     def denying_reads(self, globs: Sequence[str], variables: Variables) -> list[Addition]:
-        """There a path from the root starts with two slashes, and a bare name would match in every folder."""
-        written = (f"/{one}" if one[0] == "/" else one if one[0] == "~" or "/" in one else f"./{one}" for one in globs)
-        return self._items(("permissions", "deny"), [f"Read({glob})" for glob in written], None, variables)
+        return self._items(("permissions", "deny"), read_rules(globs), None, variables)
 
     def sparing(self, tools: Sequence[str], project: Path | None, variables: Variables) -> list[Addition]:
         return self._items(("permissions", "allow"), [GATEWAY_TOOL + tool for tool in tools], project, variables)
@@ -71,3 +69,9 @@ class ClaudeHooks(Hooks):
     ) -> list[Addition]:
         file = project / SETTINGS[1] if project else self.user_file(SETTINGS[0], variables)
         return [Addition(str(file), keys, item, is_item=True) for item in items]
+
+
+def read_rules(globs: Sequence[str]) -> list[str]:
+    """There a path from the root starts with two slashes, and a bare name would match in every folder."""
+    written = (f"/{one}" if one[0] == "/" else one if one[0] == "~" or "/" in one else f"./{one}" for one in globs)
+    return [f"Read({glob})" for glob in written]

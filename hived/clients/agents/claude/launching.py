@@ -8,13 +8,15 @@ from pathlib import Path
 
 from hived.api.crew import Receipt
 from hived.api.environment import Variables
-from hived.base.rpc import Json
-from hived.clients.agents.claude.hooks import ClaudeHooks
+from hived.base.rpc import Json, as_object
+from hived.clients.agents.claude.hooks import ClaudeHooks, read_rules
 from hived.clients.agents.claude.settings import CLIENT, GATEWAY_TOOL, SETTINGS, record_trust, trusts
 from hived.clients.agents.harness import (
     COMMON_HOOKS,
     HookReport,
     Invocation,
+    OwnSandbox,
+    Progress,
     Reply,
     Setup,
     command_hooks,
@@ -23,12 +25,16 @@ from hived.clients.agents.hooking import read_settings
 from hived.clients.files import GATEWAY, callable_name, texts
 
 _DELEGATION = "Agent,Workflow,SendMessage,ListAgents"
+_UNATTENDED_TOOLS = "Bash,WebFetch,WebSearch,mcp__hive"
+"""The guard and the gateway still judge each call."""
 _WAIT_FOR_SERVERS = {"MCP_CONNECTION_NONBLOCKING": "0"}
 """Without this, a headless turn could start before it has the gateway's tools."""
 
 
 class ClaudeLaunching:
     unguarding = "--(bare|safe-mode)"
+    unconfining = "--settings(=.*)?"
+    sandbox_needs: Sequence[str] = ("bwrap", "socat")
     effort_example = "--effort LEVEL"
 
     def runner_line(self, setup: Setup) -> Invocation:
@@ -53,18 +59,20 @@ class ClaudeLaunching:
             words += ["--permission-mode", "dontAsk", "--tools=Read,Grep,Glob,Bash", "--restricted"]
             words += ["--allowedTools=mcp__hive"]
         elif setup.is_worker:
-            words += [f"--allowedTools={','.join(f'mcp__hive__{tool}' for tool in setup.own_tools)}"]
+            own = ",".join(f"mcp__hive__{tool}" for tool in setup.own_tools)
+            words += [f"--allowedTools={_UNATTENDED_TOOLS if setup.is_unattended else own}"]
             if not any(word.startswith(("--permission-mode", "--dangerously")) for word in setup.program):
                 words += ["--permission-mode", "acceptEdits" if setup.is_headless else "manual"]
         if setup.is_headless:
-            words += ["-p", "--output-format", "json"]
+            words += ["-p", "--output-format", *(["stream-json", "--verbose"] if setup.is_unattended else ["json"])]
         return Invocation(words + (["--", setup.prompt] if setup.prompt else []), _WAIT_FOR_SERVERS)
 
     def _settings(self, setup: Setup) -> Json:
         """These outrank the user's and the project's."""
         permissions = {
             "deny": [f"mcp__{callable_name(name)}" for name in setup.direct if name != GATEWAY]
-            + [GATEWAY_TOOL + tool for tool in setup.barred],
+            + [GATEWAY_TOOL + tool for tool in setup.barred]
+            + read_rules(setup.sandbox.unreadable if setup.sandbox else ()),
             "allow": [GATEWAY_TOOL + tool for tool in setup.spared if not setup.read_only],
         }
         # What the person has said of the project's servers is in a file that a clone does not have.
@@ -76,18 +84,29 @@ class ClaudeLaunching:
                 "permissions": permissions,
                 "disabledMcpjsonServers": [GATEWAY, *setup.direct, *texts(own.get("disabledMcpjsonServers"))],
             }
-            | ({"disableAllHooks": False} if setup.is_guarded else {})
+            | ({"disableAllHooks": False} if setup.is_guarded or setup.is_unattended else {})
+            | ({"sandbox": _sandbox(setup.sandbox)} if setup.sandbox else {})
         )
 
     def is_effort(self, arguments: Sequence[str]) -> bool:
         return bool(re.fullmatch("(--effort[=\0](low|medium|high|xhigh|max))?", "\0".join(arguments)))
 
     def read_reply(self, output: str) -> Reply:
-        result = json.loads(output)
+        result = json.loads(output.strip().rpartition("\n")[2])
         if isinstance(result, list):  # with the user's `verbose` setting
             result = result[-1]
+        if result.get("type", "result") != "result":
+            raise ValueError("the turn did not end")
         # Its `subtype` says success regardless.
         return Reply(str(result.get("result", "")), result.get("session_id"), bool(result.get("is_error")))
+
+    def read_progress(self, line: Json) -> Progress:
+        blocks = as_object(line.get("message")).get("content", ()) if line.get("type") == "assistant" else ()
+        shown = (
+            f"* {one['name']} {json.dumps(one['input'])[:160]}" if one["type"] == "tool_use" else one.get("text", "")
+            for one in blocks
+        )
+        return Progress("\n".join(filter(None, shown)), line.get("session_id"))
 
     def read_hook(self, event: str) -> HookReport:
         return HookReport(awaits_tools=True) if event == "SessionStart" else COMMON_HOOKS.get(event, HookReport())
@@ -97,3 +116,13 @@ class ClaudeLaunching:
 
     def trusts(self, folders: Iterable[Path], variables: Variables, own: Path | None) -> bool:
         return trusts(folders, variables)
+
+
+def _sandbox(sandbox: OwnSandbox) -> Json:
+    return {
+        "enabled": True,
+        "failIfUnavailable": True,
+        "allowUnsandboxedCommands": False,
+        "filesystem": {"allowWrite": list(sandbox.write)},
+        "network": {"allowedDomains": list(sandbox.hosts)},
+    }

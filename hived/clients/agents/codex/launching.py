@@ -19,6 +19,8 @@ from hived.clients.agents.harness import (
     COMMON_HOOKS,
     HookReport,
     Invocation,
+    OwnSandbox,
+    Progress,
     Reply,
     Setup,
     command_hooks,
@@ -34,6 +36,10 @@ _FREE_TABLES = ("mcp_servers", "projects", "hooks", "model_providers", "shell_en
 
 class CodexLaunching:
     unguarding = r"(--disable=)?(codex_)?hooks|.*features\.(codex_)?hooks *= *false|--ignore-user-config"
+    unconfining = (
+        r"-s.*|--(sandbox|add-dir|full-auto|yolo|dangerously-bypass-approvals).*|.*(sandbox_mode|permissions).*=.*"
+    )
+    sandbox_needs: Sequence[str] = ()
     effort_example = "-c model_reasoning_effort=LEVEL"
 
     def runner_line(self, setup: Setup) -> Invocation:
@@ -99,6 +105,12 @@ class CodexLaunching:
             return Reply(by_type["turn.failed"]["error"]["message"], thread, True)
         raise ValueError("the turn did not end")
 
+    def read_progress(self, line: Json) -> Progress:
+        item = as_object(line.get("item"))
+        if line.get("type") == "item.started" and "command" in item:
+            return Progress(f"* {item['command'][:160]}")
+        return Progress(item.get("text", "") if item.get("type") == "agent_message" else "", line.get("thread_id"))
+
     def read_hook(self, event: str) -> HookReport:
         return COMMON_HOOKS.get(event, HookReport())
 
@@ -112,7 +124,17 @@ class CodexLaunching:
 def _sandbox(setup: Setup) -> list[str]:
     if setup.read_only:
         return ["-s", "read-only", "-c", 'approval_policy="never"']
+    if setup.sandbox:
+        return ["-c", 'default_permissions="hive"']
     return []
+
+
+def _permissions(sandbox: OwnSandbox) -> dict[str, Any]:
+    """Without leave to write `.git` it could not commit, and git's settings and hooks would run outside the sandbox."""
+    inside = {".git": "write", ".git/config": "read", ".git/hooks": "read"}
+    inside |= {glob: "deny" for glob in sandbox.unreadable if glob[0] not in "/~"}
+    outside = dict.fromkeys(sandbox.write, "write") | {glob: "deny" for glob in sandbox.unreadable if glob[0] in "/~"}
+    return {"extends": ":workspace", "filesystem": outside | {":workspace_roots": inside}}
 
 
 def _config(setup: Setup, config: dict[str, Any]) -> dict[str, Any]:
@@ -121,7 +143,10 @@ def _config(setup: Setup, config: dict[str, Any]) -> dict[str, Any]:
         config = {key: value for key, value in config.items() if key not in ("mcp_servers", "hooks", "plugins")}
         config["agents"] = {"enabled": False}  # built-in delegation would dodge the spawn policy
         gateway["default_tools_approval_mode"] = "approve"
-    if setup.read_only:
+    if setup.sandbox:
+        config = {key: value for key, value in config.items() if not key.startswith("sandbox_")}
+        config["permissions"] = {"hive": _permissions(setup.sandbox)}
+    if setup.read_only or setup.sandbox:
         # A trusted checkout's own settings could add servers and allow rules.
         config["projects"] = (
             {str(setup.cwd): {"trust_level": "untrusted"}}
@@ -129,7 +154,7 @@ def _config(setup: Setup, config: dict[str, Any]) -> dict[str, Any]:
             else (config.get("projects", {}))
         )
     elif setup.is_headless:
-        config.setdefault("sandbox_mode", "workspace-write")
+        config.setdefault("sandbox_mode", "danger-full-access" if setup.is_unattended else "workspace-write")
     instructions = "\n\n".join(filter(None, [config.get("developer_instructions"), setup.brief]))
     off = {name: {**entry, "enabled": False} for name, entry in setup.direct.items()}
     servers = config.get("mcp_servers", {}) | off | {GATEWAY: gateway}

@@ -3,7 +3,7 @@
 import hashlib
 import shutil
 from collections import defaultdict
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractContextManager, asynccontextmanager
 from pathlib import Path
 
@@ -12,14 +12,14 @@ import trio
 from hive_protocol.projections.catalog import Sandbox
 from hived.api.environment import Environment
 from hived.api.errors import HiveError
+from hived.base.sandbox.grants import Grants, is_too_wide, program_folders, resolved, worktree_folders
+from hived.base.sandbox.srt import CommandLine, SrtOutput, cache_variables, confined, find_srt
 from hived.core.device.device import Device
 from hived.govern.servers.launches import ServerLaunch
 from hived.govern.servers.packages.installing import install_steps, install_variables, installed_program
 from hived.govern.servers.packages.npm_age import with_own_cutoff
 from hived.govern.servers.packages.registries import RegistryClient, installer_settings
 from hived.govern.servers.packages.runners import RunnerLine, runner_line
-from hived.govern.servers.sandbox.grants import Grants, is_too_wide, program_folders, resolved, worktree_folders
-from hived.govern.servers.sandbox.srt import CommandLine, SrtOutput, confined, find_srt
 
 KEPT_PACKAGES = 2
 """The one that runs, and the one that an upgrade tries."""
@@ -121,13 +121,5 @@ class Sandboxes:
         programs = filter(None, (srt, *map(environment.which, (inside.words[0], "node", "python3"))))
         read = [*grants.read, *program_folders(programs, path, grants.write), *map(Path, certificates.values())]
         settings = grants._replace(read=read).settings(self._folder)
-        inside = inside._replace(env={**_caches(cache), **inside.env})
+        inside = inside._replace(env={**cache_variables(cache), **inside.env})
         return confined(srt, settings, inside, {**plain, **launch.network}, self._folder.key)
-
-
-def _caches(cache: Path) -> Mapping[str, str]:
-    folders = {"TMPDIR": "tmp", "XDG_CACHE_HOME": "cache", "npm_config_cache": "npm"}
-    for name in folders.values():
-        if not (cache / name).is_symlink():
-            (cache / name).mkdir(exist_ok=True)
-    return {variable: str(cache / name) for variable, name in folders.items()}

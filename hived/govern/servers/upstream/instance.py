@@ -12,6 +12,7 @@ import trio
 from hived.api.errors import HiveError, from_os, sole_error
 from hived.base import rpc
 from hived.base.rpc import Json
+from hived.base.sandbox.srt import FILE_DENIAL
 from hived.core.device.device import Device
 from hived.core.device.masking import masked, masked_text
 from hived.core.runtime.broadcast import Broadcast
@@ -20,7 +21,6 @@ from hived.core.runtime.pacing import Backoff, paced
 from hived.govern.servers.approved_tools import ApprovedTools
 from hived.govern.servers.launches import ServerLaunch
 from hived.govern.servers.sandbox.sandboxes import Sandboxes
-from hived.govern.servers.sandbox.srt import FILE_DENIAL
 from hived.govern.servers.upstream.capabilities import Capabilities
 from hived.govern.servers.upstream.connection import Requester, ServerConnection
 from hived.govern.servers.upstream.lazy_logins import LazyLogins

@@ -11,12 +11,12 @@ import trio
 from hived.api.errors import HiveError
 from hived.base import rpc
 from hived.base.processes import Processes
+from hived.base.sandbox.srt import SrtOutput
 from hived.core.runtime.pacing import SLICE_S, Allowance
 from hived.govern.servers.launches import ServerLaunch
 from hived.govern.servers.packages.npm_age import with_own_cutoff
 from hived.govern.servers.packages.runners import runner_line
 from hived.govern.servers.sandbox.sandboxes import Sandboxes
-from hived.govern.servers.sandbox.srt import SrtOutput
 from hived.govern.servers.upstream import repair
 from hived.govern.servers.upstream.server_log import ServerLog
 from hived.govern.servers.upstream.transport import OpenTransport

@@ -7,7 +7,7 @@ import shlex
 import sys
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
@@ -79,10 +79,35 @@ def confined(
         yield CommandLine([srt, "--settings", str(path), "-c", f'eval "${_SCRIPT}"'], Path(folder), env)
 
 
+def cache_variables(cache: Path) -> dict[str, str]:
+    """Variables that send what tools keep to a folder that the sandbox may write."""
+    folders = {"TMPDIR": "tmp", "XDG_CACHE_HOME": "cache", "npm_config_cache": "npm"}
+    for name in folders.values():
+        if not (cache / name).is_symlink():
+            (cache / name).mkdir(parents=True, exist_ok=True)
+    return {variable: str(cache / name) for variable, name in folders.items()}
+
+
+class Confinement(NamedTuple):
+    """The sandbox of one session's clone. It is plain data, so that another process can enter it."""
+
+    srt: str
+    settings: object
+    hidden: str
+    caches: Mapping[str, str]
+
+    def around(self, line: CommandLine) -> AbstractContextManager[CommandLine]:
+        return confined(self.srt, self.settings, line._replace(env=self.caches), line.env, Path(self.hidden))
+
+    def output(self) -> "SrtOutput":
+        return SrtOutput("`hosts` under [sandbox] in .hive/config.toml")
+
+
 class SrtOutput:
     """Takes srt's own lines out of stderr, but for what it refuses. It tells that only among its debugging."""
 
-    def __init__(self) -> None:
+    def __init__(self, remedy: str = "`hive mcp sandbox --host`") -> None:
+        self._remedy = remedy
         self._is_up = False
         self._rest = ""
         self._refused: set[str] = set()
@@ -106,5 +131,5 @@ class SrtOutput:
             return line if self._is_up or not re.match(r"[ \]}]", line) else ""
         elif debug["host"] and debug["host"] not in self._refused:
             self._refused.add(debug["host"])
-            return f"hive: the sandbox refused a connection to {debug['host']}; `hive mcp sandbox --host` allows one"
+            return f"hive: the sandbox refused a connection to {debug['host']}; {self._remedy} allows one"
         return ""

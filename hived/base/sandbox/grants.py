@@ -28,8 +28,8 @@ class Grants(NamedTuple):
     read: Sequence[Path]
     hosts: Sequence[str]
 
-    def settings(self, folder: Folder) -> dict[str, Any]:
-        """The home folder and hive's own are hidden, but for what is granted inside them."""
+    def settings(self, folder: Folder, unreadable: Sequence[Path] | None = None) -> dict[str, Any]:
+        """Unless `unreadable` says otherwise, the whole home folder is hidden."""
         own = [folder.home.path, folder.socket().parent]
         for path in (*self.write, *self.read):
             is_lent = any(map(path.is_relative_to, (*folder.clone_folders(), folder.sandboxes, folder.path / "bare")))
@@ -37,7 +37,11 @@ class Grants(NamedTuple):
                 raise HiveError(
                     f"its sandbox names {path}, which is hive's own", "take that out, with `hive mcp sandbox`"
                 )
-        hidden = [Path.home().resolve(), *own, Path(f"/run/user/{os.getuid()}")]
+        hidden = [
+            *([Path.home().resolve()] if unreadable is None else unreadable),
+            *own,
+            Path(f"/run/user/{os.getuid()}"),
+        ]
         guarded = [top / name for top in self.write for name in _RUN_LATER]
         guarded += [top / ".git" for top in self.write if (top / ".git").is_file()]
         guarded += [top / name for top in self.write if (top / "commondir").is_file() for name in _OF_WORKTREE]

@@ -1,0 +1,173 @@
+"""`hive work`: starting and stopping a project's runner, and saying how it is doing."""
+
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from hived.api.caller import Caller
+from hived.api.errors import HiveError, nearest
+from hived.api.inbox import InboxItem, need
+from hived.api.queue import HeldTodo, RunnerReport, ShowRunner, StartRunner, StopRunner
+from hived.base.durations import duration_ms
+from hived.clients.agents.known import LAUNCHERS
+from hived.core.core import Core
+from hived.core.log.feed import iso_time
+from hived.work.queue.choosing import TodoChoice
+from hived.work.queue.confining import has_srt
+from hived.work.queue.driving import TaskDriver
+from hived.work.queue.scheduling import Scheduler
+from hived.work.queue.store import Orders, QueueStore, Runner
+from hived.work.queue.turns import UnattendedTurns
+from hived.work.todos.feature import TodosFeature
+
+
+class Runners:
+    def __init__(
+        self,
+        core: Core,
+        store: QueueStore,
+        todos: TodosFeature,
+        choice: TodoChoice,
+        turns: UnattendedTurns,
+        driver: TaskDriver,
+        scheduler: Scheduler,
+    ) -> None:
+        self._writer = core.writer
+        self._configs = core.configs
+        self._repositories = core.repositories
+        self._tmux = core.tmux
+        self._terminals = core.device.terminals
+        self._store = store
+        self._board = todos.board
+        self._claims = todos.claims
+        self._choice = choice
+        self._turns = turns
+        self._driver = driver
+        self._scheduler = scheduler
+
+    @StartRunner.handler
+    async def start(self, caller: Caller, request: StartRunner) -> RunnerReport:
+        project = caller.require_project()
+        self._writer.require_writable()
+        self._tmux.require()
+        if not await self._repositories.open(project).top():
+            raise HiveError(f"{project} is not a git repository", "run `git init` and commit")
+        orders, notes = await self._orders(caller, request)
+        await self._claims.fetch()
+        await self._scheduler.look_for_merges()
+        await self._store.runners.put({str(project): Runner(orders)})
+        for task in self._store.of(project):
+            if task.cause == "start" and task.todo not in self._driver.driving:
+                await self._driver.save(replace(task.renewed(""), orders=orders))
+        report = await self.report(project)
+        assert report
+        return report | {"notes": notes}
+
+    async def _orders(self, caller: Caller, request: StartRunner) -> tuple[Orders, list[str]]:
+        """Everything that can be found wrong now is, and not in the night."""
+        project, environment = caller.require_project(), self._terminals.of_caller(caller)
+        reading = await self._configs.reading(project)
+        config = reading.active
+        if reading.error or reading.wanted.all_checks != config.all_checks:
+            raise HiveError(
+                f"hive cannot tell which checks to run: {reading.caveat()[0]}", "settle that, and try again"
+            )
+        if request.land == "auto" and not config.all_checks:
+            raise HiveError("--land auto needs checks", "list them as `checks` in .hive/config.toml")
+        known = [*LAUNCHERS, *config.agents.profiles]
+        for name in filter(None, (request.harness, request.review != "council" and request.review)):
+            if name not in known and name.lower() not in LAUNCHERS:
+                hint = "run `hive approve config`" if name in reading.wanted.agents.profiles else ""
+                raise HiveError(
+                    f"{name} is not a harness or an approved profile",
+                    hint or nearest(name, known, f"use one of {', '.join(known)}"),
+                )
+        orders = Orders(
+            request.jobs,
+            request.harness or config.agents.default,
+            request.retries,
+            request.review,
+            request.land,
+            request.budget,
+            duration_ms(request.timeout + ("s" if request.timeout.isdigit() else ""), "a todo", 7) / 1000,
+            self._choice.authors(request.authors),
+            request.unconfined,
+        )
+        program = await self._turns.program(project, orders, environment, reviews=False)
+        if request.review not in (None, "council"):
+            await self._turns.program(project, orders, environment, reviews=True)
+        notes = {
+            "no checks will run: list them as `checks` in .hive/config.toml": not config.all_checks,
+            "srt is not installed, so the checks run the agent's code outside any sandbox": config.all_checks
+            and not (request.unconfined or has_srt(environment)),
+            f"the budget counts only what {program.title} leaves in a known agent's transcripts": request.budget
+            and not program.harness,
+        }
+        return orders, [*(note for note, holds in notes.items() if holds), *reading.caveat()]
+
+    @StopRunner.handler
+    async def stop(self, caller: Caller, request: StopRunner) -> RunnerReport | None:
+        if str(project := caller.require_project()) in self._store.runners:
+            await self._store.runners.update(str(project), lambda now: replace(now, state="off", problem=""))
+        return await self.report(project)
+
+    @ShowRunner.handler
+    async def show(self, caller: Caller, request: ShowRunner) -> RunnerReport | None:
+        return await self.report(caller.project)
+
+    async def report(self, project: Path | None) -> RunnerReport | None:
+        if project is None or str(project) not in self._store.runners:
+            return None
+        unclaimed = [todo for todo in await self._choice.open_to(project) if todo.status == "open"]
+        is_idle, runner, todos = (
+            await self._scheduler.is_idle(str(project)),
+            self._store.runners[str(project)],
+            self._board().todos,
+        )
+        standings = {todo.id: self._choice.standing(todo, runner.orders) for todo in unclaimed}
+        return RunnerReport(
+            state=runner.state,
+            problem=runner.problem or (self._scheduler.problems.get(str(project), "") if runner.state == "on" else ""),
+            idle=is_idle,
+            todos=[
+                HeldTodo(
+                    todo=task.todo,
+                    title=todos[task.todo].title,
+                    stage=task.stage,
+                    reason=task.reason,
+                    attempts=task.attempts,
+                    session=task.session or None,
+                    parked=task.is_stuck,
+                )
+                for task in self._store.of(project)
+                if self._driver.holds(task)
+            ],
+            landed=list(runner.landed),
+            to_approve=[id for id, standing in standings.items() if standing == "asking" and runner.state == "on"],
+            queued=sum(standing == "trusted" for standing in standings.values()),
+            notes=[],
+        )
+
+    async def needs(self, caller: Caller) -> list[InboxItem]:
+        """A call that waits for an answer is among the approvals."""
+        paused = [
+            need(
+                "paused", project, "the runner", f"in {Path(project).name} is paused", "hive work", text=runner.problem
+            )
+            for project, runner in self._store.runners.items()
+            if runner.state == "paused"
+        ]
+        return paused + [
+            need(
+                "stuck" if task.is_stuck else "review",
+                task.todo,
+                f"the todo {task.todo}",
+                f"({self._board().todos[task.todo].title}): {task.reason}",
+                f"hive review {task.todo}",
+                text=(task.detail or task.reply)[-1000:] if task.is_stuck else "",
+                todo=task.todo,
+                time=iso_time(task.parked_ms),
+            )
+            for task in self._store.tasks.values()
+            if task.step == "parked" and task.cause != "ask" and self._driver.holds(task)
+        ]

@@ -1,0 +1,66 @@
+"""Reading a plan: the items of a Markdown list, with those that are nested in them."""
+
+from collections.abc import Iterator
+from textwrap import dedent
+from typing import NamedTuple
+
+from markdown_it import MarkdownIt
+from markdown_it.tree import SyntaxTreeNode
+
+from hived.base.texts import ParseError, read_text
+
+ITEMS = 1000
+TITLE_CHARACTERS = 500
+PLAN_BYTES = 1 << 20
+_LISTS = ("bullet_list", "ordered_list")
+_DEEPEST = 40
+
+
+class PlanItem(NamedTuple):
+    titles: tuple[str, ...]
+    """These are the titles of the items around it, and then its own."""
+    body: str
+    parent: int | None
+    """This is the place in the plan of the item that it blocks."""
+
+
+def read_plan(content: bytes, source: str) -> list[PlanItem]:
+    """An item that is ticked off is left out, with all that is nested in it."""
+    if len(content) > PLAN_BYTES:
+        raise ParseError(source, None, "it is larger than 1 MiB", "import it in parts")
+    text, items = read_text(content, source).replace("\r\n", "\n").replace("\r", "\n"), list[PlanItem]()
+    parser = MarkdownIt("commonmark", {"maxNesting": 2 * _DEEPEST + 4}).disable("inline")
+    lines, has_list = text.split("\n"), False
+
+    def read(node: SyntaxTreeNode, parent: int | None) -> None:
+        around, line = () if parent is None else items[parent].titles, (node.map or [0])[0] + 1
+        blocks = [child for child in node.children if child.type not in _LISTS]
+        has_text = blocks and blocks[0].type in ("paragraph", "heading")
+        first, _, rest = (blocks[0].children[0].content if has_text else "").partition("\n")
+        if first[:3].lower() == "[x]" and not first[3:4].strip():
+            return
+        if not (title := " ".join(first.removeprefix("[ ]").split())):
+            if len(node.children) > 1 or (node.children and not has_text):
+                raise ParseError(source, line, "this item has no title", "begin it with a line of text")
+            return
+        if len(title) > TITLE_CHARACTERS:
+            raise ParseError(source, line, f"a title has at most {TITLE_CHARACTERS} characters", "break the line")
+        if len(items) >= ITEMS or len(around) >= _DEEPEST:
+            raise ParseError(source, line, f"a plan has at most {ITEMS:,} items, {_DEEPEST} deep", "import it in parts")
+        more = (dedent("\n".join(lines[slice(*block.map)])) for block in blocks[1:] if block.map)
+        body = "\n\n".join(filter(None, ["\n".join(map(str.strip, rest.split("\n"))), *more]))
+        items.append(PlanItem((*around, title), body.strip(), parent))
+        own = len(items) - 1
+        for child in _items_in(node):
+            read(child, own)
+
+    for node in _items_in(SyntaxTreeNode(parser.parse(text))):
+        has_list = True
+        read(node, None)
+    if not has_list:
+        raise ParseError(source, None, "it holds no list", "begin each todo's line with `- `")
+    return items
+
+
+def _items_in(node: SyntaxTreeNode) -> Iterator[SyntaxTreeNode]:
+    return (item for child in node.children if child.type in _LISTS for item in child.children)
