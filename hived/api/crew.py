@@ -161,10 +161,6 @@ class AnswerAgent(Command[None], name="agent.answer"):
     token: str
 
 
-class AttachNextAgent(Command[Attachment | None], name="next"):
-    pass
-
-
 class ResumeAll(Command[Resumed], name="resume"):
     pass
 

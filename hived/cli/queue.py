@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from hived.api.errors import DaemonGoneError, HiveError
-from hived.api.queue import RunnerReport, ShowRunner, StartRunner, StopRunner, WorkReview
+from hived.api.queue import RunnerReport, ShowRunner, WorkReview
 from hived.api.status import WaitForChange
 from hived.api.todos import ShowTodo
 from hived.base.phrases import runner_state
@@ -39,7 +39,7 @@ from hived.client.front import CommandClient
 def work(wait: bool, stop: bool, as_json: bool, **orders: Any) -> None:
     """Have agents work through the ready todos, until none is left."""
     hive = workspace()
-    report = hive.do(StopRunner() if stop else StartRunner(**orders))
+    report = hive.stop_work() if stop else hive.work(**orders)
     for text in report["notes"] if report else ():
         say(f"note: {text}", err=True)
     if report and wait:

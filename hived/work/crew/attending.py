@@ -9,7 +9,6 @@ from hived.api.crew import (
     AgentScreen,
     AnswerAgent,
     AttachAgent,
-    AttachNextAgent,
     PreviewAgent,
     ResumeAgent,
     ResumeAll,
@@ -32,17 +31,10 @@ class Attending:
         self._rules = rules
         self._agent_store = agents.store
         self._monitor = agents.monitor
-        self._attention = agents.attention
         self._agent_reports = agents.reports
         self._tmux = agents.tmux
         self._starter = sessions.starter
         self._workers = workers
-
-    @AttachNextAgent.handler
-    async def next(self, caller: Caller, request: AttachNextAgent) -> Attachment | None:
-        await self._monitor.keep_looking()
-        waiting = self._attention.waiting()
-        return await self.attach(caller, AttachAgent(agent=waiting[0]["agent_id"])) if waiting else None
 
     @AttachAgent.handler
     async def attach(self, caller: Caller, request: AttachAgent) -> Attachment:

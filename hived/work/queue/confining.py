@@ -1,7 +1,6 @@
 """The sandboxes of the runner's agents and checks: they write only in their clone, and read nothing that is denied."""
 
 import glob
-import os
 import re
 import shutil
 import sys
@@ -17,6 +16,7 @@ from hived.base.sandbox.srt import Confinement, cache_variables, find_srt
 from hived.clients.agents.harness import OwnSandbox
 from hived.clients.agents.known import LAUNCHERS
 from hived.core.core import Core
+from hived.policy.globs import with_home
 from hived.work.agents.programs import Program
 from hived.work.queue.store import QueuedTask
 from hived.work.sessions.store import SessionStore
@@ -59,7 +59,7 @@ class Confiner:
             return None
         wanted = (await self._configs.of(Path(task.project))).sandbox
         private = [str(path) for path in self._folder.path.iterdir() if path.is_file()]
-        write = [os.path.expanduser(path) for path in wanted.write]
+        write = [with_home(path) for path in wanted.write]
         return OwnSandbox(write, wanted.hosts, [*self._unreadable(Path(task.project)), *private])
 
     async def in_srt(
@@ -88,13 +88,11 @@ class Confiner:
 
 def _matching(globs: Iterable[str], roots: list[Path]) -> list[Path]:
     """srt hides only paths that exist. The whole disk is not searched, so a glob for all of it counts in the roots."""
-    patterns = (
-        os.path.expanduser(one.removeprefix("/") if one.startswith("/**") else one).removesuffix("/**") for one in globs
-    )
+    patterns = (with_home(one.removeprefix("/") if one.startswith("/**") else one).removesuffix("/**") for one in globs)
     found = (
         (root / name).resolve()
         for pattern in patterns
         for root in roots
-        for name in glob.iglob(pattern, root_dir=root, recursive=True, include_hidden=True)
+        for name in glob.iglob(pattern, root_dir=root, recursive=True, include_hidden=True)  # noqa: PTH207
     )
     return sorted(set(found))

@@ -75,7 +75,7 @@ class Runners:
         if request.land == "auto" and not config.all_checks:
             raise HiveError("--land auto needs checks", "list them as `checks` in .hive/config.toml")
         known = [*LAUNCHERS, *config.agents.profiles]
-        for name in filter(None, (request.harness, request.review != "council" and request.review)):
+        for name in filter(None, (request.harness, None if request.review == "council" else request.review)):
             if name not in known and name.lower() not in LAUNCHERS:
                 hint = "run `hive approve config`" if name in reading.wanted.agents.profiles else ""
                 raise HiveError(

@@ -4,10 +4,11 @@ import re
 
 from hived.work.queue.store import QueuedTask
 
-STANDING_ORDERS = """\
-Nobody is watching. Do the whole task in this folder, and do not push: hive commits what you leave, runs the project's \
-checks, and lands it. If you cannot go on without a person's answer, end your reply with your question. Otherwise end it \
-with a short account of what you did, and ask nothing."""
+STANDING_ORDERS = (
+    "Nobody is watching. Do the whole task in this folder, and do not push: hive commits what you leave, runs the "
+    "project's checks, and lands it. If you cannot go on without a person's answer, end your reply with your question. "
+    "Otherwise end it with a short account of what you did, and ask nothing."
+)
 ANSWERS = {
     "approved": "The call that was held has been approved. Make exactly that call again, and carry on.",
     "rejected": "The call that was held has been rejected. Carry on without it, or say why you cannot.",

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from hived.api.errors import HiveError
 from hived.policy.actions import Attempt, FileUse, ShellCommand
+from hived.policy.globs import with_home
 from hived.work.sessions.bases import base_of
 from hived.work.sessions.store import SessionStore
 
@@ -35,7 +36,7 @@ class SessionLimits:
                 and caller.agent
                 and caller.agent.is_unattended
             ):
-                path = Path(os.path.realpath(attempt.situation.cwd / os.path.expanduser(part.path)))
+                path = Path(os.path.realpath(attempt.situation.cwd / with_home(part.path)))
                 top = self._store.path(place).resolve()
                 is_by_shell = any(isinstance(one, ShellCommand) for one in attempt.parts)
                 if not is_by_shell and (not path.is_relative_to(top) or path.is_relative_to(top / ".git")):

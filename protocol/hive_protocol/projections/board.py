@@ -43,7 +43,7 @@ class TodoState(NamedTuple):
     priority: int
     blockers: list[str]
     claims: list[Write[TodoClaimed]]
-    """Those of present members, winner first: one that is not tentative, and then the earliest by its author's clock."""
+    """Those of present members, winner first: a firm one, and then the earliest by its author's clock."""
     releases: list[Write[TodoReleased]]
     comments: list[Write[TodoCommented]]
     handoff: Write[TodoHanded] | None

@@ -1,0 +1,61 @@
+"""`hive todo import`."""
+
+import pytest
+
+from hived.base.texts import ParseError
+from hived.work.todos.plans import read_plan
+
+PLAN = """# The plan
+
+Some words.
+
+1. [ ] Ship it
+   with care
+   * Add the `users` table
+
+     ```sql
+     - not an item
+     ```
+   * Add tests
+2. [X] Done before
+   - And this too
+
+## Later
+
+- Tidy up
+\t- Add tests
+"""
+
+
+def test_a_plan_is_its_list_items_however_it_was_saved():
+    items = read_plan(PLAN.encode(), "plan.md")
+    assert [(one.titles[-1], one.parent) for one in items] == [
+        ("Ship it", None),
+        ("Add the `users` table", 0),
+        ("Add tests", 0),
+        ("Tidy up", None),
+        ("Add tests", 3),
+    ]
+    assert (items[0].body, items[1].body) == ("with care", "```sql\n- not an item\n```")
+    assert read_plan(("\ufeff" + PLAN.replace("\n", "\r\n")).encode(), "plan.md") == items
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [("Just words", "no list"), ("- " + "x" * 501, "500"), ("- x\n" * 1001, "1,000"), ("-\n  - x", "no title")],
+)
+def test_a_plan_that_cannot_be_meant_is_refused_whole(text, cause):
+    with pytest.raises(ParseError, match=cause):
+        read_plan(text.encode(), "plan.md")
+
+
+def test_a_plan_is_added_once_even_by_two_devices_that_are_apart(team, laptop, desktop, pair):
+    for mate in (laptop, desktop):
+        (mate.checkout / "plan.md").write_text(PLAN)
+    with team.partitioned():
+        added = laptop.json("todo", "import", "plan.md")["added"]
+        desktop.import_plan(desktop.checkout / "plan.md")
+    team.converged()
+    assert [todo["stage"] for todo in added] == ["blocked", "queued", "queued", "blocked", "queued"]
+    again = laptop.json("todo", "import", "-", input=PLAN + "- One more\n")
+    assert (len(again["added"]), len(again["known"]), len(desktop.todos()) in (5, 6)) == (1, 5, True)

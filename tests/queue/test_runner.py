@@ -1,0 +1,198 @@
+"""`hive work` and `hive review`, with real git and tmux."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from hived.api.queue import ShowRunner
+from tests.support import mailbox
+from tests.support.git import git
+from tests.support.queue import drain, hire, task
+from tests.support.sessions import files_on, push, script, subjects
+from tests.support.team import until
+from tests.support.todos import show, unread, update
+
+HOLD = "touch ~/began; while ! test -e ~/go; do sleep 0.05; done"
+
+
+@pytest.fixture(autouse=True)
+def hired(laptop, origin):
+    hire(laptop)
+
+
+def reaches(teammate, id, stage):
+    return until(lambda: (todo := show(teammate, id))["stage"] == stage and todo)
+
+
+def test_dependent_todos_land_in_order_with_a_receipt_and_nothing_is_left(laptop, origin):
+    first = task(laptop, "a", "echo a > a; echo All done.")
+    second = task(laptop, "b", "cp a b; test $HIVE_ATTEMPT = 2 && rm broken || touch broken", blocked_by=(first,))
+    assert show(laptop, second)["stage"] == "blocked"
+    report = drain(laptop, "--land", "auto")
+    assert (report["landed"], report["todos"]) == ([first, second], [])
+    assert {"a", "b"} <= {*files_on(origin)} and "broken" not in files_on(origin)
+    receipt = laptop.json("todo", "show", second)
+    assert (receipt["stage"], receipt["attempts"], receipt["commit"]) == ("done", 2, git(origin, "rev-parse", "main"))
+    assert [check["command"] for check in receipt["checks"]] == ["test ! -e broken"]
+    assert git(origin, "log", "-1", "--format=%(trailers:key=Hive-Todo,valueonly)").strip() == second
+    assert laptop.json("todo", "show", first)["reply"] == "All done."
+    assert not [one for one in laptop.sessions() if one["state"] == "active"] and not laptop.inbox()
+    until(lambda: laptop.status()["runner"]["state"] == "off")
+
+
+def test_a_review_shows_checked_work_and_then_only_what_is_new(laptop, origin):
+    id = task(laptop, "a")
+    drain(laptop)
+    assert unread(laptop) == ["review"] and laptop.status()["inbox"] == 1 and "a" not in files_on(origin)
+    assert "+a" in (first := laptop.json("review"))["diff"] and first["checks"]
+    push(laptop.checkout, {"theirs": "x\n"})
+    laptop.run("review", id, "--changes", "More:\nrun: echo b > b")
+    assert reaches(laptop, id, "needs-you")["attempts"] == 2
+    again = laptop.review(id)
+    assert again["only_new"] and "+b" in again["diff"] and "+a" not in again["diff"] and "theirs" not in again["diff"]
+    assert laptop.json("review", id, "--land")["commit"] == git(origin, "rev-parse", "main")
+    assert not laptop.inbox()
+
+
+def test_a_conflict_goes_back_to_the_agent(laptop, origin):
+    line = "if test $HIVE_ATTEMPT = 1; then echo $HIVE_TODO > same; else git merge origin/main; echo both > same; "
+    ids = [task(laptop, name, line + "git commit -qam Resolve; fi") for name in "ab"]
+    drain(laptop)
+    laptop.land(ids[0])
+    assert "its agent has been told" in laptop.run("review", ids[1], "--land", code=1).stderr
+    reaches(laptop, ids[1], "needs-you"), laptop.land(ids[1])
+    assert git(origin, "show", "main:same") == "both"
+
+
+@pytest.mark.parametrize(
+    ("line", "words", "reason", "said"),
+    [
+        ("touch broken", (), "attempts", "exited 1"),
+        ("echo It is so already.", (), "changed nothing", "so already"),
+        ("touch half; echo Which database?", (), "question", "Which database?"),
+        ("touch half; sleep 600", ("--timeout", "2s"), "time", ""),
+    ],
+)
+def test_a_todo_that_cannot_finish_is_parked_with_its_work_and_the_rest_go_on(
+    laptop, origin, line, words, reason, said
+):
+    stuck, other = task(laptop, "a", line), task(laptop, "b")
+    report = drain(laptop, "--land", "auto", "--jobs", "1", *words, code=1)
+    assert report["landed"] == [other] and reason in show(laptop, stuck)["reason"]
+    (item,) = laptop.inbox()
+    assert (item["kind"], item["todo"]) == ("stuck", stuck) and said in item["text"]
+    assert bool(laptop.review(stuck)["diff"]) == ("touch" in line)
+    update(laptop, stuck, status="done")
+    until(lambda: not laptop.do(ShowRunner())["todos"])
+
+
+def test_an_outage_uses_up_no_attempt(laptop):
+    id = task(laptop, "a", "test -e ~/over || { touch ~/over; echo 'API Error: 529 Overloaded'; exit 1; }; touch a")
+    drain(laptop, "--land", "auto", "--retries", "0")
+    assert (show(laptop, id)["stage"], show(laptop, id)["attempts"]) == ("done", 1)
+
+
+def test_three_false_starts_pause_the_runner_until_it_is_started_again(laptop):
+    ids = [task(laptop, name, f"test -e ~/login || {{ echo Please log in; exit 1; }}; touch {name}") for name in "abcd"]
+    report = drain(laptop, "--land", "auto", "--jobs", "1", "--retries", "0", code=1)
+    assert report["state"] == "paused" and "Please log in" in report["problem"]
+    assert show(laptop, ids[3])["stage"] == "queued" and unread(laptop)[0] == "paused"
+    (Path.home() / "login").touch()
+    assert sorted(drain(laptop, "--land", "auto")["landed"]) == sorted(ids)
+
+
+def test_a_reviewer_sends_work_back_and_then_passes_it(laptop, origin):
+    script(
+        judge := Path.home() / "judge", "if test -e tests; then echo PASS; else echo 'run: touch tests'; echo FAIL; fi"
+    )
+    hire(laptop, f'[agents.profiles.judge]\ncommand = "{judge}"')
+    id = task(laptop, "a")
+    drain(laptop, "--land", "auto", "--review", "judge")
+    assert show(laptop, id)["attempts"] == 2 and "tests" in files_on(origin)
+
+
+def test_a_pull_request_completes_its_todo_once_it_is_merged(laptop, origin):
+    id = task(laptop, "a")
+    (held,) = drain(laptop, "--land", "pr")["todos"]
+    assert held["stage"] == "reviewing" and "a" not in files_on(origin)
+    git(laptop.checkout, "fetch"), git(laptop.checkout, "merge", "--squash", f"origin/{laptop.sessions()[0]['branch']}")
+    git(laptop.checkout, "commit", "-m", "Squashed"), git(laptop.checkout, "push", "origin", "main")
+    drain(laptop, "--land", "pr")
+    assert show(laptop, id)["commit"] == git(origin, "rev-parse", "main")
+
+
+def test_an_agent_can_neither_push_nor_complete_its_todo(laptop, origin):
+    id = task(
+        laptop, "a", "touch a; git add a; git commit -qm Sneak; git push origin HEAD:main; hive todo done $HIVE_TODO"
+    )
+    drain(laptop)
+    assert "Sneak" not in subjects(origin) and show(laptop, id)["stage"] == "needs-you"
+
+
+def test_what_cannot_be_run_safely_is_refused_at_the_start(laptop):
+    assert "--unconfined" in laptop.refused("work")
+    assert "did you mean sh" in laptop.refused("work", "--harness", "shh")
+    hire(laptop, checks=())
+    assert "needs checks" in laptop.refused("work", "--land", "auto", "--unconfined")
+
+
+def test_others_text_waits_for_a_yes_to_exactly_that_text(team, laptop, pair, desktop):
+    theirs, edited = task(desktop, "a"), task(laptop, "b")
+    team.converged(), update(desktop, edited, comment="Also this"), team.converged()
+    assert sorted(drain(laptop, "--land", "auto")["to_approve"]) == sorted([theirs, edited])
+    shown = {one["item"]: one for one in laptop.approvals()}[f"todo:{edited}"]
+    update(desktop, edited, comment="And worse"), team.converged()
+    with pytest.raises(Exception, match="has changed"):
+        laptop.approve(shown["item"], token=shown["token"])
+    laptop.approve(f"todo:{theirs}", yes=True), reaches(laptop, theirs, "done")
+    assert show(laptop, edited)["stage"] == "queued"
+    assert drain(laptop, "--land", "auto", "--from", "desktop")["landed"] == [edited]
+
+
+def test_stop_lets_the_running_todo_finish_and_takes_no_more(laptop):
+    first, second = task(laptop, "a", f"{HOLD}; touch a"), task(laptop, "b")
+    laptop.work(jobs=1, land="auto", unconfined=True), until((Path.home() / "began").exists)
+    assert "attach" in laptop.run("session", "attach", laptop.sessions()[0]["id"]).stdout
+    laptop.stop_work(), (Path.home() / "go").touch()
+    assert laptop.json("work", "--stop", "--wait")["landed"] == [first] and show(laptop, second)["stage"] == "queued"
+
+
+@pytest.mark.processes
+@pytest.mark.parametrize("is_reboot", [False, True])
+def test_a_turn_that_was_cut_off_is_continued_and_never_taken_for_finished(laptop, origin, is_reboot):
+    id = task(laptop, "a", f"echo >> ~/turns; touch half; {HOLD}; touch whole")
+    laptop.work(land="auto", unconfined=True), until((Path.home() / "began").exists)
+    tmux = laptop.json("session", "attach", laptop.sessions()[0]["id"])["tmux"]
+    laptop.kill()
+    if is_reboot:
+        subprocess.run([*tmux, "kill-server"], check=True)
+    (Path.home() / "began").unlink(), laptop.run("up")
+    until(lambda: not is_reboot or (Path.home() / "began").exists())
+    (Path.home() / "go").touch()
+    assert reaches(laptop, id, "done")["attempts"] == 1 and "whole" in files_on(origin)
+    assert len((Path.home() / "turns").read_text()) == 1 + is_reboot
+
+
+def test_devices_on_the_mailbox_never_start_the_same_todo(team, laptop, origin):
+    mailbox.use(laptop, origin)
+    for name in ("second", "third"):
+        mate = mailbox.add(team, name)
+        git(mate.checkout, "init"), git(mate.checkout, "remote", "add", "origin", origin)
+        git(mate.checkout, "pull", "origin", "main"), hire(mate)
+    ids = [task(laptop, f"t{number}", "echo $HIVE_TODO >> ~/started; touch $HIVE_TODO") for number in range(9)]
+    team.converged()
+    words = ("work", "--wait", "--unconfined", "--land", "auto", "--from", "anyone")
+    for runner in [mate.start(*words) for mate in team.members]:
+        assert runner.communicate(timeout=110) and runner.returncode == 0
+    assert sorted((Path.home() / "started").read_text().split()) == sorted(ids) and {*ids} <= {*files_on(origin)}
+
+
+def test_after_a_partition_a_todo_still_lands_once(team, laptop, pair, desktop, origin):
+    hire(desktop)
+    id = task(laptop, "a", "date +%N > $HIVE_SESSION")
+    with team.partitioned():
+        drain(laptop, "--land", "auto"), drain(desktop, "--land", "auto", "--from", "anyone")
+    assert git(origin, "log", "--format=%B").count(f"Hive-Todo: {id}") == 1
+    assert show(desktop, id)["commit"] == show(laptop, id)["commit"]
+    assert [one["state"] for one in desktop.sessions() if one["mine"]] == ["active"]
