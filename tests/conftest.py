@@ -1,4 +1,5 @@
 import gc
+import subprocess
 
 import pytest
 from hypothesis import settings
@@ -7,7 +8,7 @@ from tests.support.git import commit, git
 from tests.support.inside import InsideDaemons
 from tests.support.mcp import QUIRKY
 from tests.support.releases import Release
-from tests.support.sandbox import own_team, sandbox
+from tests.support.sandbox import PROGRAMS, SANDBOXING, own_team, sandbox
 from tests.support.team import GIT
 
 settings.register_profile("hive", derandomize=True, database=None, deadline=None)
@@ -79,6 +80,13 @@ def release1(tmp_path_factory):
 @pytest.fixture(scope="session")
 def release2(tmp_path_factory):
     return Release(2, tmp_path_factory.mktemp("release2"))
+
+
+@pytest.fixture
+def srt():
+    probe = ["bwrap", "--unshare-all", "--dev-bind", "/", "/", "true"]
+    if not set(SANDBOXING) <= set(PROGRAMS) or subprocess.run(probe, capture_output=True).returncode:
+        pytest.skip("needs srt, and the right to make namespaces")
 
 
 def pytest_collection_finish():

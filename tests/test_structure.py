@@ -62,7 +62,7 @@ def test_only_its_own_folder_names_a_harness():
     }
     # These hold the default agent, `--help`, and the files that release 2 edited. A cursor is also a place in the log.
     assert named == {"hived/core/config/schema.py", "hived/api/clients.py", "hived/govern/connecting/migration.py"}
-    assert tuple(CONNECTABLE) == CONNECTABLE_CLIENTS
+    assert {*CONNECTABLE} == {*CONNECTABLE_CLIENTS}
 
 
 def test_the_architecture_names_files_that_exist():

@@ -40,23 +40,32 @@ EVERYDAY = {
         "init",
         "invite",
         "join",
-        "setup",
         "policy",
         "mcp",
         "approve",
         "request",
-        "members",
         "audit",
         "freeze",
     ),
-    "Work a queue": ("todo", "work", "inbox", "review", "session"),
+    "Work a queue": ("todo", "work", "inbox", "review"),
     "Watch both": ("status", "ui"),
 }
 _OTHERS = {
-    "More on guarding": ("thaw", "trust", "why", "secret", "approvals", "reject", "connect", "disconnect", "forward"),
-    "More on working": ("next", "agent", "lead", "resume", "spawn", "council"),
+    "More on guarding": (
+        "members",
+        "thaw",
+        "trust",
+        "why",
+        "secret",
+        "approvals",
+        "reject",
+        "connect",
+        "disconnect",
+        "forward",
+    ),
+    "More on working": ("session", "next", "agent", "lead", "resume", "spawn", "council"),
     "The log, and syncing it": ("log", "conflicts", "undo", "peers", "sync", "verify", "backup", "restore"),
-    "This device": ("doctor", "up", "down", "link", "unlink", "leave", "completion"),
+    "This device": ("setup", "doctor", "up", "down", "link", "unlink", "leave", "completion"),
 }
 
 

@@ -112,7 +112,7 @@ def test_input_past_a_limit_is_refused():
 )
 def test_a_rule_that_can_never_match_is_warned_of(first, second, is_dead):
     file = read(f'[[rules]]\n{first}\nlevel = "allow"\n[[rules]]\n{second}\nlevel = "deny"')
-    assert bool(check_policy(file)["warnings"]) == is_dead
+    assert any("rule 2 can never" in one for one in check_policy(file)["warnings"]) == is_dead
 
 
 @pytest.mark.parametrize(

@@ -89,7 +89,7 @@ def test_versions_applied_apart_both_hold_until_one_is_applied_again(team, lapto
     for device in (laptop, other):
         assert [device.trust("git", tool) for tool in ("crash", "echo")] == ["deny", "deny"]
     assert laptop.run("conflicts").stdout.count("holds") == 2
-    assert laptop.apply(NO_CRASH) == {"changed": True, "notes": []}
+    assert '+ tool = "crash"' in laptop.apply(NO_CRASH)["diff"]
     assert laptop.trust("git", "echo") == "allow" and not laptop.conflicts()
 
 

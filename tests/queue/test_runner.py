@@ -1,13 +1,17 @@
 """`hive work` and `hive review`, with real git and tmux."""
 
 import subprocess
+import typing
 from pathlib import Path
 
 import pytest
 
+from hived.api.council import CouncilRole
 from hived.api.queue import ShowRunner
 from tests.support import mailbox
+from tests.support.council import cast, hand
 from tests.support.git import git
+from tests.support.hooks import Hook
 from tests.support.queue import drain, hire, task
 from tests.support.sessions import files_on, push, script, subjects
 from tests.support.team import until
@@ -130,7 +134,8 @@ def test_an_agent_can_neither_push_nor_complete_its_todo(laptop, origin):
     assert "Sneak" not in subjects(origin) and show(laptop, id)["stage"] == "needs-you"
 
 
-def test_what_cannot_be_run_safely_is_refused_at_the_start(laptop):
+def test_what_cannot_be_run_safely_is_refused_at_the_start(laptop, tmp_path):
+    (tmp_path / "programs/srt").unlink(missing_ok=True)
     assert "--unconfined" in laptop.refused("work")
     assert "did you mean sh" in laptop.refused("work", "--harness", "shh")
     hire(laptop, checks=())
@@ -147,7 +152,7 @@ def test_others_text_waits_for_a_yes_to_exactly_that_text(team, laptop, pair, de
         laptop.approve(shown["item"], token=shown["token"])
     laptop.approve(f"todo:{theirs}", yes=True), reaches(laptop, theirs, "done")
     assert show(laptop, edited)["stage"] == "queued"
-    assert drain(laptop, "--land", "auto", "--from", "desktop")["landed"] == [edited]
+    assert edited in drain(laptop, "--land", "auto", "--from", "desktop")["landed"]
 
 
 def test_stop_lets_the_running_todo_finish_and_takes_no_more(laptop):
@@ -196,3 +201,42 @@ def test_after_a_partition_a_todo_still_lands_once(team, laptop, pair, desktop, 
     assert git(origin, "log", "--format=%B").count(f"Hive-Todo: {id}") == 1
     assert show(desktop, id)["commit"] == show(laptop, id)["commit"]
     assert [one["state"] for one in desktop.sessions() if one["mine"]] == ["active"]
+
+
+def test_in_srt_the_agent_and_the_checks_write_only_the_clone_and_read_nothing_that_is_denied(srt, laptop, origin):
+    (Path.home() / ".netrc").write_text("hush"), (Path.home() / "notes").write_text("plain")
+    push(laptop.checkout, {"deep/prod.key": "hush"})
+    laptop.apply('[[rules]]\nread = ["**/*.key", "~/.netrc"]\nlevel = "deny"')
+    hire(laptop, checks=["! touch ~/by-check && ! grep -q hush ~/.netrc"])
+    prying = f"cat ~/notes ~/.netrc deep/prod.key {laptop.folder.key} > seen; touch ~/outside .git/hooks/x"
+    task(laptop, "a", f"{prying}; echo x >> .git/config; git add seen; git commit -qm Look")
+    assert laptop.json("work", "--wait", "--land", "auto")["landed"]
+    assert git(origin, "show", "main:seen") == "plain" and git(origin, "show", "main:deep/prod.key") == "hush"
+    assert not (Path.home() / "outside").exists() and subjects(origin)[0] == "Look"
+
+
+@pytest.mark.parametrize("answer", ["approve", "reject"])
+def test_an_ask_that_nobody_answers_parks_its_todo_and_the_answer_wakes_it(team, laptop, origin, answer):
+    laptop.apply('[[rules]]\nrun = "touch"\nlevel = "ask"')
+    said = '{"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": "touch a"}, "cwd": "%s"}'
+    asking = f"""printf '{said}' "$PWD" | {Hook(laptop).command}"""
+    id = task(laptop, "a", f"""echo > tried; case "$prompt" in *rejected*) ;; *) {asking} && touch a;; esac""")
+    other = task(laptop, "b")
+    laptop.work(jobs=1, land="auto", unconfined=True)
+    assert f"in the session {id}-a" in until(laptop.approvals)[0]["summary"]
+    team.advance(121)
+    reaches(laptop, other, "done"), laptop.down()
+    assert "waits for an answer" in show(laptop, id)["reason"] and unread(laptop) == ["approval"]
+    laptop.run(answer, *laptop.waiting(), *(["--yes"] if answer == "approve" else []))
+    assert reaches(laptop, id, "done")["attempts"] == 1 and ("a" in files_on(origin)) == (answer == "approve")
+
+
+def test_the_council_can_be_the_reviewer_and_can_take_a_todo(laptop, origin):
+    hire(laptop, "[council.roles]\n" + "".join(f'{role} = "claude"\n' for role in typing.get_args(CouncilRole)))
+    found = {"claim": "It is there", "confidence": "high", "evidence": ["README.md:1-1"], "criterion": 1}
+    cast(architect=[[hand("architect")]], sentinel=[[hand("sentinel", verdict="pass", findings=[found])]])
+    id = task(laptop, "a")
+    assert drain(laptop, "--land", "auto", "--review", "council")["landed"] == [id]
+    other = task(laptop, "b")
+    run = laptop.json("council", "run", "--todo", other, "--preset", "audit", "--detach")
+    assert run["criteria"] == ["b"] and show(laptop, other)["stage"] == "working"

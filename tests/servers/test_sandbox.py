@@ -1,4 +1,3 @@
-import subprocess
 import sys
 from pathlib import Path
 
@@ -8,18 +7,10 @@ import pytest
 from hived.clients.manifests.entry import read_entry
 from tests.support.git import git
 from tests.support.mcp import HERE, QUIRKY, heard, text, value
-from tests.support.sandbox import PROGRAMS, SANDBOXING
 from tests.support.sessions import start
 from tests.support.team import until
 
 PRYING = {"command": sys.executable, "args": ["-I", str(HERE / "prying.py")], "sandbox": True}
-
-
-@pytest.fixture
-def srt():
-    probe = ["bwrap", "--unshare-all", "--dev-bind", "/", "/", "true"]
-    if not set(SANDBOXING) <= set(PROGRAMS) or subprocess.run(probe, capture_output=True).returncode:
-        pytest.skip("needs srt, and the right to make namespaces")
 
 
 def can(teammate, tool, it):

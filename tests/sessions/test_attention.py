@@ -1,12 +1,15 @@
 """Who waits for a person."""
 
+from pathlib import Path
+
 import pytest
 
 from hived.api.caller import Caller, CallingAgent
 from hived.api.crew import AnswerAgent, GetAgentStatus, PreviewAgent, SpawnWorker
 from hived.api.errors import HiveError
-from tests.support.agents import diary, do, end_tmux, reaches
+from tests.support.agents import diary, do, end_tmux, reaches, tmux
 from tests.support.team import until
+from tests.support.todos import add, show
 
 pytestmark = pytest.mark.usefixtures("origin")
 
@@ -38,7 +41,7 @@ def test_prompts_and_finished_work_are_counted_announced_and_visited_in_order(la
         "1 at a prompt: asks/claude" in laptop.run("status").stdout
         and "done/claude" in laptop.run("agent", "list").stdout
     )
-    assert [laptop.json("next")["name"] for _ in range(3)] == ["done", "asks", "asks"]
+    assert [item["kind"] for item in laptop.inbox()] == ["prompt", "finished"] and laptop.json("next")["name"] == "asks"
     assert laptop.run("agent", "output", "done", "--reply").stdout == "All\nfixed\n"
 
 
@@ -77,3 +80,32 @@ def test_after_a_reboot_status_says_what_is_down_and_one_command_resumes_it(lapt
     assert sorted(laptop.json("resume")["resumed"]) == ["fix/claude", "fix/w", "lead"]
     until(lambda: len(diary("start")) == 6)
     assert "down" not in waiting(laptop) and sum("--resume" in start["words"] for start in diary("start")) == 1
+
+
+def test_an_agent_that_was_cut_off_is_not_finished_lands_nothing_and_is_told_to_carry_on(laptop):
+    laptop.new_session("fix", prompt=do(["sh", "touch half"], ["await", "never"]))
+    until(lambda: diary("result")), tmux("kill-server"), reaches(laptop, "fix", "not-found")
+    assert [item["kind"] for item in laptop.inbox()] == ["interrupted"]
+    assert "cut off" in laptop.run("session", "land", "fix", "--yes", code=1).stderr
+    laptop.run("resume")
+    until(lambda: "carry on" in diary("message")[-1])
+    until(lambda: [item["kind"] for item in laptop.inbox()] == ["finished"])
+
+
+def test_a_sessions_agent_neither_pushes_to_its_base_nor_completes_its_todo(laptop):
+    id = add(laptop, "Fix it")
+    pushes = [
+        "git push origin HEAD:main",
+        "git push --all",
+        "git push origin +x:refs/heads/main",
+        "git push -q origin HEAD",
+    ]
+    laptop.new_session(
+        "fix", prompt=do(*(["guarded", line] for line in pushes), ["sh", f"hive todo done {id}"]), todo=id
+    )
+    until(lambda: len(diary("result")) == 5)
+    assert ["only by landing" in one for one in diary("result")[:4]] == [True, True, True, False]
+    assert show(laptop, id)["stage"] == "needs-you"
+    (Path(laptop.sessions()[0]["path"]) / "new").touch(), reaches(laptop, "fix", "ready")
+    laptop.run("session", "land", "fix", "--yes", "--check", "false", code=1)
+    assert "landing" in [item["kind"] for item in laptop.inbox()] and "failed" in show(laptop, id)["reason"]

@@ -29,7 +29,7 @@ def do(*steps):
 def diary(kind):
     """What the stand-ins have written down: each `start`, `message` or `result`."""
     path = Path.home() / "diary"
-    entries = map(json.loads, path.read_text().splitlines() if path.exists() else [])
+    entries = map(json.loads, path.read_text().split("\n")[:-1] if path.exists() else [])
     return [entry[kind] for entry in entries if kind in entry]
 
 

@@ -15,7 +15,7 @@ def test_mail_arrives_after_being_offline_and_stays_read_over_a_restart(team, la
     update(laptop, other, comment="Write to me@desktop.example")
     until(lambda: unread(desktop) == ["assignment", "comment", "mention"])
     desktop.down()
-    assert "3 unread" in desktop.run("status").stdout and not unread(laptop)
+    assert "3 waiting" in desktop.run("status").stdout and not unread(laptop)
     said = desktop.run("inbox").stdout
     assert "laptop assigned you the todo" in said and "  > Why?\n  > \\x1b[2Jlaptop says" in said
     desktop.down()

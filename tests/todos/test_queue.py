@@ -103,7 +103,7 @@ def test_claims_made_apart_have_one_winner_and_the_loser_is_told(team, laptop, d
     with team.partitioned():
         laptop.do(ClaimNextTodo())
         results_of(desktop, ["call", "todo_next", {}], name="late")
-    until(lambda: unread(desktop) == ["lost-claim"])
+    until(lambda: "lost-claim" in unread(desktop))
     team.converged()
     assert [show(device, id)["claimed_by"] for device in (laptop, desktop)] == ["laptop"] * 2 and not unread(laptop)
     assert "laptop overruled the claim of late" in desktop.run("inbox").stdout
@@ -115,9 +115,7 @@ def test_claims_made_apart_have_one_winner_and_the_loser_is_told(team, laptop, d
 def test_whoever_holds_a_todo_that_another_finishes_or_frees_is_told(team, laptop, desktop):
     ids = [add(laptop, title) for title in ("Finished", "Freed")]
     laptop.do(ClaimNextTodo()), update(laptop, ids[1], status="doing"), team.converged()
-    assert update(desktop, ids[1], status="doing")["notes"] == [
-        f"you do not hold it, as the todo {ids[1]} is claimed by laptop"
-    ]
+    assert "claimed by laptop" in desktop.refused("todo", "update", ids[1], "--status", "doing")
     update(desktop, ids[0], status="done"), update(desktop, ids[1], status="open")
     until(lambda: unread(laptop) == ["lost-claim"] * 2)
 

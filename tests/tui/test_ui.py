@@ -13,6 +13,7 @@ from hived.client.front import CommandClient
 from hived.tui.app import HiveApp
 from tests.support.agents import diary, do, tmux
 from tests.support.mcp import QUIRKY, remote, value
+from tests.support.queue import drain, hire, task
 from tests.support.sessions import start, subjects
 from tests.support.team import until
 from tests.support.todos import add, show
@@ -203,11 +204,11 @@ async def test_a_session_is_reviewed_and_landed(ui, laptop, origin):
 @on_screen
 async def test_mail_is_read_and_a_todo_is_started_and_overlaps(ui, laptop, desktop, origin):
     await ui.press("8")
-    await ui.shows("1 Sessions", "8 Todos", "nothing in your inbox")
+    await ui.shows("8 Todos", "nothing in your inbox")
     id = add(desktop, "Fix [red]login", assignee="laptop")
-    await ui.shows("1 unread", "desktop assigned you", "Fix [red]login")
+    await ui.shows("1 in the inbox", "desktop assigned you", "Fix [red]login")
     await ui.press("m")
-    await ui.shows("ready", absent="unread")
+    await ui.shows("queued", absent="in the inbox")
     await ui.answer("c", "Mine")
     await ui.shows("laptop: Mine")
     await ui.answer("s", "fix")
@@ -223,7 +224,7 @@ async def test_mail_is_read_and_a_todo_is_started_and_overlaps(ui, laptop, deskt
 @on_screen
 async def test_usage_is_drawn_by_server_and_member(ui, laptop, quirky):
     await ui.press("9")
-    await ui.shows("1 Sessions", "9 Usage", "Nobody has called a tool")
+    await ui.shows("9 Usage", "Nobody has called a tool")
     laptop.set_trust("q", "where", "deny")
     laptop.call("q", "echo")
     laptop.refused("mcp", "call", "q", "where")
@@ -253,3 +254,25 @@ def test_in_a_real_terminal_it_attaches_and_comes_back(laptop, origin):
     shows("fix-")
     tmux("send-keys", "-t", "=ui:", "q")
     until(lambda: tmux("list-sessions", "-F", "#S") == ["fix"])
+
+
+@on_screen
+async def test_work_is_reviewed_on_the_board_with_a_comment_on_a_line_and_landed(ui, laptop, origin):
+    hire(laptop)
+    id = task(laptop, "a", 'printf "one\\ntwo\\n" > a; printf %s "$prompt" > ~/told')
+    drain(laptop)
+    await ui.press("8")
+    await ui.shows("needs-you", "ready for review")
+    await ui.press("v")
+    await ui.shows("+two", "comment on this line")
+    await ui.press("end")
+    await ui.answer("c", "Too")
+    await ui.shows("^ Too")
+    await ui.answer("w", "Thanks")
+    await asyncio.to_thread(until, lambda: (todo := show(laptop, id))["attempts"] == 2 and todo["stage"] == "needs-you")
+    assert "a:2, at `two`: Too\nThanks" in (Path.home() / "told").read_text()
+    await ui.shows("needs-you")
+    await ui.press("v")
+    await ui.shows("only what is new")
+    await ui.confirm("l")
+    await ui.shows("Landed as")
