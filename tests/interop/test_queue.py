@@ -19,6 +19,8 @@ def configured(model, laptop, origin):
     yield
     for path in laptop.folder.path.glob("agents/*/turn-*/std*"):  # pytest shows this if the test failed
         print(path.read_text()[-3000:])
+    for pane in tmux("list-panes", "-a", "-F", "#{pane_id}"):
+        print(*filter(None, tmux("capture-pane", "-p", "-t", pane)), sep="\n")
 
 
 @both

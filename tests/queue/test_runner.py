@@ -36,6 +36,7 @@ def test_dependent_todos_land_in_order_with_a_receipt_and_nothing_is_left(laptop
     report = drain(laptop, "--land", "auto")
     assert (report["landed"], report["todos"]) == ([first, second], [])
     assert {"a", "b"} <= {*files_on(origin)} and "broken" not in files_on(origin)
+    assert subjects(origin)[:-1] == ["b", "a"]
     receipt = laptop.json("todo", "show", second)
     assert (receipt["stage"], receipt["attempts"], receipt["commit"]) == ("done", 2, git(origin, "rev-parse", "main"))
     assert [check["command"] for check in receipt["checks"]] == ["test ! -e broken"]
@@ -220,7 +221,7 @@ def test_an_ask_that_nobody_answers_parks_its_todo_and_the_answer_wakes_it(team,
     laptop.apply('[[rules]]\nrun = "touch"\nlevel = "ask"')
     said = '{"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": "touch a"}, "cwd": "%s"}'
     asking = f"""printf '{said}' "$PWD" | {Hook(laptop).command}"""
-    id = task(laptop, "a", f"""echo > tried; case "$prompt" in *rejected*) ;; *) {asking} && touch a;; esac""")
+    id = task(laptop, "a", f"""echo > tried; case "$prompt" in *rej[e]cted*) ;; *) {asking} && touch a;; esac""")
     other = task(laptop, "b")
     laptop.work(jobs=1, land="auto", unconfined=True)
     assert f"in the session {id}-a" in until(laptop.approvals)[0]["summary"]
@@ -236,7 +237,7 @@ def test_the_council_can_be_the_reviewer_and_can_take_a_todo(laptop, origin):
     found = {"claim": "It is there", "confidence": "high", "evidence": ["README.md:1-1"], "criterion": 1}
     cast(architect=[[hand("architect")]], sentinel=[[hand("sentinel", verdict="pass", findings=[found])]])
     id = task(laptop, "a")
-    assert drain(laptop, "--land", "auto", "--review", "council")["landed"] == [id]
+    assert drain(laptop, "--land", "auto", "--review", "council")["landed"] == [id], laptop.review(id)["detail"]
     other = task(laptop, "b")
     run = laptop.json("council", "run", "--todo", other, "--preset", "audit", "--detach")
     assert run["criteria"] == ["b"] and show(laptop, other)["stage"] == "working"

@@ -23,7 +23,7 @@ async def branch_at_rest(clone: Repository) -> str:
     return branch
 
 
-async def commit_leftovers(job: Job, files: Uncommitted, message: str) -> None:
+async def commit_leftovers(job: Job, files: Uncommitted, message: str, *, may_amend: bool = False) -> None:
     """Afterwards the working tree differs from the commit only in the files that are set aside."""
     if nested := [name for name in files.untracked if name.endswith("/")]:
         raise HiveError(f"{nested[0]} is a repository of its own", "make it a submodule, or move it out")
@@ -33,7 +33,7 @@ async def commit_leftovers(job: Job, files: Uncommitted, message: str) -> None:
         if staged := [name for name, is_tracked in files.set_aside.items() if is_tracked]:
             await job.clone.run("reset", "--quiet", "--", *(f":(literal){name}" for name in staged))
         if await clone.snapshot(files.set_aside) != await job.clone.attempt("rev-parse", "HEAD^{tree}"):
-            await commit(job, message)
+            await commit(job, None if may_amend and await _is_earlier_attempt(job, message) else message)
     if stray := [name for name in await changed_files(job.clone) if name not in files.set_aside]:
         raise WorkError(
             f"{listed(stray)} cannot be committed here",
@@ -42,11 +42,19 @@ async def commit_leftovers(job: Job, files: Uncommitted, message: str) -> None:
         )
 
 
-async def commit(job: Job, message: str) -> None:
-    """Commit the index as the person would, with their hooks and their signature."""
+async def _is_earlier_attempt(job: Job, message: str) -> bool:
+    """Whether the last commit is one of the same leftovers, which has not left the session."""
+    words = ("log", "--no-show-signature", "--no-merges", "--format=%H %s", "HEAD", "--not", "--remotes")
+    own = await job.clone.attempt(*words, *filter(None, [job.place.start]), "--") or ""
+    return own.partition("\n")[0] == f"{await job.head()} {message}"
+
+
+async def commit(job: Job, message: str | None) -> None:
+    """Commit the index as the person would, with their hooks and their signature. With no message, amend."""
     (file := git_folder(job.clone.folder) / "HIVE_MESSAGE").write_text(f"{message}\n", "utf-8", "surrogateescape")
+    flags = ["--amend", "--no-edit", "--allow-empty"] if message is None else [f"--file={file}"]
     try:
-        await job.clone.transfer(job.processes, "commit", "--quiet", "--cleanup=whitespace", f"--file={file}")
+        await job.clone.transfer(job.processes, "commit", "--quiet", "--cleanup=whitespace", *flags)
     except GitError as error:
         raise WorkError(
             error.message, f"put that right in {job.clone.folder}", "Put that right, and commit."

@@ -118,7 +118,7 @@ class LandingPath:
     ) -> tuple[SessionLanded, LandingTarget, list[str]]:
         """`subject` is for the commit of what is left. Returns the event, where the work went, and notes."""
         has_own_commits = bool(await job.subjects(target.tip, target.given))
-        await commit_leftovers(job, files, subject)
+        await commit_leftovers(job, files, subject, may_amend=bool(plan.todos))
         turn = self._turns[job.place.url, target.destination.source, target.destination.branch]
         job.clone.tell("Waiting for another landing")
         is_stale = turn.locked()
@@ -145,7 +145,7 @@ class LandingPath:
     ) -> list[CheckResult]:
         """Do all that a landing does, short of the push."""
         has_own_commits = bool(await job.subjects(target.tip, target.given))
-        await commit_leftovers(job, files, subject)
+        await commit_leftovers(job, files, subject, may_amend=bool(plan.todos))
         return (await self._prepare(job, plan, target, has_own_commits=has_own_commits))[2]
 
     async def hand_off(self, job: Job, handing: Handing, files: Uncommitted, fork: str | None) -> None:

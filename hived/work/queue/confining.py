@@ -59,7 +59,7 @@ class Confiner:
             return None
         wanted = (await self._configs.of(Path(task.project))).sandbox
         private = [str(path) for path in self._folder.path.iterdir() if path.is_file()]
-        write = [with_home(path) for path in wanted.write]
+        write = [*map(with_home, wanted.write), str(self._scratch(task))]
         return OwnSandbox(write, wanted.hosts, [*self._unreadable(Path(task.project)), *private])
 
     async def in_srt(
@@ -72,12 +72,15 @@ class Confiner:
         def prepare() -> Confinement:
             caches, (git_write, git_read) = cache_variables(scratch), worktree_folders(clone)
             own, more = [clone, *git_write], [(clone / path).resolve() for path in sandbox.write]
-            write, read = ([scratch], [*own, *git_read]) if read_only else ([*own, *more, scratch], git_read)
+            write, read = ([scratch], [*own, *git_read]) if read_only else ([*own, *more], git_read)
             hidden = _matching(sandbox.unreadable, [clone, Path(task.project)])
             settings = Grants(write, read, sandbox.hosts).settings(self._folder, hidden)
             return Confinement(find_srt(environment), settings, str(self._folder.key), caches)
 
         return await trio.to_thread.run_sync(prepare)
+
+    def scratch_variables(self, task: QueuedTask) -> dict[str, str]:
+        return cache_variables(self._scratch(task))
 
     async def forget(self, task: QueuedTask) -> None:
         await trio.to_thread.run_sync(shutil.rmtree, self._scratch(task), True)

@@ -125,7 +125,7 @@ def _sandbox(setup: Setup) -> list[str]:
     if setup.read_only:
         return ["-s", "read-only", "-c", 'approval_policy="never"']
     if setup.sandbox:
-        return ["-c", 'default_permissions="hive"']
+        return ["-c", 'default_permissions="hive"', "-c", 'approval_policy="never"']
     return []
 
 
@@ -133,7 +133,11 @@ def _permissions(sandbox: OwnSandbox) -> dict[str, Any]:
     """Without leave to write `.git` it could not commit, and git's settings and hooks would run outside the sandbox."""
     inside = {".git": "write", ".git/config": "read", ".git/hooks": "read"}
     inside |= {glob: "deny" for glob in sandbox.unreadable if glob[0] not in "/~"}
-    outside = dict.fromkeys(sandbox.write, "write") | {glob: "deny" for glob in sandbox.unreadable if glob[0] in "/~"}
+    outside = (
+        {":slash_tmp": "read"}
+        | dict.fromkeys(sandbox.write, "write")
+        | {glob: "deny" for glob in sandbox.unreadable if glob[0] in "/~"}
+    )
     return {"extends": ":workspace", "filesystem": outside | {":workspace_roots": inside}}
 
 
