@@ -221,7 +221,11 @@ def test_an_ask_that_nobody_answers_parks_its_todo_and_the_answer_wakes_it(team,
     laptop.apply('[[rules]]\nrun = "touch"\nlevel = "ask"')
     said = '{"hook_event_name": "PreToolUse", "tool_name": "Bash", "tool_input": {"command": "touch a"}, "cwd": "%s"}'
     asking = f"""printf '{said}' "$PWD" | {Hook(laptop).command}"""
-    id = task(laptop, "a", f"""echo > tried; case "$prompt" in *rej[e]cted*) ;; *) {asking} && touch a;; esac""")
+    id = task(
+        laptop,
+        "a",
+        f"""echo > tried; case "$prompt" in *rej[e]cted*) ;; *) test -z "$({asking} 2>&1)" && touch a;; esac""",
+    )
     other = task(laptop, "b")
     laptop.work(jobs=1, land="auto", unconfined=True)
     assert f"in the session {id}-a" in until(laptop.approvals)[0]["summary"]
@@ -234,7 +238,7 @@ def test_an_ask_that_nobody_answers_parks_its_todo_and_the_answer_wakes_it(team,
 
 def test_the_council_can_be_the_reviewer_and_can_take_a_todo(laptop, origin):
     hire(laptop, "[council.roles]\n" + "".join(f'{role} = "claude"\n' for role in typing.get_args(CouncilRole)))
-    found = {"claim": "It is there", "confidence": "high", "evidence": ["README.md:1-1"], "criterion": 1}
+    found = {"claim": "It is there", "confidence": "medium", "evidence": ["README.md:1-1"], "criterion": 1}
     cast(architect=[[hand("architect")]], sentinel=[[hand("sentinel", verdict="pass", findings=[found])]])
     id = task(laptop, "a")
     assert drain(laptop, "--land", "auto", "--review", "council")["landed"] == [id], laptop.review(id)["detail"]

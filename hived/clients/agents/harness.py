@@ -27,6 +27,8 @@ class OwnSandbox(NamedTuple):
     hosts: Sequence[str]
     unreadable: Sequence[str]
     """These are globs, as a policy has them."""
+    caches: Mapping[str, str]
+    """These variables lead tools to a folder that they may write."""
 
 
 class Setup(NamedTuple):

@@ -60,7 +60,9 @@ class Confiner:
         wanted = (await self._configs.of(Path(task.project))).sandbox
         private = [str(path) for path in self._folder.path.iterdir() if path.is_file()]
         write = [*map(with_home, wanted.write), str(self._scratch(task))]
-        return OwnSandbox(write, wanted.hosts, [*self._unreadable(Path(task.project)), *private])
+        return OwnSandbox(
+            write, wanted.hosts, [*self._unreadable(Path(task.project)), *private], cache_variables(self._scratch(task))
+        )
 
     async def in_srt(
         self, task: QueuedTask, environment: Environment, *, read_only: bool = False
@@ -70,17 +72,14 @@ class Confiner:
         clone, scratch = self._sessions.path(self._sessions.by_id[task.session]).resolve(), self._scratch(task)
 
         def prepare() -> Confinement:
-            caches, (git_write, git_read) = cache_variables(scratch), worktree_folders(clone)
+            git_write, git_read = worktree_folders(clone)
             own, more = [clone, *git_write], [(clone / path).resolve() for path in sandbox.write]
             write, read = ([scratch], [*own, *git_read]) if read_only else ([*own, *more], git_read)
             hidden = _matching(sandbox.unreadable, [clone, Path(task.project)])
             settings = Grants(write, read, sandbox.hosts).settings(self._folder, hidden)
-            return Confinement(find_srt(environment), settings, str(self._folder.key), caches)
+            return Confinement(find_srt(environment), settings, str(self._folder.key), sandbox.caches)
 
         return await trio.to_thread.run_sync(prepare)
-
-    def scratch_variables(self, task: QueuedTask) -> dict[str, str]:
-        return cache_variables(self._scratch(task))
 
     async def forget(self, task: QueuedTask) -> None:
         await trio.to_thread.run_sync(shutil.rmtree, self._scratch(task), True)

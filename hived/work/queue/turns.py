@@ -126,7 +126,6 @@ class UnattendedTurns:
         sandbox = await self._confiner.own_sandbox(task) if harness and not is_reviewer else None
         words, own = await self._agents.launcher.runner_line(record, environment, sandbox=sandbox)
         variables = environment.variables() | own | {"HIVE_TODO": task.todo, "HIVE_ATTEMPT": str(task.attempts)}
-        variables |= self._confiner.scratch_variables(task) if sandbox else {}
         order = {
             "title": f"{record.name}, on attempt {task.attempts} at the todo {task.todo}.",
             "words": words,

@@ -65,7 +65,11 @@ class ClaudeLaunching:
                 words += ["--permission-mode", "acceptEdits" if setup.is_headless else "manual"]
         if setup.is_headless:
             words += ["-p", "--output-format", *(["stream-json", "--verbose"] if setup.is_unattended else ["json"])]
-        return Invocation(words + (["--", setup.prompt] if setup.prompt else []), _WAIT_FOR_SERVERS)
+        # It gives its sandbox a temporary folder itself, and puts sockets into its own, whose path must be short.
+        caches = (
+            {name: path for name, path in setup.sandbox.caches.items() if name != "TMPDIR"} if setup.sandbox else {}
+        )
+        return Invocation(words + (["--", setup.prompt] if setup.prompt else []), _WAIT_FOR_SERVERS | caches)
 
     def _settings(self, setup: Setup) -> Json:
         """These outrank the user's and the project's."""

@@ -62,7 +62,7 @@ class CodexLaunching:
         else:
             words = [program, *(["resume"] if setup.thread else []), "--no-daemon", *_sandbox(setup), *extra]
             words += ["--", *filter(None, [setup.thread, setup.prompt])]
-        return Invocation(words, {"CODEX_HOME": str(home)})
+        return Invocation(words, {"CODEX_HOME": str(home), **(setup.sandbox.caches if setup.sandbox else {})})
 
     def _furnish(self, home: Path, users: Path, setup: Setup) -> None:
         config = _with_whole_paths(read_settings(users / "config.toml"), users)
@@ -88,6 +88,10 @@ class CodexLaunching:
         for file in (folder / HOOKS for folder in {setup.cwd, *setup.cwd.parents} - {users.parent}):
             trusted |= {key: {"enabled": False} for key in guard_trust(file)}
         config = _config(setup, config)
+        # A conversation that began unattended cannot be resumed without the profile that it had.
+        earlier = as_object(read_settings(home / "config.toml").get("permissions")).get("hive")
+        if earlier and setup.thread and not setup.sandbox:
+            config |= {"permissions": {"hive": earlier}, "default_permissions": "hive"}
         config["hooks"] = config.get("hooks", {}) | {"state": trusted}
         (home / "config.toml").write_text(tomli_w.dumps(config), "utf-8")
         (home / "hooks.json").write_text(json.dumps({"hooks": hooks}), "utf-8")
