@@ -10,7 +10,9 @@ import pytest
 
 from hived import client
 from tests.support.council import break_sum, cast
-from tests.support.git import git
+from tests.support.git import commit, git
+from tests.support.hooks import FILES, Hook, command_in
+from tests.support.sandbox import PROGRAMS
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", ROOT / "protocol/README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -21,7 +23,13 @@ $ hive invite --listen 0.0.0.0:7420
 desktop$ hive join TOKEN --as desktop
 desktop$ hive approve --yes
 """
-PLACEHOLDERS = {"TOKEN": r"hive1\w+", "RUN": r"Started the run (\w+)", "TODO": r"(\w+)  Add the"}
+PLACEHOLDERS = {
+    "TOKEN": r"hive1\w+",
+    "RUN": r"Started the run (\w+)",
+    "TODO": r"(\w+)  Add the",
+    "REQUEST": r"request:\w+",
+}
+PLAN = re.findall(r"```markdown\n(.*?)```", (ROOT / "docs/working.md").read_text(), re.DOTALL)[0]
 COMMAND = re.compile(r"^(\w*)\$ +(.*)\n((?:(?!\w*\$ ).*\n)*)", re.MULTILINE)
 
 
@@ -37,6 +45,9 @@ def shows(printed, expected):
 
 def run_line(device, line):
     """Returns its exit code and its output. Only a line that needs a shell gets one, since that is much slower."""
+    if asked := re.fullmatch(r"(?:(.*) && )?claude -p 'Run: (.*)'", line):  # The agent asks its hook, and says why not.
+        hook = Hook(device, command=command_in(Path.home() / FILES["claude"], device.home))
+        return (run_line(device, asked[1])[0] if asked[1] else 0), hook.bash(asked[2])
     commands, printed = [shlex.split(command, comments=True) for command in re.split(" && (?=hive )", line)], ""
     if re.search(r"[|<>$;~`]", line) or any(words[0] != "hive" for words in commands):
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
@@ -62,15 +73,18 @@ def test_the_console_examples_run(page, team, tmp_path):
     devices, text, said = {name: team.stranger(name) for name in ("laptop", "desktop")}, page.read_text(), []
     git(devices["laptop"].checkout, "init")
     break_sum(devices["laptop"].checkout)
+    commit(devices["laptop"].checkout, {"Makefile": "test:\n", "plan.md": PLAN})
+    for name in {"bwrap", "socat"} - PROGRAMS.keys():  # The stand-in agent has no sandbox that would use them.
+        (tmp_path / "agents" / name).symlink_to("/usr/bin/env")
     git(tmp_path, "clone", "--bare", devices["laptop"].checkout, origin := tmp_path / "origin.git")
     git(tmp_path, "clone", origin, devices["desktop"].checkout)
-    if "$ hive peers mailbox" in text.replace("&&", "$"):
+    if re.search(r"hive (peers mailbox|init.* --yes|work)", "".join(re.findall(r"^\w*\$ .*", text, re.MULTILINE))):
         git(devices["laptop"].checkout, "remote", "add", "origin", origin)
     cast()
     blocks = re.findall(r"```(console|toml)\n(.*?)```", text, re.DOTALL)
     is_recipes = page.name == "recipes.md"
     for kind, block in (
-        [("console", PRELUDE + (TEAM if is_recipes else ""))] if "$ hive init" not in text else []
+        [("console", PRELUDE + (TEAM if is_recipes else ""))] if not re.search(r"\$ +hive init", text) else []
     ) + blocks:
         if kind == "toml" and is_recipes:
             (devices["laptop"].checkout / ".hive/policy.toml").write_text(block)
@@ -80,7 +94,7 @@ def test_the_console_examples_run(page, team, tmp_path):
         for name, line, expected in COMMAND.findall(block):
             device, line = devices[name or "laptop"], line.replace("0.0.0.0:7420", "127.0.0.1:0")
             line = re.sub(
-                r"\b(TOKEN|RUN|TODO)\b", lambda word: re.findall(PLACEHOLDERS[word[0]], "".join(said))[-1], line
+                r"\b(TOKEN|RUN|TODO|REQUEST)\b", lambda word: re.findall(PLACEHOLDERS[word[0]], "".join(said))[-1], line
             )
             code, printed = run_line(device, line)
             assert code == expected.startswith("error:") and shows(printed, expected), f"{line}\n{printed}"

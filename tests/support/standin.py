@@ -61,6 +61,8 @@ def steps_for(message):
         steps = turns[role].pop(0) if len(turns[role]) > 1 else turns[role][0]
         (HOME / "council.json").write_text(json.dumps(turns))
         return json.loads(json.dumps(steps).replace("RUN", run))
+    if "HIVE_TODO" in os.environ and "DO " not in message:
+        return [["sh", "echo $HIVE_ATTEMPT > $HIVE_TODO.txt; echo Done."]]
     return json.loads(message.partition("DO ")[2] or "[]")
 
 
