@@ -50,6 +50,7 @@ demo: $(READY)
 MINUTES ?= 15
 soak: $(READY)
 	unshare -rm $(BIN)/python -m tests.soak $(MINUTES)
+	$(BIN)/python -m tests.support.draining 100
 
 screenshot: $(READY)
 	$(BIN)/python -m tests.tui.screenshot docs/ui.svg

@@ -1,7 +1,7 @@
 """`make soak`: four daemons under mixed load, kills, partitions and a full disk.
 
 The hub forwards the log, and is never killed, so that a leak would show. While it does not listen, only the mailbox is
-left. The laptop has a small disk, and one device runs release 1.
+left. The laptop has a small disk, and one device runs release 2.
 """
 
 import itertools
@@ -75,11 +75,11 @@ def load(device, deadline):
     return done, acknowledged
 
 
-def load_release1(device, release1, deadline):
+def load_earlier(device, earlier, deadline):
     """Returns the tools whose denial it acknowledged."""
     acknowledged = set()
     for number in itertools.takewhile(lambda _: time.monotonic() < deadline, itertools.count()):
-        if "error" not in release1.run(device, "trust", "deny", "q", tool := f"old{number}", code=None).stderr:
+        if "error" not in earlier.run(device, "trust", "deny", "q", tool := f"old{number}", code=None).stderr:
             acknowledged.add(tool)
         time.sleep(2)
     return acknowledged
@@ -116,7 +116,7 @@ def disturb(hub, killable, small_disk, hook, deadline):
     return faults, samples
 
 
-def set_up(team, release1, hook):
+def set_up(team, earlier, hook):
     (hub,), laptop, old = team("hub"), team.stranger("laptop"), team.stranger("old")
     hub.add_server("q", QUIRKY), hub.enable("q"), mailbox.use(hub, mailbox.bare(team.root))
     desktop = mailbox.add(team, "desktop")
@@ -124,7 +124,7 @@ def set_up(team, release1, hook):
     subprocess.run(["mount", "-t", "tmpfs", "-o", "size=256m,mode=700", "tmpfs", laptop.home], check=True)
     laptop.join(hub.invite(listen="127.0.0.1:0")["token"])
     team.members.append(laptop)
-    release1.run(old, "join", hub.invite(listen="127.0.0.1:0")["token"], "--as", "old")
+    earlier.run(old, "join", hub.invite(listen="127.0.0.1:0")["token"], "--as", "old")
     hub.apply(POLICY.format(0))
     hub.run("forward", "add", "siem", "--webhook", hook.url, "--kind", "todo.updated")
     team.converged()
@@ -135,15 +135,15 @@ def set_up(team, release1, hook):
     return hub, laptop, desktop, old
 
 
-def soak(team, release1, hook, seconds):
-    hub, laptop, desktop, old = set_up(team, release1, hook)
+def soak(team, earlier, hook, seconds):
+    hub, laptop, desktop, old = set_up(team, earlier, hook)
     deadline = time.monotonic() + seconds
     with ThreadPoolExecutor() as pool:
         loads = [pool.submit(load, device, deadline) for device in team.members]
-        denied = pool.submit(load_release1, old, release1, deadline)
-        killable = [laptop.status, desktop.status, lambda: release1.json(old, "status")]
+        denied = pool.submit(load_earlier, old, earlier, deadline)
+        killable = [laptop.status, desktop.status, lambda: earlier.json(old, "status")]
         faults, samples = disturb(hub, killable, laptop.home, hook, deadline)
-    release1.run(old, "sync"), release1.run(old, "verify"), old.run("up")
+    earlier.run(old, "sync"), earlier.run(old, "verify"), old.run("up")
     team.members.append(old)
     team.converged()
     acknowledged = set().union(*(result.result()[1] for result in loads))
@@ -173,10 +173,10 @@ def survivors(root):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, sandbox(root := Path(folder)), receiver() as hook:
-        (root / "release1").mkdir()
+        (root / "earlier").mkdir()
         try:
             with own_team(root) as team:
-                soak(team, Release(1, root / "release1"), hook, float(sys.argv[1]) * 60)
+                soak(team, Release(2, root / "earlier"), hook, float(sys.argv[1]) * 60)
             until(lambda: not survivors(root))
         finally:
             subprocess.run(["umount", "--lazy", root / "laptop/home"])

@@ -26,7 +26,7 @@ desktop$ hive approve --yes
 PLACEHOLDERS = {
     "TOKEN": r"hive1\w+",
     "RUN": r"Started the run (\w+)",
-    "TODO": r"(\w+)  Add the",
+    "TODO": r"\b(\w{6})  (?:2 +queued +)?Add the",
     "REQUEST": r"request:\w+",
 }
 PLAN = re.findall(r"```markdown\n(.*?)```", (ROOT / "docs/working.md").read_text(), re.DOTALL)[0]

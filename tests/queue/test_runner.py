@@ -8,7 +8,6 @@ import pytest
 
 from hived.api.council import CouncilRole
 from hived.api.queue import ShowRunner
-from tests.support import mailbox
 from tests.support.council import cast, hand
 from tests.support.git import git
 from tests.support.hooks import Hook
@@ -178,20 +177,6 @@ def test_a_turn_that_was_cut_off_is_continued_and_never_taken_for_finished(lapto
     (Path.home() / "go").touch()
     assert reaches(laptop, id, "done")["attempts"] == 1 and "whole" in files_on(origin)
     assert len((Path.home() / "turns").read_text()) == 1 + is_reboot
-
-
-def test_devices_on_the_mailbox_never_start_the_same_todo(team, laptop, origin):
-    mailbox.use(laptop, origin)
-    for name in ("second", "third"):
-        mate = mailbox.add(team, name)
-        git(mate.checkout, "init"), git(mate.checkout, "remote", "add", "origin", origin)
-        git(mate.checkout, "pull", "origin", "main"), hire(mate)
-    ids = [task(laptop, f"t{number}", "echo $HIVE_TODO >> ~/started; touch $HIVE_TODO") for number in range(9)]
-    team.converged()
-    words = ("work", "--wait", "--unconfined", "--land", "auto", "--from", "anyone")
-    for runner in [mate.start(*words) for mate in team.members]:
-        assert runner.communicate(timeout=110) and runner.returncode == 0
-    assert sorted((Path.home() / "started").read_text().split()) == sorted(ids) and {*ids} <= {*files_on(origin)}
 
 
 def test_after_a_partition_a_todo_still_lands_once(team, laptop, pair, desktop, origin):

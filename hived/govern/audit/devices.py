@@ -44,7 +44,7 @@ class Devices:
     def shortfalls(self, report: DeviceReported | None) -> list[str]:
         """Waiting for an approval or a secret is none: that keeps a server off, and lets nothing through."""
         if report is None:
-            return ["it has not reported; if it runs hive 0.1, it needs an upgrade"]
+            return ["it has not reported yet, or runs hive 0.1"]
         required = self._policies.required_audit()
         is_low = AUDIT_LEVELS.index(report.audit) < AUDIT_LEVELS.index("all" if required == "none" else required)
         return [

@@ -87,7 +87,8 @@ class Rounds:
         if self._is_awaited(commit):
             return Urgency.MEMBERSHIP
         if commit.header.class_ is Class.ACTIVITY:
-            return Urgency.RELAYED if b"trial.counted" in (commit.packed.body or b"") else Urgency.ACTIVITY
+            is_news = any(kind in (commit.packed.body or b"") for kind in (b"trial.counted", b"device.reported"))
+            return Urgency.RELAYED if is_news and commit.header.author == self._writer.key else Urgency.ACTIVITY
         if commit.header.author not in (self._writer.key, self._replica.membership.recovery_key):
             return Urgency.RELAYED
         return Urgency.MEMBERSHIP if commit.header.class_ is Class.MEMBERSHIP else Urgency.STATE
