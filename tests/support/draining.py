@@ -86,6 +86,4 @@ def _check(team, origin, ids):
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder, sandbox(root := Path(folder)), own_team(root) as team:
         began_s, stages = time.monotonic(), drain_together(team, int(sys.argv[1]), 20, 600, partition_s=20)
-        print(
-            f"{stages} in {time.monotonic() - began_s:.0f} s: none started or landed twice, and every tip passed its check"
-        )
+        print(f"{stages} in {time.monotonic() - began_s:.0f} s: none started or landed twice, and each tip passed")
