@@ -19,11 +19,14 @@ SUITES = (
     "servers",
     "policy",
     "hook",
+    "record",
+    "asking",
     "scale",
     "audit",
     "runtime",
     "sessions",
     "todos",
+    "queue",
     "swarm",
 )
 GUARANTEES = {

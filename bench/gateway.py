@@ -64,21 +64,23 @@ def run(scratch: Path, quick: bool) -> Iterator[Figure]:
         yield from durations("gateway call", seconds)
         yield ratio("gateway call, FastMCP over hive", seconds["FastMCP"], seconds["hive"], at_least=5)
 
-        def during(title: str, work: Callable[[], object]) -> Figure:
+        def during(title: str, work: Callable[[], object], target: float = 20) -> Figure:
             samples = []
             with ThreadPoolExecutor() as pool:
                 working = pool.submit(work)
                 while not working.done():
                     samples += timed(hive)()
                 working.result()
-            return ratio(f"gateway p99 {title}, over idle p50", [percentile(samples, 99)], seconds["hive"], at_most=20)
+            return ratio(
+                f"gateway p99 {title}, over idle p50", [percentile(samples, 99)], seconds["hive"], at_most=target
+            )
 
         fill(busy.folder, 100 if quick else 1000, 256)
         address = laptop.status()["listen"]
         laptop.listen("off")
         busy.status()
         laptop.listen(address)
-        yield during("while catching up", lambda: (busy.add_peer(address), laptop.sync(timeout=600)))
+        yield during("while catching up", lambda: (busy.add_peer(address), laptop.sync(timeout=600)), 15)
         newcomer = team.stranger("newcomer")
         yield during("while a peer catches up", lambda: newcomer.run("join", laptop.invite()["token"]))
         last = laptop.last("trust.changed").id

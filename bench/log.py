@@ -71,7 +71,7 @@ def single(scratch: Path, rounds: int) -> Iterator[Figure]:
     yield ratio("one append, over bare", own, bare, at_most=2)
     yield ratio("one append, over eventsourcing", own, eventsourcing, at_most=1)
     yield ratio("one append, over Hypercore", own, hyper, at_most=1)
-    yield ratio("one append through the writer, over bare", writer, bare, at_most=2.8)
+    yield ratio("one append through the writer, over the log alone", writer, own, at_most=1.4)
     yield ratio(f"rate of {WRITERS} writers, over one", writer, shared, at_least=10)
     replay = interleaved({"hive": timed(hive.replay), "eventsourcing": timed(rival.replay)}, 3)
     yield ratio("replay rate of one-setting commits, over eventsourcing", replay["eventsourcing"], replay["hive"])
@@ -86,7 +86,7 @@ def through_the_daemon(scratch: Path, rounds: int) -> Iterator[Figure]:
         own = timed(lambda: laptop.set_trust("git", "reset", next(levels)), turn)
         seconds = interleaved({"hive": own, "Redis": rival}, rounds)
     yield from durations("a client's append", seconds)
-    yield ratio("a client's append, over Redis", *seconds.values())
+    yield ratio("a client's append, over Redis", *seconds.values(), at_most=2.8)
 
 
 def batched(scratch: Path, rounds: int) -> Iterator[Figure]:

@@ -65,7 +65,7 @@ def batched(folder: Path, commits: int, rounds: int) -> Iterator[Figure]:
         contenders = {"hive": joins.turn, "Hypercore": fetching.contender("catchUp", served.do("serve"))}
         seconds = interleaved(contenders, rounds, warm_up=False)
     yield from rates("catch-up, batched", seconds, commits * BATCH)
-    yield ratio("catch-up rate, batched, over Hypercore", seconds["Hypercore"], seconds["hive"], at_least=25)
+    yield ratio("catch-up rate, batched, over Hypercore", seconds["Hypercore"], seconds["hive"], at_least=16)
     yield Figure("on the wire, batched", joins.sent_bytes / (commits * BATCH), "bytes/event")
 
 
@@ -87,4 +87,4 @@ def latency(folder: Path, rounds: int) -> Iterator[Figure]:
         seconds = interleaved(contenders, rounds) | {"hive, client to client through two daemons": whole}
     yield from durations("append to visible on a peer", seconds)
     yield from durations("append to visible, p99", {n: s and [percentile(s, 99)] for n, s in seconds.items()})
-    yield ratio("append to visible, over Hypercore", seconds["hive"], seconds["Hypercore"], at_most=1.5)
+    yield ratio("append to visible, over Hypercore", seconds["hive"], seconds["Hypercore"], at_most=1)

@@ -37,7 +37,7 @@ def run(scratch: Path, quick: bool) -> Iterator[Figure]:
         contenders = {"hive": joins.turn, "Hypercore": fetching.contender("catchUp", served.do("serve"))}
         seconds = interleaved(contenders, rounds, warm_up=False)
         yield from rates(f"catch-up, {commits:,} commits", seconds, commits)
-        yield ratio("catch-up rate, over Hypercore", seconds["Hypercore"], seconds["hive"], at_least=1.6)
+        yield ratio("catch-up rate, over Hypercore", seconds["Hypercore"], seconds["hive"], at_least=2.2)
         yield Figure("on the wire, one event a commit", joins.sent_bytes / commits, "bytes/event")
         yield from verifying(joins.source, rounds)
         yield from replaying(joins.source, EventSourcing(scratch / "rival.db", records), commits, rounds)
