@@ -34,7 +34,7 @@ class RunnerReport(TypedDict):
     notes: list[str]
 
 
-class StartRunner(Command[RunnerReport], name="work", reserved=("--stop",)):
+class StartRunner(Command[RunnerReport], name="work"):
     jobs: Annotated[int, Constraint(ge=1, le=64)] = 2
     harness: str | None = None
     retries: Annotated[int, Constraint(ge=0, le=100)] = 2

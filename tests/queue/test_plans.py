@@ -38,6 +38,7 @@ def test_a_plan_is_its_list_items_however_it_was_saved():
     ]
     assert (items[0].body, items[1].body) == ("with care", "```sql\n- not an item\n```")
     assert read_plan(("\ufeff" + PLAN.replace("\n", "\r\n")).encode(), "plan.md") == items
+    assert read_plan(PLAN.replace("- Tidy", "\u2022\u00a0Tidy").encode(), "plan.md") == items
 
 
 @pytest.mark.parametrize(

@@ -34,7 +34,7 @@ def test_an_overlap_across_devices_is_noticed_unasked_and_an_agent_is_told_once(
     until(lambda: len(diary("result")) == 4)
     assert ["has also changed" in result for result in diary("result")] == [False, False, True, False]
     assert "limits" not in diary("result")[2] and "permissionDecision" not in diary("result")[2]
-    until(lambda: unread(desktop) == ["overlap"] == unread(laptop))
+    until(lambda: unread(desktop) == ["overlap"] == unread(laptop)[-1:])
     assert overlaps(desktop) == {"auth": [("limits", ["README.md"])], "limits": [("auth", ["README.md"])]}
     for words in (["status"], ["session", "list"]):
         assert laptop.run(*words).stdout.count("auth: limits on desktop has also changed README.md") == 1

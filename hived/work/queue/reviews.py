@@ -10,7 +10,7 @@ from hived.core.core import Core
 from hived.core.runtime.changes import Topic
 from hived.core.work import ParkedCalls, SessionUsage
 from hived.work.queue.driving import TaskDriver
-from hived.work.queue.store import Allowance, QueuedTask, QueueStore
+from hived.work.queue.store import QueuedTask, QueueStore, UsedBefore
 from hived.work.sessions.changes import DIFF_BYTES, difference, fork_of
 from hived.work.sessions.feature import SessionsFeature
 from hived.work.todos.todos import Todos
@@ -65,7 +65,7 @@ class Reviews:
         if not task.session:
             raise HiveError(f"the todo {task.todo} has no work to land", "`hive work` tries it again")
         await self._remover.require_at_rest(task.session)
-        since = Allowance(
+        since = UsedBefore(
             task.attempts, task.worked_s, task.usd or 0
         )  # A conflict goes to the agent with fresh limits.
         await self._driver.save(replace((await self._marked_seen(task)).then("land"), since=since))

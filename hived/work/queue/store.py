@@ -64,7 +64,7 @@ class Runner(Struct, frozen=True):
     landed: tuple[str, ...] = ()
 
 
-class Allowance(Struct, frozen=True):
+class UsedBefore(Struct, frozen=True):
     """What a todo had used when a person last sent it back. Its limits count from there."""
 
     attempts: int = 0
@@ -87,7 +87,7 @@ class QueuedTask(Struct, frozen=True):
     worked_s: float = 0
     tokens: int = 0
     usd: float | None = None
-    since: Allowance = Allowance()
+    since: UsedBefore = UsedBefore()
     outages: int = 0
     """The current step has been put off this many times in a row."""
     cause: Cause | None = None
@@ -150,7 +150,7 @@ class QueuedTask(Struct, frozen=True):
 
     def renewed(self, message: str) -> "QueuedTask":
         """A person has sent it back, so its attempts, time and budget begin anew."""
-        since = Allowance(self.attempts, self.worked_s, self.usd or 0)
+        since = UsedBefore(self.attempts, self.worked_s, self.usd or 0)
         return replace(self.told(message), attempts=self.attempts + 1, since=since, detail="")
 
 

@@ -1,5 +1,6 @@
 """Reading a plan: the items of a Markdown list, with those that are nested in them."""
 
+import re
 from collections.abc import Iterator
 from textwrap import dedent
 from typing import NamedTuple
@@ -14,6 +15,8 @@ TITLE_CHARACTERS = 500
 PLAN_BYTES = 1 << 20
 _LISTS = ("bullet_list", "ordered_list")
 _DEEPEST = 40
+_PASTED_BULLET = re.compile("^([ \t]*)[\u2022\u25e6\u25aa\u2013\u2014][ \t]", re.MULTILINE)
+"""Markdown would take a word processor's bullet for text, and its item would be lost."""
 
 
 class PlanItem(NamedTuple):
@@ -29,6 +32,11 @@ def read_plan(content: bytes, source: str) -> list[PlanItem]:
     if len(content) > PLAN_BYTES:
         raise ParseError(source, None, "it is larger than 1 MiB", "import it in parts")
     text, items = read_text(content, source).replace("\r\n", "\n").replace("\r", "\n"), list[PlanItem]()
+    if "\x1b" in text:
+        raise ParseError(
+            source, text.count("\n", 0, text.index("\x1b")) + 1, "it holds a terminal's codes", "take them out"
+        )
+    text = _PASTED_BULLET.sub(r"\1- ", text.replace("\u00a0", " "))
     parser = MarkdownIt("commonmark", {"maxNesting": 2 * _DEEPEST + 4}).disable("inline")
     lines, has_list = text.split("\n"), False
 
