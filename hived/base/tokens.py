@@ -17,6 +17,7 @@ _SHAPED = re.compile(
     r"|(?<![\d.])\d{8,10}:AA[\w-]{30,}"  # Telegram
     r"|(?<![\w-])[\w-]{23,28}\.[\w-]{6}\.[\w-]{27,}"  # Discord
     r"|(?<![\w-])pat\w{14}\.[0-9a-f]{64}"  # Airtable
+    r"|(?<![\w-])hive1[a-z2-7]{60,}"  # an invite
     r"|(?<=hooks\.slack\.com/services/)[\w/]+",
     re.ASCII,
 )
@@ -39,6 +40,12 @@ _NAMED = re.compile(
     r"|--(?:token|password|api-key) |\b(?:Bearer|Basic) )([\w+/~-][\w+/.~-]{11,}=*)",
     re.IGNORECASE | re.ASCII,
 )
+_GIVEN_PASSWORD = re.compile(
+    r"""(?:\b(?:\w{0,40}(?:PASSWORD|PASSWD)|MYSQL_PWD|SSHPASS)=|--password[= ]|\b[Pp]assword: """
+    r"""|\bmysql\w{0,8} [^;|&\n]{0,200}?(?<!\S)-p|\b(?:sshpass|\w{1,12} login)(?: [^;|&\n]{0,200}?)? -p ?"""
+    r"""|\bcurl (?:[^;|&\n]{0,200}? )?(?:-u ?|--user )["']?[\w.@-]{1,100}:)["']?([^\s"';|&$`({<\[][^\s"';|&`]{5,200})"""
+)
+"""A command's flag or variable says that this is one, so it need not be long."""
 _ALONE = re.compile(r"(?<![\w/.+-])(?:[A-Za-z0-9]{28,}|[A-Za-z0-9][A-Za-z0-9+/]{39,}=*)(?![\w/+-]|\.\w)", re.ASCII)
 _PARTS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 
@@ -57,6 +64,8 @@ def find_tokens(text: str) -> list[Span]:
 def find_in_text(text: str) -> list[Span]:
     """The same for any text, in which a hash or an id is far likelier than a secret that nothing marks as one."""
     spans = [match.span(1) for match in _IN_URL.finditer(text) if not _STAND_IN.fullmatch(match[1])]
+    if re.search("(?i)pass|sql|login|curl", text):
+        spans += [match.span(1) for match in _GIVEN_PASSWORD.finditer(text) if _is_password(match[1])]
     if _LONG_WORD.search(text):
         spans += _issued(text) + [match.span() for match in _PRIVATE_KEY.finditer(text)]
         spans += [match.span(1) for match in _NAMED.finditer(text) if _is_value(match[1])]
@@ -70,6 +79,15 @@ def _issued(text: str) -> list[Span]:
     if any(_has_random_run(word[0]) and not _HASH.fullmatch(word[0]) for word in _WORD.finditer(text)):
         spans += [(start, end) for start, end in find_by_rules(text) if not _HASH.fullmatch(text[start:end])]
     return spans
+
+
+def _is_password(word: str) -> bool:
+    """Plain words, code and stand-ins are left, since they are far likelier."""
+    return (
+        bool(re.search(r"\d", word) and re.search("[A-Za-z]", word))
+        and not re.search(r"[(\[]|^/", word)
+        and not _STAND_IN.fullmatch(word)
+    )
 
 
 def _is_value(word: str) -> bool:

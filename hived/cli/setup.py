@@ -49,7 +49,11 @@ def setup(yes: bool, excepted: tuple[str, ...], included: tuple[str, ...], manag
         if excepted or included:
             hive.do(SetUpMachine(excepted=excepted, included=included))
             say(f"Exempt: {', '.join(hive.guard()['exceptions']) or 'no folder'}.")
-            note(["the team sees only how many, and its own repositories stay guarded"] if excepted else [])
+            note(
+                ["the team sees only how many, and repositories that a member has linked stay guarded"]
+                if excepted
+                else []
+            )
         if yes or not (excepted or included):
             if not yes and not sys.stdin.isatty():
                 raise HiveError("setup asks before each step, and this is not a terminal", "add --yes to take them all")

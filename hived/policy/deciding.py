@@ -112,7 +112,9 @@ class RuleSet:
             if rule.until_ms is not None and situation.now_ms >= rule.until_ms:
                 continue
             is_strict, reason = rule.level != "allow", rule.reason
-            if (is_excused and rule.is_about_all) or (not rule.risk and any(one.level != "allow" for one in found)):
+            # A risk that has stopped the call hides no later rule that names the call and is stricter still.
+            is_stopped = any(one.level != "allow" for one in found)
+            if (rule.is_about_all and (is_excused or is_stopped)) or (is_stopped and not (rule.risk or is_strict)):
                 continue
             fits = isinstance(part, ToolUse) or _matches(rule, part, situation)
             if fits is False or (fits is None and not is_strict):
@@ -165,7 +167,12 @@ class RuleSet:
     def _unclear(self, part: Unclear, situation: Situation) -> Ruling | None:
         for number, rule in self._candidates(part, situation):
             is_over = rule.until_ms is not None and situation.now_ms >= rule.until_ms
-            if rule.level != "allow" and not is_over and not (rule.risk and part.is_routine) and not rule.is_about_all:
+            if (
+                rule.level != "allow"
+                and not is_over
+                and not ((rule.risk or not rule.run) and part.is_routine)
+                and not rule.is_about_all
+            ):
                 ruling = Ruling(
                     "ask", self.name, number, f"hive cannot tell what it does, as {part.why}", self.write, part
                 )

@@ -4,6 +4,7 @@ A file describes one program, or several that are used alike. `ProgramUsage` lis
 `commands` describes some subcommands, whose words may be globs. In those, `**` stands for any words.
 """
 
+import fnmatch
 import functools
 import re
 import tomllib
@@ -170,6 +171,21 @@ def program_name(word: str) -> str:
     """A Mac finds a program in any letter case, and a runner takes one with its version."""
     name = word.rpartition("/")[2].lower()
     return name if name in _programs() else re.sub(r"(?<=[a-z])[\d.]+$|(?<=.)@.*", "", name[:100])
+
+
+def could_be_named(pattern: str) -> bool:
+    """Whether a pattern asks for no more than `CommandReading.name` can hold."""
+    program, *words = pattern.split() or ["*"]
+    if re.search("[*?]", program) or program == "other":
+        return not any(word.startswith("-") for word in words)
+    if not is_known(program):
+        return False
+    wanted = " ".join(words).rstrip("* ")
+    phrases = [phrase.removeprefix("** ") for _, phrase, _ in _program(program_name(program)).commands]
+    return not wanted or any(
+        fnmatch.fnmatch(one, f"{wanted}*") or (("*" in one) and fnmatch.fnmatch(wanted, one) and " -" not in wanted)
+        for one in phrases
+    )
 
 
 def is_known(word: str) -> bool:

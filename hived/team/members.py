@@ -11,6 +11,7 @@ from hive_protocol.keys import Identity
 from hive_protocol.membership import ROLES, Member, MemberAdmitted, MemberRemoved, Membership
 from hive_protocol.projections import SETTINGS, catalog, vault
 from hive_protocol.projections.kept import RestrictionSettled
+from hive_protocol.projections.people import People
 from hived.api.caller import Caller
 from hived.api.command import Outcome
 from hived.api.errors import ConfirmationError, HiveError, nearest
@@ -181,6 +182,9 @@ class Members:
 
     def _preview(self, member: Member, changes: list[StandingChange], fetched: list[str]) -> str:
         lines = [f"{member.name} ({member.role}, {member.key.hex()[:12]}) will be cut off."]
+        devices = People(self._replica.state, self._replica.membership).devices(member.key) - {member.key.hex()}
+        if others := [one.name for one in self._replica.membership.present() if one.key.hex() in devices]:
+            lines.append(f"The same person also has {', '.join(others)}, which this does not remove.")
         if fetched:
             lines += ["These have just arrived from it, and stand unless --void-from names them:", bulleted(fetched)]
         for counts, fate in ((False, "become void"), (True, "count again")):

@@ -38,6 +38,9 @@ def test_the_team_learns_who_ran_which_program_and_never_the_words(team, laptop,
     desktop.reject(*desktop.waiting()), held.wait(), held.stdout.close(), held.stderr.close(), team.converged()
     (call,) = laptop.json("audit", "--run", "terraform *", "--calls")
     assert (call["member"], call["program"], call["client"]) == ("desktop", "terraform apply", "claude")
+    for pattern in ("terraform apply -var*", "terraform apply prod", "./hush3"):
+        assert "--local" in laptop.refused("audit", "--run", pattern)
+    assert laptop.json("audit", "--run", "terraform apply") and laptop.json("audit", "--run", "git push*") == []
     shared += [path.read_bytes() for path in laptop.folder.path.glob("*.db*")]
     assert not any(b"hush" in one or TOKEN.encode() in one for one in shared)
     own = desktop.run("audit", "--local", "--json").stdout

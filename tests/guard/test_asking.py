@@ -5,6 +5,7 @@ import os
 import pty
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -157,3 +158,28 @@ def test_an_ask_goes_to_the_prompt_only_where_a_person_is_at_one(laptop, tmp_pat
     assert b'"ask"' not in headless.communicate()[0]
     os.close(keyboard), os.close(terminal)
     assert [call["decision"] for call in reversed(laptop.own_calls())].count("asked") == 1
+
+
+def test_a_freeze_holds_in_an_exempt_folder(laptop, tmp_path):
+    (private := tmp_path / "private").mkdir(), laptop.apply(DENY)
+    hook = Hook(laptop).at(private)
+    laptop.run("setup", "--except", private)
+    assert hook.bash("touch a") == ""
+    laptop.freeze(yes=True, timeout=0)
+    assert "frozen" in hook.bash("ls")
+
+
+def test_asking_twice_makes_one_request(team, laptop, desktop, hook):
+    hook.bash("touch a")
+    assert desktop.request()["item"] == desktop.request()["item"]
+
+
+def test_a_rule_about_a_risk_hides_no_stricter_rule_after_it(laptop):
+    laptop.apply('[[rules]]\nrisk = "publishes"\nlevel = "ask"\n[[rules]]\nrun = "npm publish"\nlevel = "deny"')
+    assert laptop.json("policy", "explain", "--run", "npm publish")["level"] == "deny"
+
+
+def test_settings_that_claude_code_would_ignore_do_not_count_as_guarded(laptop):
+    Hook(laptop)
+    (path := Path.home() / ".claude/settings.json").write_text("// mine\n" + path.read_text())
+    assert any("not plain JSON" in one["cause"] for one in laptop.guard()["agents"])

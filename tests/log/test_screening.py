@@ -72,3 +72,24 @@ def test_a_vaults_value_stays_out_after_a_restart(laptop):
 )
 def test_what_is_taken_for_a_secret(text, is_secret):
     assert bool(find_in_text(text)) == is_secret
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "PGPASSWORD={} psql",
+        "mysql -uroot -p{}",
+        "docker login -u a -p {}",
+        "sshpass -p {} ssh a",
+        "curl -u admin:{} x",
+        "password: {}",
+    ],
+)
+def test_a_password_that_a_command_names_as_one_is_found(line):
+    text = line.format("S3cr3tPw99")
+    assert [text[start:end] for start, end in find_in_text(text)] == ["S3cr3tPw99"]
+
+
+def test_an_invite_stays_out_of_the_log(laptop):
+    token = laptop.invite(listen="127.0.0.1:0")["token"]
+    assert laptop.json("todo", "add", f"Run hive join {token}")["title"] == "Run hive join ${SECRET}"

@@ -39,6 +39,7 @@ from hived.core.log.feed import iso_time
 from hived.govern.audit.devices import Devices
 from hived.govern.enforcing.policies import Policies
 from hived.govern.servers.feature import ServersFeature
+from hived.policy.knowledge import could_be_named
 from hived.team.history.index import LogIndex
 from hived.team.history.stream import keys_of
 
@@ -110,6 +111,11 @@ class _Selection:
             if glob is not None:
                 calls = _matching(calls, name, glob)
         if run := where.get("run"):
+            if not could_be_named(run):
+                raise HiveError(
+                    f"the team's audit cannot answer for `{run}`: it has known programs' names, and no arguments",
+                    "give only a program and its subcommand, as in 'git push', or add --local on the device that ran it",
+                )
             fits = _glob(run if run.endswith("*") else f"{run} *")
             calls = (
                 call

@@ -99,7 +99,7 @@ class AgentCover:
                 for folder in dict.fromkeys([None, *missed, *projects]):
                     yield from hooks.unmet(folder, one.variables)
                 for folder in missed:
-                    fix = f"start it again in {folder}, with no flag that turns hooks off"
+                    fix = f"start it again in {folder}, with its settings loaded and no flag that turns hooks off"
                     yield Unmet("it has made calls without its hook", fix)
         except HiveError as error:
             yield Unmet("one of its settings files cannot be read", f"repair it: {error.message}")

@@ -161,7 +161,12 @@ class Enforcer:
     async def _hold(self, call: CheckedCall, ruling: Ruling, summary: str, detail: str) -> tuple[Answer, str]:
         text, _ = kept(call.detail.actions, self._writer.screen.mask)
         stopped, refusals = (
-            StoppedCallNote(ruling.exemption, text, call.caller.conversation),
+            StoppedCallNote(
+                ruling.exemption,
+                text,
+                call.caller.conversation,
+                self._policies.repositories.public_name(call.caller.project),
+            ),
             self._granting.refusals(ruling.exemption),
         )
 

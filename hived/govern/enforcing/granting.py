@@ -15,7 +15,7 @@ from hived.api.asking import Requested, RequestGrant
 from hived.api.caller import Caller
 from hived.api.errors import HiveError
 from hived.base.durations import as_duration, duration_ms
-from hived.base.wording import local_time, printable, quoted_lines
+from hived.base.wording import local_time, plain, printable, quoted_lines
 from hived.core.approvals.request import ApprovalRequest
 from hived.core.core import Core
 from hived.core.device.ids import new_id
@@ -38,11 +38,13 @@ class StoppedCallNote(msgspec.Struct, frozen=True):
     text: str = ""
     """Its secrets are masked."""
     conversation: str = ""
+    project: str = ""
 
 
 class _Sealed(NamedTuple):
     call: str
     reason: str
+    project: str = ""
 
 
 class Granting:
@@ -59,13 +61,13 @@ class Granting:
 
     @RequestGrant.handler
     async def request_last(self, caller: Caller, request: RequestGrant) -> Requested:
-        query = """SELECT policy, rule_id, scope, text, conversation FROM calls WHERE origin != 'transcript'
+        query = """SELECT policy, rule_id, scope, text, conversation, project FROM calls WHERE origin != 'transcript'
             AND decision NOT IN ('allowed', 'approved', 'unavailable') ORDER BY id DESC LIMIT 1"""
         if self.held:
             return await self.request(self.held[-1], request.duration, request.reason)
         if not (row := await self._record.read(lambda database: database.execute(query).fetchone())):
             raise HiveError("no call has been stopped on this device", "let your agent try it first")
-        stopped = StoppedCallNote(Exemption(*row[:3]) if row[1] else None, row[3], row[4])
+        stopped = StoppedCallNote(Exemption(*row[:3]) if row[1] else None, *row[3:])
         return await self.request(stopped, request.duration, request.reason)
 
     async def request(self, stopped: StoppedCallNote, duration: str, reason: str) -> Requested:
@@ -83,12 +85,16 @@ class Granting:
             return answer | {"granted": True}
         if not (readers := authority.approvers(exemption, own)):
             raise HiveError("nobody but you is among that rule's approvers", "an admin can name others in the policy")
-        plain = _Sealed(stopped.text[:_TEXT_CHARACTERS], self._writer.screen.mask(reason))
-        text, keys = grants.sealed(msgspec.json.encode(plain), secrets.token_bytes(32), readers)
+        answer["approvers"] = sorted({self._policies.people().name_of(one.key) for one in readers})
+        for earlier in (one.event for one in self._own() if not authority.answer(one)):
+            if (earlier.exemption, earlier.for_ms, earlier.conversation) == (exemption, length_ms, conversation):
+                return answer | {"item": f"request:{earlier.grant}"}
+        said = _Sealed(stopped.text[:_TEXT_CHARACTERS], self._writer.screen.mask(reason), stopped.project)
+        text, keys = grants.sealed(msgspec.json.encode(said), secrets.token_bytes(32), readers)
         await self._writer.append(
             lambda draft: draft.append(GrantRequested(id, exemption, length_ms, text, keys, conversation))
         )
-        return answer | {"approvers": sorted({self._policies.people().name_of(one.key) for one in readers})}
+        return answer
 
     def refusals(self, exemption: Exemption | None) -> int:
         """How many of this device's requests for something have been refused."""
@@ -143,13 +149,15 @@ class Granting:
     def _as_approval(self, request: Write[GrantRequested], sealed: _Sealed) -> ApprovalRequest:
         event, exemption = request.event, request.event.exemption
         who, rule = self._policies.people().name_of(request.author), self._policies.authority().rules(exemption)[0][1]
+        device = self._replica.membership.name_of(request.author)
+        place = f"{plain(sealed.project) or 'some folder'} on {device}"
         length = "one conversation" if event.conversation else as_duration(event.for_ms)
         number = self._policies.number_of(exemption.policy, exemption.rule_id)
         lines = [
             f"{who} asks to pass rule {number} of the policy {exemption.policy} for {length}.",
             f"The rule: {rule.level}, {summary(rule)}" + (f" ({rule.reason})" if rule.reason else ""),
-            f"A yes covers every call of theirs that it stops for: {exemption.scope}",
-            f"The call, in their words:\n{quoted_lines(sealed.call)}",
+            f"A yes covers every call of theirs that it stops, in any project, for: {exemption.scope}",
+            f"The call, in their words, in {place}:\n{quoted_lines(sealed.call)}",
             f"Their reason:\n{quoted_lines(sealed.reason or 'none given')}",
         ]
 

@@ -93,6 +93,12 @@ class Policies:
             self.granted(devices, caller.conversation) if self.grants() else {},
         )
 
+    def is_frozen(self) -> bool:
+        """Whether a freeze stops all of this person's calls. No folder is exempt from that."""
+        situation = self.situation(Caller())
+        frozen = (one for one in self.in_force() if policy.is_freeze(one.name))
+        return any(rule.run and one.binds(rule, situation) for one in frozen for rule in one.policy.rules)
+
     def granted(self, devices: frozenset[str], conversation: str | None) -> dict[Exemption, str]:
         """The grants that hold now for a person: in one conversation, or with None, in any."""
         events = (one.event for one in self.grants() if one.event.to.hex() in devices and now_ms() < one.event.until_ms)

@@ -120,7 +120,9 @@ class HookListener:
             with suppress(HiveError):  # A session's clone may have outlived it.
                 origin.project = str(place.top)
                 return await self._identify(origin), False
-        return Caller(elsewhere=places[0].top), all(map(self._machine.is_excepted, folders))
+        return Caller(elsewhere=places[0].top), all(
+            map(self._machine.is_excepted, folders)
+        ) and not self._policies.is_frozen()
 
 
 def _identity(hooks: Hooks, said: HookInput) -> object:

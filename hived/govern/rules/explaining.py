@@ -28,6 +28,7 @@ class Explaining:
         scope: Callable[[str | None], str | None],
     ) -> None:
         self._replica = core.writer.replica
+        self._machine = core.device.machine
         self._policies = policies
         self._servers = servers
         self._tools = tools
@@ -60,9 +61,11 @@ class Explaining:
             action = own_action(request.run, request.read, request.write, request.fetch)
         rulebook = self._servers.rulebook(request.server or "")
         ruling = await trio.to_thread.run_sync(decide, rulebook, action, self._policies.travelling(situation))
+        if not request.server and self._machine.excepted():
+            notes.append("That is for this project; some other folders here are exempt.")
         if ruling.varies:
             notes.append("Its arguments could change that.")
-        subject = f"{action}{in_session(request.session)}" if request.server else str(ruling.part or "it")
+        subject = f"{action}{in_session(request.session)}" if request.server else str(ruling.part or "this call")
         return ruling, " ".join([f"{ruling.level}: {subject}, because {self._policies.cause(ruling)}.", *notes])
 
     @GetTrust.handler

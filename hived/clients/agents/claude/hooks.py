@@ -1,14 +1,17 @@
 """How Claude Code asks hive before its calls."""
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
 
 from hived.api.environment import Variables
 from hived.base.rpc import Json
+from hived.base.texts import read_small
 from hived.clients.agents.claude.settings import CLIENT, GATEWAY_TOOL, MANAGED, SETTINGS
 from hived.clients.agents.hooking import Hooks, Unmet, setting
 from hived.clients.agents.tools import ToolReader, edits, fetches, nothing, reads, runs, searches, writes
+from hived.clients.files import FILE_BYTES
 from hived.clients.settings_file import Addition
 from hived.policy.actions import Action, ShellLine
 
@@ -45,7 +48,12 @@ class ClaudeHooks(Hooks):
             if setting(path, "allowManagedHooksOnly"):
                 fix = f"have the files of `hive setup --managed DIR` installed beside {path}"
                 yield Unmet("the system's settings have allowManagedHooksOnly", fix)
-        files = {self.user_file(SETTINGS[0], variables): "the user's"}
+        try:
+            json.loads(read_small(own := self.user_file(SETTINGS[0], variables), FILE_BYTES) or b"{}")
+        except ValueError as error:  # It then drops the whole file, and runs on.
+            fix = f"take any comment or trailing comma out of {own}: {error}"
+            yield Unmet("it ignores the user's settings, which are not plain JSON", fix)
+        files = {own: "the user's"}
         files |= {project / name: "a project's" for name in SETTINGS if project} | dict.fromkeys(
             managed, "the system's"
         )
