@@ -22,6 +22,7 @@ class HeldTodo(TypedDict):
 
 class RunnerReport(TypedDict):
     state: RunnerState
+    flags: str
     problem: str
     """This says why it is paused, or takes no todo just now."""
     idle: bool
@@ -44,6 +45,8 @@ class StartRunner(Command[RunnerReport], name="work"):
     timeout: str = "1h"
     authors: tuple[str, ...] = ()
     unconfined: bool = False
+    keeps_flags: bool = False
+    """Whether a runner that has not finished goes on as it was started."""
 
 
 class StopRunner(Command[RunnerReport | None], name="work.stop"):

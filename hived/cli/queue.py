@@ -4,9 +4,10 @@ import sys
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 from hived.api.errors import DaemonGoneError, HiveError
-from hived.api.queue import RunnerReport, ShowRunner, WorkReview
+from hived.api.queue import RunnerReport, ShowRunner, StartRunner, WorkReview
 from hived.api.status import WaitForChange
 from hived.api.todos import ShowTodo
 from hived.base.phrases import runner_state
@@ -39,7 +40,10 @@ from hived.client.front import CommandClient
 def work(wait: bool, stop: bool, as_json: bool, **orders: Any) -> None:
     """Have agents work through the ready todos, until none is left."""
     hive = workspace()
-    report = hive.stop_work() if stop else hive.work(**orders)
+    is_bare = all(click.get_current_context().get_parameter_source(name) is ParameterSource.DEFAULT for name in orders)
+    report = hive.stop_work() if stop else hive.do(StartRunner(keeps_flags=is_bare, **orders))
+    if report and not stop:
+        say(f"Working with {report['flags']}", err=True)
     for text in report["notes"] if report else ():
         say(f"note: {text}", err=True)
     if report and wait:
@@ -108,7 +112,9 @@ def review(todo: str | None, land: bool, changes: str | None, whole: bool, as_js
             return emit(found) if as_json else say("No work waits for review.")
         _show_review(found)
         if not (sys.stdin.isatty() and sys.stdout.isatty()):
-            return say(f"`hive review {found['todo']}` takes --land, or --changes TEXT.", err=True)
+            return say(
+                f"`hive review {found['todo']}` takes {'--land, or ' if found['diff'] else ''}--changes TEXT.", err=True
+            )
         todo, choice = (
             found["todo"],
             click.prompt("Now", type=click.Choice(["land", "changes", "later"]), default="later"),

@@ -35,6 +35,9 @@ _SHELL_SETUP = re.compile(
     r"\$\((ssh-agent( -s)?|[\w./~-]+ (init|activate|env|hook|shellenv|export|shell)\b[\w ./=-]*)\)"
 )
 _ALARMING = re.compile(r"-[rRf]{2}\w*|-f|--(force|hard)|destroy|delete|drop|publish|prune|clean|reset|restore|rm")
+_PRINTS_VARIABLES = re.compile(
+    r"""\b(?:printenv|(?:env|set|export -p|declare -[px])\s*(?:$|[|;&>'"])|(?:echo|printf)\b[^;&|\n]{0,200}\$)"""
+)
 _NO_FILE = re.compile(r"/dev/(null|std(in|out|err)|tty|fd/\d+)|-")
 
 
@@ -51,7 +54,16 @@ def parts_of(line: str, cwd: Path, folder: str = "", runners: Sequence[str] = ()
         reader.read(line)
     except (RecursionError, _TooMuchError):
         return [*reader.parts, Unclear(f"it nests too deeply, or has over {PARTS:,} parts or {WORDS:,} words")]
+    if _PRINTS_VARIABLES.search(line):  # What `source` has loaded may then be shown after all.
+        return [
+            part._replace(is_shown=True) if _is_sourced(part) and isinstance(part, FileUse) else part
+            for part in reader.parts
+        ]
     return list(reader.parts)
+
+
+def _is_sourced(part: Part) -> bool:
+    return isinstance(part, FileUse) and part.by is not None and part.by.words[0] in ("source", ".")
 
 
 @functools.cache

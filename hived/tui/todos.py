@@ -41,7 +41,9 @@ class TodosView(TableView[TodoRow]):
 
     async def fetch(self) -> list[TableRow]:
         items, todos = await self.daemon.read(ListInbox()), await self.daemon.read(ListTodos())
-        items = [one for one in items if "command" in one] + [one for one in items[::-1] if "command" not in one]
+        items = [one for one in items if "command" in one and not one["todo"]] + [
+            one for one in items[::-1] if "command" not in one
+        ]
         todos.sort(key=lambda todo: _STAGES.index(todo["stage"]))
         return [*map(_item_row, items[:SHOWN]), *map(_todo_row, todos[:SHOWN])]
 
@@ -124,7 +126,12 @@ def _item_row(item: InboxItem) -> TableRow:
 
 
 def _todo_row(todo: Todo) -> TableRow:
-    cells = [todo["id"], state(todo["stage"]), cut(todo["claimed_by"] or todo["assignee"], 16), cut(todo["title"], 60)]
+    cells = [
+        todo["id"],
+        state(todo["stage"]),
+        cut((todo["claimed_by"] or todo["assignee"]).rpartition(" on ")[2], 16),
+        cut(todo["title"], 60),
+    ]
     return TableRow(todo["id"], cells, TodoRow(None, todo["id"]))
 
 

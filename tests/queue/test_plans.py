@@ -19,6 +19,8 @@ Some words.
    * Add tests
 2. [X] Done before
    - And this too
+   - [ ] But not this
+3. ~~Dropped~~
 
 ## Later
 
@@ -33,8 +35,9 @@ def test_a_plan_is_its_list_items_however_it_was_saved():
         ("Ship it", None),
         ("Add the `users` table", 0),
         ("Add tests", 0),
+        ("But not this", None),
         ("Tidy up", None),
-        ("Add tests", 3),
+        ("Add tests", 4),
     ]
     assert (items[0].body, items[1].body) == ("with care", "```sql\n- not an item\n```")
     assert read_plan(("\ufeff" + PLAN.replace("\n", "\r\n")).encode(), "plan.md") == items
@@ -57,6 +60,6 @@ def test_a_plan_is_added_once_even_by_two_devices_that_are_apart(team, laptop, d
         added = laptop.json("todo", "import", "plan.md")["added"]
         desktop.import_plan(desktop.checkout / "plan.md")
     team.converged()
-    assert [todo["stage"] for todo in added] == ["blocked", "queued", "queued", "blocked", "queued"]
+    assert [todo["stage"] for todo in added] == ["blocked", "queued", "queued", "queued", "blocked", "queued"]
     again = laptop.json("todo", "import", "-", input=PLAN + "- One more\n")
-    assert (len(again["added"]), len(again["known"]), len(desktop.todos()) in (5, 6)) == (1, 5, True)
+    assert (len(again["added"]), len(again["known"]), len(desktop.todos()) in (6, 7)) == (1, 6, True)

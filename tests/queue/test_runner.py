@@ -14,7 +14,7 @@ from tests.support.hooks import Hook
 from tests.support.queue import drain, hire, task
 from tests.support.sessions import files_on, push, script, subjects
 from tests.support.team import until
-from tests.support.todos import show, unread, update
+from tests.support.todos import add, show, unread, update
 
 HOLD = "touch ~/began; while ! test -e ~/go; do sleep 0.05; done"
 
@@ -66,7 +66,7 @@ def test_a_conflict_goes_back_to_the_agent(laptop, origin):
     laptop.land(ids[0])
     assert "its agent has been told" in laptop.run("review", ids[1], "--land", code=1).stderr
     reaches(laptop, ids[1], "needs-you"), laptop.land(ids[1])
-    assert git(origin, "show", "main:same") == "both"
+    assert git(origin, "show", "main:same") == "both" and not git(origin, "rev-list", "--merges", "main")
 
 
 @pytest.mark.parametrize(
@@ -74,7 +74,7 @@ def test_a_conflict_goes_back_to_the_agent(laptop, origin):
     [
         ("touch broken", (), "attempts", "exited 1"),
         ("echo It is so already.", (), "changed nothing", "so already"),
-        ("touch half; echo Which database?", (), "question", "Which database?"),
+        ("touch half; echo Which database?; echo 1. Postgres", (), "question", "Which database?"),
         ("touch half; sleep 600", ("--timeout", "2s"), "time", ""),
     ],
 )
@@ -230,3 +230,29 @@ def test_the_council_can_be_the_reviewer_and_can_take_a_todo(laptop, origin):
     other = task(laptop, "b")
     run = laptop.json("council", "run", "--todo", other, "--preset", "audit", "--detach")
     assert run["criteria"] == ["b"] and show(laptop, other)["stage"] == "working"
+
+
+def test_an_edit_reaches_the_agent_and_a_new_blocker_holds_the_landing(laptop, origin):
+    id = task(laptop, "a", f"{HOLD}; echo old > a")
+    laptop.work(land="auto", unconfined=True, jobs=1), until((Path.home() / "began").exists)
+    blocker = add(laptop, "By hand", assignee="someone else")
+    update(laptop, id, title="New", body="run: echo new > a", blocked_by=(blocker,)), (Path.home() / "go").touch()
+    assert "waits for another" in reaches(laptop, id, "needs-you")["reason"]
+    update(laptop, blocker, status="done"), reaches(laptop, id, "done")
+    assert (subjects(origin)[0], git(origin, "show", "main:a")) == ("New", "new")
+
+
+def test_work_that_changed_since_it_was_read_does_not_land_and_a_bare_command_keeps_the_flags(laptop):
+    id = task(laptop, "a")
+    drain(laptop, "--jobs", "3"), laptop.review(id)
+    assert "--jobs 3" in laptop.json("work", "--wait")["flags"]
+    Path(laptop.sessions()[0]["path"], "unseen").touch()
+    assert "has changed" in laptop.refused("review", id, "--land")
+    assert "unseen" in laptop.review(id)["diff"] and laptop.land(id)["commit"]
+
+
+def test_what_the_hook_refuses_is_in_no_commit_that_lands(laptop, origin):
+    script(laptop.checkout / ".git/hooks/pre-commit", "! git diff --cached | grep -q ^+hush")
+    id = task(laptop, "a", "echo hush > a; git add a; git commit -qnm First; echo fine > a")
+    assert drain(laptop, "--land", "auto")["landed"] == [id]
+    assert "+hush" not in git(origin, "log", "-p", "main") and git(origin, "show", "main:a") == "fine"

@@ -271,7 +271,7 @@ async def test_work_is_reviewed_on_the_board_with_a_comment_on_a_line_and_landed
     await ui.answer("w", "Thanks")
     await asyncio.to_thread(until, lambda: (todo := show(laptop, id))["attempts"] == 2 and todo["stage"] == "needs-you")
     assert "a:2, at `two`: Too\nThanks" in (Path.home() / "told").read_text()
-    await ui.shows("needs-you")
+    await ui.shows("needs-you", "ready for review")
     await ui.press("v")
     await ui.shows("only what is new")
     await ui.confirm("l")

@@ -54,7 +54,7 @@ async def _merged_tree(job: Job, base: Base, tip: str, given: str | None) -> str
         line = f"git rebase --onto {ref} {given[:12]}" if given else f"git merge {ref}"
         cause = f"it conflicts with {base.name} in {listed(names)}" if names else error.message
         raise WorkError(
-            cause, f"run `{line}` in {git.folder}, and resolve it", f"Run `{line}`, and resolve it."
+            cause, f"run `{line}` in {git.folder}, and resolve it", f"Run `{line}`, resolve it, and commit."
         ) from error
     return await git.run("write-tree")
 
@@ -96,9 +96,11 @@ async def squash(job: Job, tip: str | None, subject: str) -> None:
 async def squashed_message(job: Job, head: str, known: list[str | None], subject: str) -> str:
     """Every commit's subject and body, and then each trailer once, with the other authors."""
     shape = "--format=%P%x00%s%x00%b%x00%(trailers:only,unfold)%x00%an <%ae>"
-    fields = (await job.clone.run("log", "--no-show-signature", "--reverse", "-z", shape, head, *since(*known))).split(
-        "\0"
-    )
+    fields = (
+        await job.clone.run(
+            "log", "--no-show-signature", "--topo-order", "--reverse", "-z", shape, head, *since(*known)
+        )
+    ).split("\0")
     person = (await job.clone.run("var", "GIT_AUTHOR_IDENT")).rsplit(" ", 2)[0]
     parts, trailers = [subject] if subject else [], []
     for parents, title, body, own, author in zip(*[iter(fields)] * 5, strict=False):

@@ -17,7 +17,11 @@ async def branch_at_rest(clone: Repository) -> str:
     """The branch that a repository is on. Raises unless it is at rest there."""
     own = git_folder(clone.folder)
     if any((own / mark).exists() for mark in _UNFINISHED) or await clone.run("ls-files", "--unmerged"):
-        raise WorkError("a merge or a rebase is unfinished", f"finish or abort it in {clone.folder}", "Finish it.")
+        raise WorkError(
+            "a merge or a rebase is unfinished",
+            f"finish or abort it in {clone.folder}",
+            "Resolve what is left of it, and run `git add` and `git commit`.",
+        )
     if (branch := await clone.branch()) is None:
         raise HiveError("the session is on no branch", f"run `git switch -c NAME` in {clone.folder}")
     return branch
@@ -46,7 +50,7 @@ async def _is_earlier_attempt(job: Job, message: str) -> bool:
     """Whether the last commit is one of the same leftovers, which has not left the session."""
     words = ("log", "--no-show-signature", "--no-merges", "--format=%H %s", "HEAD", "--not", "--remotes")
     own = await job.clone.attempt(*words, *filter(None, [job.place.start]), "--") or ""
-    return own.partition("\n")[0] == f"{await job.head()} {message}"
+    return own.partition("\n")[0] == f"{await job.head()} {message.splitlines()[0]}"
 
 
 async def commit(job: Job, message: str | None) -> None:

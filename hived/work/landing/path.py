@@ -22,10 +22,11 @@ from hived.work.landing import aside, combining, trailers, vetting
 from hived.work.landing.checking import LandingChecks
 from hived.work.landing.committing import branch_at_rest, commit_leftovers
 from hived.work.landing.finishing import Finisher
-from hived.work.landing.job import Job
+from hived.work.landing.job import Job, WorkError
 from hived.work.landing.journal import Arrival, Checking, Destination, Handing, PendingLanding
 from hived.work.landing.publishing import has_arrived, publish
 from hived.work.landing.targets import LandingTarget, find_target
+from hived.work.sessions import submodules
 from hived.work.sessions.changes import Uncommitted, uncommitted
 from hived.work.sessions.feature import SessionsFeature
 from hived.work.sessions.ignored import ignored_in, own_ignored
@@ -120,8 +121,8 @@ class LandingPath:
         has_own_commits = bool(await job.subjects(target.tip, target.given))
         await commit_leftovers(job, files, subject, may_amend=bool(plan.todos))
         turn = self._turns[job.place.url, target.destination.source, target.destination.branch]
-        job.clone.tell("Waiting for another landing")
-        is_stale = turn.locked()
+        if is_stale := turn.locked():
+            job.clone.tell("Waiting for another landing")
         async with turn:
             for _ in range(ROUNDS):
                 target, is_stale = await self.target(job, plan) if is_stale else target, True
@@ -130,13 +131,14 @@ class LandingPath:
                     job.id, job.name, target.destination.branch, commit, tuple(results), plan.for_review
                 )
                 arrival = Arrival(commit, target.destination, event, None, plan.completes_todos, plan.recycles)
-                if plan.squash:
-                    await combining.note_squash(job, await job.head(), [target.tip])
                 try:
                     return event, target, target.notes + await self._deliver(job, arrival, objects)
                 except GitError as error:
                     if plan.for_review or (await self.target(job, plan)).tip == target.tip:
                         hint = "see the remote's answer" if plan.for_review else "if the branch is protected, add --pr"
+                        hint = (
+                            "push its submodules' commits first" if await _has_unpushed_submodule(job, error) else hint
+                        )
                         raise HiveError(error.message, f"the work is committed in the session; {hint}") from error
         raise HiveError(f"{target.base.name} moved {ROUNDS} times while the checks ran", "try again")
 
@@ -156,7 +158,10 @@ class LandingPath:
         async with self._only_what_lands(job, None):
             await self._begin_checks(job)
             if has_own_commits:
-                await self._checks.run_hooks(job, fork, (await self._configs.of(Path(job.place.project))).check_limit_s)
+                limit_s = (await self._configs.of(Path(job.place.project))).check_limit_s
+                await self._checks.run_hooks(job, fork, limit_s)
+                if refused := await self._checks.refused_version(job, [fork], limit_s):
+                    raise _refused_version(refused)
             objects = await vetting.vet(job, commit, [fork])
         handing = structs.replace(handing, event=structs.replace(handing.event, commit=commit))
         await self._deliver(job, Arrival(commit, Destination("origin", handing.event.branch), handing=handing), objects)
@@ -183,7 +188,13 @@ class LandingPath:
             await self._begin_checks(job)
             if has_own_commits and not plan.squash:
                 await self._checks.run_hooks(job, fork, plan.limit_s)
+                if refused := await self._checks.refused_version(job, [fork, pushed], plan.limit_s):
+                    if pushed:
+                        raise _refused_version(refused)
+                    target.notes.append(f"it is squashed, as your pre-commit hook refuses what {refused[:10]} held")
+                    plan = plan._replace(squash=True)
             if plan.squash:
+                await combining.note_squash(job, await job.head(), [tip])
                 await combining.squash(job, tip, plan.message)
                 await trailers.name_todos(job, plan.todos)
             commit = await job.head()
@@ -238,6 +249,15 @@ class LandingPath:
             if not arrival.recycles:
                 await self._finisher.note(job.id, arrival=None)
         return notes
+
+
+async def _has_unpushed_submodule(job: Job, error: GitError) -> bool:
+    return "Aborting" in error.message and bool(await submodules.paths_in(job.clone))
+
+
+def _refused_version(commit: str) -> WorkError:
+    task = "Rewrite that commit, so that what the hook refuses is in none."
+    return WorkError(f"your pre-commit hook refuses what {commit[:10]} held", "rewrite that commit", task)
 
 
 def nothing_new(job: Job, target: LandingTarget) -> NothingNewError:

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Literal
 
+from msgspec.structs import replace
+
 from hive_protocol.projections.board import TodoState
 from hived.api.caller import Caller
 from hived.api.errors import HiveError
@@ -12,9 +14,9 @@ from hived.base.wording import printable, quoted_lines
 from hived.core.approvals.request import ApprovalRequest
 from hived.core.core import Core
 from hived.team.members import find_member
-from hived.work.queue.store import Orders, QueueStore
+from hived.work.queue.store import Orders, QueuedTask, QueueStore
 from hived.work.todos.feature import TodosFeature
-from hived.work.todos.reports import TodoText, byline, texts_of
+from hived.work.todos.reports import TodoText, brief, byline, texts_of
 from hived.work.todos.todos import is_of
 
 ANYONE = "anyone"
@@ -56,6 +58,31 @@ class TodoChoice:
         shown, is_yes = self._store.answers.get(todo.id, ("", False))
         return "asking" if shown != _digest(todo) else "trusted" if is_yes else "refused"
 
+    def task_for(self, todo: TodoState, project: str, orders: Orders) -> QueuedTask:
+        text = brief(self._board(), todo, self._key, is_trusted=True)
+        return QueuedTask(
+            todo.id, project, orders, text, todo.title, todo.text("body"), tuple(map(_hash, texts_of(todo)))
+        )
+
+    def with_news(self, task: QueuedTask) -> QueuedTask:
+        """Pass on what trusted people have written since a todo was taken. Others' comments are only mail."""
+        todo = self._board().todos[task.todo]
+        news = [
+            text
+            for text in texts_of(todo)
+            if _hash(text) not in task.heard and not (text.agent and text.what == "comment")
+        ]
+        foreign = set(self._foreign(todo, task.orders))
+        task = replace(task, heard=(*task.heard, *map(_hash, news)))
+        if trusted := [one for one in news if one not in foreign]:
+            said = "\n\n".join(f"The todo has a new {one.what}:\n{one.text[:10_000]}" for one in trusted)
+            fields = {one.what: one.text for one in trusted}
+            task = replace(task, title=fields.get("title", task.title), details=fields.get("body", task.details))
+            task = task.told(f"{task.message if task.step == 'work' else ''}\n\n{said}".strip())
+        if any(one.what != "comment" for one in foreign.intersection(news)):
+            return task.parked("edited", "Its agent has not been given their text.")
+        return task.parked("blocked") if task.step == "land" and self._board().waiting_for(todo) else task
+
     async def waiting(self) -> Iterable[ApprovalRequest]:
         return [
             self._as_approval(todo, runner.orders, Path(project))
@@ -94,6 +121,10 @@ class TodoChoice:
         return ApprovalRequest(
             f"todo:{todo.id}", summary, printable("\n".join(lines)), grant, lambda: answer(False), project
         )
+
+
+def _hash(text: TodoText) -> str:
+    return hashlib.sha256(repr(text).encode(errors="replace")).hexdigest()[:16]
 
 
 def _digest(todo: TodoState) -> str:

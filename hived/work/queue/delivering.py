@@ -6,10 +6,10 @@ from msgspec.structs import replace
 
 from hive_protocol.projections.sessions import CheckResult
 from hived.api.caller import Caller
-from hived.base.wording import plain
+from hived.base.wording import plain, printable
 from hived.core.core import Core
 from hived.work.landing.feature import LandingFeature
-from hived.work.landing.job import WorkError
+from hived.work.landing.job import WorkError, since
 from hived.work.landing.path import NothingNewError
 from hived.work.landing.pull_requests import open_pull_request
 from hived.work.landing.trailers import AlreadyLandedError, landed_as
@@ -19,6 +19,8 @@ from hived.work.sessions.bases import is_merged
 from hived.work.sessions.changes import uncommitted
 from hived.work.sessions.feature import SessionsFeature
 from hived.work.todos.todos import Todos
+
+BODY_CHARACTERS = 4000
 
 
 class Delivering:
@@ -63,7 +65,8 @@ class Delivering:
         plan = (await self._path.plan(own))._replace(
             for_review=is_for_review,
             completes_todos=not is_for_review,
-            todos=[todo := self._todos.get(task.todo)],
+            todos=[self._todos.get(task.todo)],
+            message=(subject := plain(task.title).replace("**", "")),
         )
         if plan.checks:
             plan = plan._replace(confinement=await self._confiner.in_srt(task, self._terminals.of(project)))
@@ -71,11 +74,15 @@ class Delivering:
             if self._todos.get(task.todo).is_finished:  # The job found that a push before a crash had gone through.
                 return task
             files, target = await uncommitted(job.place, job.clone), await self._path.target(job, plan)
+            message = f"{subject}\n\n{printable(task.details)[:BODY_CHARACTERS]}".strip()
+            # Resolving a conflict leaves merges of the base, which say nothing about the todo.
+            has_merges = await job.clone.run("rev-list", "--merges", "-1", "HEAD", *since(target.tip))
+            plan = plan._replace(squash=bool(has_merges and task.attempts > 1 and pushes and not is_for_review))
             if not pushes:
-                checks: list[CheckResult] = await self._path.rehearse(job, plan, target, files, plain(todo.title))
+                checks: list[CheckResult] = await self._path.rehearse(job, plan, target, files, message)
                 task = replace(task, checks=tuple(checks))
                 return task.then("review") if task.orders.review else task.parked("review")
-            event, target, notes = await self._path.land(job, plan, target, files, plain(todo.title))
+            event, target, notes = await self._path.land(job, plan, target, files, message)
             if not is_for_review:
                 return task
             address = await open_pull_request(job, target, "", notes)

@@ -16,6 +16,7 @@ from hived.core.work import ParkedCalls
 from hived.team.peers import Peers
 from hived.work.agents.feature import AgentsFeature
 from hived.work.landing.finishing import Finisher
+from hived.work.queue.choosing import TodoChoice
 from hived.work.queue.confining import Confiner
 from hived.work.queue.steps import Steps
 from hived.work.queue.store import LastRun, QueuedTask, QueueStore, Runner
@@ -27,7 +28,8 @@ from hived.work.todos.feature import TodosFeature
 logger = logging.getLogger(__name__)
 
 FALSE_STARTS = 3
-OUTAGE_S = (2.0, 900.0)
+OUTAGE_S = (2.0, 300.0)
+TICK_S = 15.0
 CUTS = 10
 """A turn that is cut off this often in a row, with the daemon running, is taken to be stopped on purpose."""
 RUNS_KEPT = 1000
@@ -40,6 +42,7 @@ class TaskDriver:
         peers: Peers,
         store: QueueStore,
         steps: Steps,
+        choice: TodoChoice,
         agents: AgentsFeature,
         todos: TodosFeature,
         sessions: SessionsFeature,
@@ -54,6 +57,8 @@ class TaskDriver:
         self._peers = peers
         self._store = store
         self._steps = steps
+        self._choice = choice
+        self._hurried = trio.Event()
         self._agents = agents
         self._todos = todos
         self._sessions = sessions
@@ -71,6 +76,11 @@ class TaskDriver:
     def start(self, id: str) -> None:
         self.driving[id] = trio.CancelScope()
         self._jobs.start_job(f"work on the todo {id}", functools.partial(self._drive, id))
+
+    def hurry(self) -> None:
+        """End each wait for an outage to pass."""
+        self._hurried.set()
+        self._hurried = trio.Event()
 
     async def save(self, task: QueuedTask) -> None:
         await self._store.tasks.put({task.todo: task})
@@ -91,10 +101,20 @@ class TaskDriver:
                         cuts + 1 if (after.step, after.attempts, after.outages) == (task.step, task.attempts, 0) else 0
                     )
                     after = after.parked("stopped") if cuts >= CUTS else after
+                    if (
+                        self.holds(after)
+                        and after.step != "merge"
+                        and after.cause in (None, "review")
+                        and not after.outages
+                    ):
+                        after = self._choice.with_news(after)
                     if after.is_resting and after.session:
                         await self._sessions.windows.end(after.session)
                     await self.save(after)
                     await self._count(task, after)
+                    if after.outages:
+                        with trio.move_on_after(min(OUTAGE_S[0] * 2 ** min(after.outages - 1, 16), OUTAGE_S[1])):
+                            await self._hurried.wait()
             if not self.holds(task := self._store.tasks[id]):
                 await self._clear(task)
         except Exception:
@@ -105,11 +125,20 @@ class TaskDriver:
             self._changes.fire(Topic.QUEUE)
 
     async def _step(self, task: QueuedTask) -> QueuedTask:
-        if task.outages:
-            await trio.sleep(min(OUTAGE_S[0] * 2 ** min(task.outages - 1, 16), OUTAGE_S[1]))
+        async def keep_time() -> None:
+            """A restart must not give a long turn its time anew."""
+            while True:
+                await trio.sleep(TICK_S)
+                await self._store.tasks.put(
+                    {task.todo: replace(task, worked_s=task.worked_s + trio.current_time() - began_s)}
+                )
+
         began_s = trio.current_time()
         try:
-            after = await self._steps.by_name[task.step](task)
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(keep_time)
+                after = await self._steps.by_name[task.step](task)
+                nursery.cancel_scope.cancel()
         except Exception as group:
             if not isinstance(error := sole_error(group), HiveError):
                 logger.exception("the todo %s failed", task.todo)

@@ -50,13 +50,13 @@ def build(
     delivering = Delivering(core, todos.todos, sessions, landing, confiner)
     steps = Steps(todos.todos, sessions, turns, delivering, council.commands, usage, parked_calls)
     driver = TaskDriver(
-        core, team.peers, store, steps, agents, todos, sessions, landing.finisher, confiner, parked_calls
+        core, team.peers, store, steps, choice, agents, todos, sessions, landing.finisher, confiner, parked_calls
     )
     scheduler = Scheduler(core, team.peers, store, todos, choice, driver, delivering, parked_calls)
     runners = Runners(core, store, todos, choice, turns, driver, scheduler)
     return QueueFeature(
         runners=runners,
-        handlers=[runners, Reviews(core, store, todos.todos, sessions, driver, usage, parked_calls)],
+        handlers=[runners, Reviews(core, store, todos.todos, sessions, driver, choice, usage, parked_calls)],
         approvals=[choice.waiting],
         needs=[runners.needs],
         reactors=[

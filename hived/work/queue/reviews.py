@@ -1,5 +1,8 @@
 """`hive review`: a person reads what the runner has finished or parked, and lands it or sends it back."""
 
+import hashlib
+import os
+
 from msgspec.structs import replace
 
 from hived.api.caller import Caller
@@ -9,6 +12,7 @@ from hived.api.todos import PassedCheck, ShowTodo, Todo
 from hived.core.core import Core
 from hived.core.runtime.changes import Topic
 from hived.core.work import ParkedCalls, SessionUsage
+from hived.work.queue.choosing import TodoChoice
 from hived.work.queue.driving import TaskDriver
 from hived.work.queue.store import QueuedTask, QueueStore, UsedBefore
 from hived.work.sessions.changes import DIFF_BYTES, difference, fork_of
@@ -24,6 +28,7 @@ class Reviews:
         todos: Todos,
         sessions: SessionsFeature,
         driver: TaskDriver,
+        choice: TodoChoice,
         usage: SessionUsage,
         parked_calls: ParkedCalls,
     ) -> None:
@@ -33,6 +38,7 @@ class Reviews:
         self._sessions = sessions.store
         self._remover = sessions.remover
         self._driver = driver
+        self._choice = choice
         self._usage = usage
         self._parked_calls = parked_calls
 
@@ -43,11 +49,13 @@ class Reviews:
         if (task := await self._resting(request.todo) if request.todo else first) is None:
             return None
         diff, is_only_new = await self._diff(task, whole=request.whole) if task.session else ("", False)
+        if shown := task.session and await self._hash(task):
+            await self._store.tasks.update(task.todo, lambda now: replace(now, shown=shown) if now.is_resting else now)
         return WorkReview(
             todo=task.todo,
             title=self._todos.get(task.todo).title,
             reason=task.reason,
-            detail=task.detail,
+            detail="`hive approve` shows the call." if task.cause == "ask" else task.detail,
             reply=task.reply,
             session=task.session or None,
             attempts=task.attempts,
@@ -65,6 +73,8 @@ class Reviews:
         if not task.session:
             raise HiveError(f"the todo {task.todo} has no work to land", "`hive work` tries it again")
         await self._remover.require_at_rest(task.session)
+        if task.shown and task.shown != await self._hash(task):
+            raise HiveError(f"the work on {task.todo} has changed since you read it", f"run `hive review {task.todo}`")
         since = UsedBefore(
             task.attempts, task.worked_s, task.usd or 0
         )  # A conflict goes to the agent with fresh limits.
@@ -89,7 +99,8 @@ class Reviews:
         if task.session:
             await self._remover.require_at_rest(task.session)
             await self._parked_calls.forget(task.session)
-        await self._driver.save((await self._marked_seen(task)).renewed(f"The user says:\n{request.text}"))
+        task = (await self._marked_seen(task)).renewed(f"The user says:\n{request.text}")
+        await self._driver.save(self._choice.with_news(task))
         return await self._todos.show(caller, ShowTodo(id=task.todo))
 
     @ShowOwnReceipt.handler
@@ -110,6 +121,12 @@ class Reviews:
         while todo.id in self._driver.driving and self._store.tasks.get(todo.id) == task:
             await self._changes.after(self._changes.version([Topic.QUEUE]), [Topic.QUEUE])
         return task
+
+    async def _hash(self, task: QueuedTask) -> str:
+        place = self._sessions.by_id[task.session]
+        return hashlib.sha256(
+            os.fsencode(await difference(place, self._sessions.clone(place), "--raw", "--no-abbrev"))
+        ).hexdigest()
 
     async def _marked_seen(self, task: QueuedTask) -> QueuedTask:
         if not task.session:

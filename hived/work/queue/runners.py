@@ -52,7 +52,12 @@ class Runners:
         self._tmux.require()
         if not await self._repositories.open(project).top():
             raise HiveError(f"{project} is not a git repository", "run `git init` and commit")
-        orders, notes = await self._orders(caller, request)
+        earlier = self._store.runners.get(str(project))
+        if request.keeps_flags and earlier and (earlier.state != "off" or self._store.of(project)):
+            orders, notes = earlier.orders, list[str]()
+        else:
+            orders, notes = await self._orders(caller, request)
+        self._driver.hurry()
         await self._claims.fetch()
         await self._scheduler.look_for_merges()
         await self._store.runners.put({str(project): Runner(orders)})
@@ -91,6 +96,7 @@ class Runners:
             request.budget,
             duration_ms(request.timeout + ("s" if request.timeout.isdigit() else ""), "a todo", 7) / 1000,
             self._choice.authors(request.authors),
+            request.authors,
             request.unconfined,
         )
         program = await self._turns.program(project, orders, environment, reviews=False)
@@ -127,6 +133,7 @@ class Runners:
         standings = {todo.id: self._choice.standing(todo, runner.orders) for todo in unclaimed}
         return RunnerReport(
             state=runner.state,
+            flags=runner.orders.as_flags(),
             problem=runner.problem or (self._scheduler.problems.get(str(project), "") if runner.state == "on" else ""),
             idle=is_idle,
             todos=[
@@ -161,13 +168,16 @@ class Runners:
             need(
                 "stuck" if task.is_stuck else "review",
                 task.todo,
-                f"the todo {task.todo}",
-                f"({self._board().todos[task.todo].title}): {task.reason}",
+                "",
+                f"{task.todo}  {self._board().todos[task.todo].title}: {task.reason}",
                 f"hive review {task.todo}",
                 text=(task.detail or task.reply)[-1000:] if task.is_stuck else "",
                 todo=task.todo,
-                time=iso_time(task.parked_ms),
+                time=iso_time(task.parked_ms) if task.parked_ms else None,
             )
             for task in self._store.tasks.values()
-            if task.step == "parked" and task.cause != "ask" and self._driver.holds(task)
+            if task.is_resting
+            and task.cause not in ("ask", "blocked")
+            and not task.pull_request
+            and self._driver.holds(task)
         ]

@@ -24,7 +24,7 @@ from hived.work.queue.store import Orders, QueuedTask, QueueStore
 from hived.work.queue.wording import ANSWERS
 from hived.work.todos.claims import MAILBOX_S
 from hived.work.todos.feature import TodosFeature
-from hived.work.todos.reports import brief, stage_of
+from hived.work.todos.reports import stage_of
 
 HOLDER = Holder(name="the runner")
 RETRY_S = 5.0
@@ -69,6 +69,8 @@ class Scheduler:
             elif (answer := self._answer_for(task)) is not None:
                 await self._parked_calls.hand_back(task.session)
                 await self._driver.save(task.told(ANSWERS.get(answer, ANSWERS["approved"])))
+            elif task.cause == "blocked" and not self._todos.board().waiting_for(self._todos.todos.get(task.todo)):
+                await self._driver.save(task.then("land"))
             elif not task.is_resting and self._busy(task.project) < self._store.runners[task.project].orders.jobs:
                 self._driver.start(task.todo)
 
@@ -158,12 +160,12 @@ class Scheduler:
     async def _fill(self, project: str) -> None:
         caller, names = Caller(Path(project)), await self._repositories.shared_names(Path(project))
         while self._has_room(project) and await self._takeable(project):
-            orders, briefs = self._store.runners[project].orders, dict[str, str]()
+            orders, tasks = self._store.runners[project].orders, dict[str, QueuedTask]()
 
-            def wanted(todo: TodoState, orders: Orders = orders, briefs: dict[str, str] = briefs) -> bool:
+            def wanted(todo: TodoState, orders: Orders = orders, tasks: dict[str, QueuedTask] = tasks) -> bool:
                 """The text is taken now, since someone may edit it while the claim is being confirmed."""
                 if is_wanted := self._is_wanted(todo, orders):
-                    briefs[todo.id] = brief(self._todos.board(), todo, self._writer.key, is_trusted=True)
+                    tasks[todo.id] = self._choice.task_for(todo, project, orders)
                 return is_wanted
 
             id, _ = await self._todos.claims.take_next(
@@ -171,7 +173,7 @@ class Scheduler:
             )
             if id is None:
                 break
-            await self._store.tasks.put({id: QueuedTask(id, project, orders, briefs[id])})
+            await self._store.tasks.put({id: tasks[id]})
         if not self._store.of(project):
             runner = self._store.runners[project]
             left = (self._choice.standing(todo, runner.orders) for todo in await self._choice.open_to(Path(project)))

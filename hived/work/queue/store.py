@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from hive_protocol.projections.sessions import CheckResult
 from hive_protocol.projections.todos import HeldStage, TodoStaged
 from hived.api.queue import LandMode, RunnerState
+from hived.base.durations import as_duration
 from hived.core.device.private import PrivateStore
 from hived.core.log.log import now_ms
 from hived.core.runtime.changes import Topic
@@ -37,6 +38,8 @@ _REASONS: dict[Cause, str] = {
     "stopped": "its agent was stopped",
     "start": "it failed before any work",
     "landing": "its landing failed",
+    "edited": "someone else has rewritten it since it was taken",
+    "blocked": "it now waits for another todo",
 }
 
 
@@ -52,7 +55,16 @@ class Orders(Struct, frozen=True):
     timeout_s: float
     authors: tuple[str, ...]
     """These are keys of devices, or else `anyone`."""
+    author_names: tuple[str, ...]
     is_unconfined: bool
+
+    def as_flags(self) -> str:
+        flags = [f"--jobs {self.jobs} --harness {self.harness} --retries {self.retries} --land {self.land}"]
+        flags += [f"--timeout {as_duration(round(self.timeout_s * 1000))}"]
+        flags += [f"--review {self.review}"] if self.review else []
+        flags += [f"--budget {self.budget:g}"] if self.budget else []
+        flags += [f"--from {name}" for name in self.author_names]
+        return " ".join(flags + (["--unconfined"] if self.is_unconfined else []))
 
 
 class Runner(Struct, frozen=True):
@@ -77,6 +89,10 @@ class QueuedTask(Struct, frozen=True):
     project: str
     orders: Orders
     brief: str
+    title: str
+    details: str
+    heard: tuple[str, ...]
+    """These are the hashes of the todo's texts that its agent has been given."""
     step: TaskStep = "start"
     session: str = ""
     turn: int = 1
@@ -97,6 +113,8 @@ class QueuedTask(Struct, frozen=True):
     checks: tuple[CheckResult, ...] = ()
     seen: str = ""
     """This is the commit of which a person last asked for changes."""
+    shown: str = ""
+    """This is the hash of the work as a person last read it."""
     pull_request: str = ""
 
     @property
@@ -105,7 +123,7 @@ class QueuedTask(Struct, frozen=True):
 
     @property
     def is_stuck(self) -> bool:
-        return self.step == "parked" and self.cause != "review"
+        return self.step == "parked" and self.cause not in ("review", "blocked")
 
     @property
     def stage(self) -> HeldStage:
@@ -114,7 +132,7 @@ class QueuedTask(Struct, frozen=True):
     @property
     def reason(self) -> str:
         if self.step == "merge":
-            return f"its pull request waits to be merged {self.pull_request}".strip()
+            return f"{self.pull_request} waits to be merged" if self.pull_request else "its branch needs a pull request"
         if self.step == "parked" and self.cause:
             return _REASONS[self.cause]
         return "it waits out an outage" if self.outages else ""
@@ -140,7 +158,7 @@ class QueuedTask(Struct, frozen=True):
 
     def told(self, message: str) -> "QueuedTask":
         """Give the agent another turn in the same attempt."""
-        return replace(self.then("work" if self.session else "start"), message=message, checks=())
+        return replace(self.then("work" if self.session else "start"), message=message, checks=(), shown="")
 
     def sent_back(self, fault: str, advice: str = "") -> "QueuedTask":
         """Give the agent another attempt, if it has one left."""

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from hive_protocol.projections.agents import Agent
 from hived.api.environment import Environment
 from hived.api.errors import HiveError
+from hived.base.sandbox.srt import SrtOutput
 from hived.base.tmux import PaneCommand
 from hived.base.wording import as_message, printable
 from hived.clients.agents.known import LAUNCHERS, progress_in
@@ -55,6 +56,7 @@ class UnattendedTurns:
         """Raises unless it can be run as ordered."""
         agents, name = (await self._configs.of(project)).agents, orders.review or "" if reviews else orders.harness
         profile = programs.named(agents, name)
+        profile = replace(profile, read_only=False) if reviews else profile  # srt holds a plain program to that.
         program = programs.resolve(agents, profile, name, project, environment)
         if reviews and program.harness:
             program = programs.resolve(agents, replace(profile, read_only=True), name, project, environment)
@@ -153,11 +155,7 @@ class UnattendedTurns:
     async def _ending(self, record: LocalAgent, folder: Path) -> TurnEnd:
         harness, status = record.program.harness, folder / turn_program.STATUS
         output, complaints = _tail(folder / turn_program.OUTPUT), _tail(folder / turn_program.COMPLAINTS)
-        complaints = "\n".join(
-            line
-            for line in complaints.splitlines()
-            if not line.startswith(("[SandboxDebug]", "hive: the sandbox is up"))
-        )
+        complaints = SrtOutput("[sandbox]").read(f"{complaints}\n") if "[SandboxDebug]" in complaints else complaints
         threads = (progress_in(harness, line).thread for line in output.splitlines()) if harness else iter(())
         if thread := next(filter(None, threads), None):
             await self._agents.store.set_thread(record, thread)

@@ -30,7 +30,9 @@ def is_outage(complaint: str) -> bool:
 
 
 def asks_question(reply: str) -> bool:
-    return reply.rstrip().rstrip("*_`)\"'").endswith(("?", "\uff1f"))
+    """Options or a last sentence often follow a question. Taking one too many only has a person look."""
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", reply, flags=re.DOTALL)
+    return bool(re.search(r"""[?\uff1f][*_)"']*(\s|$)""", prose[-800:]))
 
 
 def for_agent(task: QueuedTask, *, remembers: bool) -> str:

@@ -15,6 +15,7 @@ TITLE_CHARACTERS = 500
 PLAN_BYTES = 1 << 20
 _LISTS = ("bullet_list", "ordered_list")
 _DEEPEST = 40
+_CLOSED = re.compile(r"\[[xX-]\](\s|$)|(\[ \] +)?~~.*~~$")
 _PASTED_BULLET = re.compile("^([ \t]*)[\u2022\u25e6\u25aa\u2013\u2014][ \t]", re.MULTILINE)
 """Markdown would take a word processor's bullet for text, and its item would be lost."""
 
@@ -28,7 +29,7 @@ class PlanItem(NamedTuple):
 
 
 def read_plan(content: bytes, source: str) -> list[PlanItem]:
-    """An item that is ticked off is left out, with all that is nested in it."""
+    """An item that is ticked off or struck out is left out, with all in it that has no empty box."""
     if len(content) > PLAN_BYTES:
         raise ParseError(source, None, "it is larger than 1 MiB", "import it in parts")
     text, items = read_text(content, source).replace("\r\n", "\n").replace("\r", "\n"), list[PlanItem]()
@@ -40,12 +41,14 @@ def read_plan(content: bytes, source: str) -> list[PlanItem]:
     parser = MarkdownIt("commonmark", {"maxNesting": 2 * _DEEPEST + 4}).disable("inline")
     lines, has_list = text.split("\n"), False
 
-    def read(node: SyntaxTreeNode, parent: int | None) -> None:
+    def read(node: SyntaxTreeNode, parent: int | None, *, is_in_closed: bool = False) -> None:
         around, line = () if parent is None else items[parent].titles, (node.map or [0])[0] + 1
         blocks = [child for child in node.children if child.type not in _LISTS]
         has_text = blocks and blocks[0].type in ("paragraph", "heading")
         first, _, rest = (blocks[0].children[0].content if has_text else "").partition("\n")
-        if first[:3].lower() == "[x]" and not first[3:4].strip():
+        if _CLOSED.match(first) or (is_in_closed and not first.startswith("[ ]")):
+            for child in _items_in(node):
+                read(child, parent, is_in_closed=True)
             return
         if not (title := " ".join(first.removeprefix("[ ]").split())):
             if len(node.children) > 1 or (node.children and not has_text):
