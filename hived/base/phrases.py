@@ -15,7 +15,8 @@ def todo_state(todo: "Todo") -> str:
     if todo["archived"] or todo["status"] == "done":
         return "archived" if todo["archived"] else "done"
     if claimant := todo["claimed_by"]:
-        return f"{todo['stage']}, claimed by {claimant.rpartition(' on ')[2] if claimant.startswith(todo['id']) else claimant}"
+        holder = claimant.rpartition(" on ")[2] if claimant.startswith(todo["id"]) else claimant
+        return f"{todo['stage']}, claimed by {holder}"
     if blockers := todo["waiting_for"]:
         return f"blocked by {', '.join(blockers[:3])}{(', ...' if len(blockers) > 3 else '')}"
     ready = "handed off" if todo["handoff"] else "queued"

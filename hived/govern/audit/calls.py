@@ -113,7 +113,7 @@ class _Selection:
         if run := where.get("run"):
             if not could_be_named(run):
                 raise HiveError(
-                    f"the team's audit cannot answer for `{run}`: it has known programs' names, and no arguments",
+                    f"the team's audit cannot answer for `{run}`: its audit has only known programs' names",
                     "give only a program and its subcommand, as in 'git push', or add --local on the device that ran it",
                 )
             fits = _glob(run if run.endswith("*") else f"{run} *")

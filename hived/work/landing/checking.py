@@ -56,6 +56,29 @@ class LandingChecks:
                     await git.run("symbolic-ref", "HEAD", f"refs/heads/{job.branch}")
             await self._require_unchanged(job, "your pre-commit hook", head)
 
+    async def refused_version(self, job: Job, known: Sequence[str | None], limit_s: int) -> str | None:
+        """The first commit that the pre-commit hook refuses for a version of a file which a later commit replaced."""
+        hook, git = (job.likeness.hooks or Path(os.devnull)) / "pre-commit", job.unhooked
+        if not os.access(hook, os.X_OK):
+            return None
+        words = ("rev-list", "--topo-order", "--no-merges", "--min-parents=1", "HEAD", *since(*known))
+        later: set[str] = set()
+        try:
+            for commit in (await git.run(*words)).split():
+                names = set(await git.names("diff-tree", "-r", "-z", "--name-only", "--no-commit-id", commit))
+                if not later.isdisjoint(names):
+                    await git.run("checkout", "--quiet", "--force", "--detach", commit)
+                    await git.run("update-ref", "--no-deref", "HEAD", f"{commit}^")
+                    if (
+                        await run_check(job.processes, shlex.quote(str(hook)), git.folder, job.variables, limit_s)
+                    ).code:
+                        return commit
+                later |= names
+            return None
+        finally:
+            with trio.CancelScope(shield=True):
+                await git.run("checkout", "--quiet", "--force", job.branch, "--")
+
     async def _require(
         self, job: Job, title: str, command: str, folder: Path, limit_s: int, confinement: Confinement | None = None
     ) -> int:

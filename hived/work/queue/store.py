@@ -15,7 +15,18 @@ from hived.core.runtime.changes import Topic
 
 TaskStep = Literal["start", "work", "check", "review", "land", "merge", "parked"]
 Cause = Literal[
-    "review", "question", "no-change", "ask", "attempts", "budget", "timeout", "stopped", "start", "landing"
+    "review",
+    "question",
+    "no-change",
+    "ask",
+    "attempts",
+    "budget",
+    "timeout",
+    "stopped",
+    "start",
+    "landing",
+    "edited",
+    "blocked",
 ]
 
 _STAGES: dict[TaskStep, HeldStage] = {

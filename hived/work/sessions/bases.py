@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 import trio
@@ -47,7 +48,9 @@ class Fetcher:
             words = ["fetch", "--progress", "--prune", "--no-prune-tags", "--no-recurse-submodules", "--all"]
             await repository.transfer(self._processes, *words)
             with suppress(GitError):  # an empty remote has none
-                await repository.transfer(self._processes, "remote", "set-head", "origin", "--auto")
+                await replace(repository, tell=lambda line: None).transfer(
+                    self._processes, "remote", "set-head", "origin", "--auto"
+                )
 
     async def from_checkout(self, repository: Repository, checkout: str, name: str, ref: str) -> None:
         words = ["fetch", "--no-tags", "--no-recurse-submodules", "--update-shallow", "--", checkout, f"+{name}:{ref}"]
