@@ -26,7 +26,7 @@ SUITES = (
     "runtime",
     "sessions",
     "todos",
-    "queue",
+    "runner",
     "swarm",
 )
 GUARANTEES = {

@@ -9,6 +9,7 @@ from msgspec import Struct
 from hive_protocol.projections import repositories
 from hive_protocol.projections.repositories import RepositoryLinked
 from hived.api.errors import HiveError
+from hived.base.checkout import marked_workspace
 from hived.base.git.command import without_credentials
 from hived.base.git.names import repository_name
 from hived.base.git.remotes import hosted_names
@@ -91,7 +92,8 @@ class Repositories:
         known = self._checkouts.get(str(project))
         if known and not self._writer.refusal() and (name := await self.shared_name(project)):
             others = {name, *known.hosted, *(one for one in known.earlier if known.hosted and one[0] not in "/.~")}
-            if missing := sorted({(name, other) for other in others} - self._linked()):
+            missing = sorted({(name, other) for other in others} - self._linked())
+            if missing and marked_workspace(project):
                 await self._writer.append(lambda draft: [draft.append(RepositoryLinked(*pair)) for pair in missing])
 
     async def refresh(self, project: Path, *, is_trusted: bool) -> None:

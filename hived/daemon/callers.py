@@ -8,7 +8,6 @@ from pathlib import Path
 from hived.api.caller import Caller
 from hived.api.environment import Layer
 from hived.api.errors import HiveError
-from hived.base.checkout import marked_workspace
 from hived.base.git.names import repository_name
 from hived.core.device.device import Device
 from hived.core.repositories import Repositories
@@ -38,7 +37,7 @@ class Callers:
             is_person = not (caller.agent or caller.clone or origin.is_gateway)
             await self._repositories.refresh(caller.project, is_trusted=is_person)
             with suppress(HiveError):
-                if is_person and marked_workspace(caller.project):
+                if is_person:
                     await self._repositories.announce(caller.project)
         place = self._session_store.by_id.get(caller.session or "")
         if place and place.outer:

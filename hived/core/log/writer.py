@@ -8,6 +8,7 @@ After a failed write the log is read-only, and the writer keeps trying to reopen
 
 import logging
 import sqlite3
+import time
 from collections import deque
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -44,6 +45,12 @@ QUEUE_JOBS = 4096
 ACTIVITY_EVENTS = 4096
 ACTIVITY_DELAY_S = 1.0
 RETRY_S = 0.5
+QUICK_WRITE_S = 0.005
+QUICK_WRITES = 3
+"""A disk is taken to be quick after this many quick writes in a row."""
+SMALL_BYTES = 4096
+HISTORY_EVENTS = 512
+"""A batch of this size from a peer is taken for a page of history, which others will follow."""
 SNAPSHOT_EVENTS = 20_000
 SNAPSHOT_COMMITS = 2_000
 SNAPSHOT_GAP_S = 5.0
@@ -92,6 +99,7 @@ class Writer:
         self._failed: tuple[Pending, object] | None = None
         """The batch whose write failed, with its source. It may be on the disk all the same."""
         self._needs_check = False
+        self._quick_writes = 0
         self._is_stepping = False
         self._has_ended = False
         self._jobs: deque[_Append | _Accept] = deque()
@@ -385,7 +393,7 @@ class Writer:
             raise refusal
         pending = self.log.number(batch, await paced(notices_for(self.replica, batch)))
         try:
-            await trio.to_thread.run_sync(self._database.append, pending.rows, pending.notices)
+            await self._write(pending)
         except (sqlite3.Error, DamagedError) as error:
             self.failure, self._failed = str(error), (pending, source)
             self._needs_check = getattr(error, "sqlite_errorcode", None) != sqlite3.SQLITE_FULL
@@ -394,8 +402,26 @@ class Writer:
             raise self.refusal() or error from error
         await self._reveal(pending, source)
 
+    async def _write(self, pending: Pending) -> None:
+        """The way to a thread and back costs more than a quick disk does, so one small commit is then written here."""
+
+        def write() -> None:
+            began_s = time.monotonic()
+            self._database.append(pending.rows, pending.notices)
+            if is_small:
+                self._quick_writes = self._quick_writes + 1 if time.monotonic() - began_s < QUICK_WRITE_S else 0
+
+        first = pending.rows[0].commit
+        is_small = len(pending.rows) == 1 and first.packed.size < SMALL_BYTES and first.header.class_ is Class.STATE
+        if is_small and self._quick_writes >= QUICK_WRITES:
+            write()
+        else:
+            await trio.to_thread.run_sync(write)
+
     async def _reveal(self, pending: Pending, source: object) -> None:
         before = self.replica.state
+        if source and pending.end - self.log.position >= HISTORY_EVENTS:
+            self._changes.note_history()
         self._revealing = True
         await paced(self.log.reveal(pending))
         self._revealing = False

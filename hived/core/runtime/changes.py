@@ -5,6 +5,7 @@ A topic carries no data. It says "look again", so a reader that was busy misses 
 
 import functools
 import itertools
+import math
 import operator
 from collections.abc import Callable, Collection
 from enum import IntEnum, auto
@@ -59,12 +60,15 @@ class Topic(IntEnum):
 
 
 EVERY_TOPIC = tuple(Topic)
+_PAGE_GAP_S = 0.4
+_LONGEST_WAIT_S = 10.0
 
 
 class Changes:
     """A version is a reading of one counter, so versions of different topics compare."""
 
     def __init__(self) -> None:
+        self._calm_s = -math.inf
         self._counter = itertools.count(1)
         self._latest = dict.fromkeys(Topic, 0)
         self._by_subject: dict[tuple[Topic, str | None], int] = {}
@@ -76,6 +80,16 @@ class Changes:
         for event, topics in self._waiting.items():
             if topic in topics:
                 event.set()
+
+    def note_history(self) -> None:
+        """Note that history is pouring in, so that the state is about to change again."""
+        self._calm_s = trio.current_time() + _PAGE_GAP_S
+
+    async def calm(self) -> None:
+        """Wait for history to stop pouring in, but not for long."""
+        limit_s = trio.current_time() + _LONGEST_WAIT_S
+        while trio.current_time() < (until_s := min(self._calm_s, limit_s)):
+            await trio.sleep_until(until_s)
 
     def version(self, topics: Collection[Topic]) -> int:
         return max(map(self._latest.__getitem__, topics), default=0)

@@ -40,7 +40,10 @@ class Reactor:
     settle_s: float = 0.02
     """Changes this close to the first share its turn."""
     busy_gap_s: float = 0
-    """After a burst of turns, this is the least time from one to the next."""
+    """After a burst of turns, this is the least time from one to the next.
+
+    Unless `settle_s` is 0, such a reactor also sits out a catch-up.
+    """
     before_ready: bool = False
     """The daemon answers nobody until its first turn is over."""
 
@@ -124,6 +127,8 @@ class Tasks:
             now_s = trio.current_time()
             earliest_s = max(earliest_s, now_s - BURST_TURNS * reactor.busy_gap_s) + gap_s
             await trio.sleep_until(max(earliest_s, now_s + reactor.settle_s))
+            if reactor.busy_gap_s and reactor.settle_s:
+                await self._changes.calm()
 
     def _report(self, name: str, group: Exception) -> None:
         match error := sole_error(group):

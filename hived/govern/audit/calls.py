@@ -114,7 +114,7 @@ class _Selection:
             if not could_be_named(run):
                 raise HiveError(
                     f"the team's audit cannot answer for `{run}`: its audit has only known programs' names",
-                    "give only a program and its subcommand, as in 'git push', or add --local on the device that ran it",
+                    "give only a program and its subcommand, as in 'git push', or add --local where it ran",
                 )
             fits = _glob(run if run.endswith("*") else f"{run} *")
             calls = (
