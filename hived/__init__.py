@@ -1,4 +1,4 @@
 """hive's daemon and its clients. The public Python API is `hived.client`."""
 
 __all__: list[str] = []
-__version__ = "0.3.0.dev0"
+__version__ = "0.3.0"

@@ -29,6 +29,8 @@ _REVISION = re.compile(
 )
 """What comes before a hash that names public content."""
 _HASH = re.compile(rf"[0-9a-f]+|{_UUID.pattern}", re.IGNORECASE)
+_ONE_SHORT_WORD = re.compile(r"[\w.-]{0,15}")
+"""Most texts in events are such names, which are too short for any token."""
 _LONG_WORD = re.compile(r"[\w+/-]{12}", re.ASCII)
 _IN_URL = re.compile(r"\w://[^/:@\s]{0,256}:([^/\s@]{1,256})@")
 _STAND_IN = re.compile(r"[$%<{\[].*|\*+|x+|\.+|pass(word)?|postgres|secret|token", re.IGNORECASE)
@@ -63,6 +65,8 @@ def find_tokens(text: str) -> list[Span]:
 
 def find_in_text(text: str) -> list[Span]:
     """The same for any text, in which a hash or an id is far likelier than a secret that nothing marks as one."""
+    if _ONE_SHORT_WORD.fullmatch(text):
+        return []
     spans = [match.span(1) for match in _IN_URL.finditer(text) if not _STAND_IN.fullmatch(match[1])]
     if re.search("(?i)pass|sql|login|curl", text):
         spans += [match.span(1) for match in _GIVEN_PASSWORD.finditer(text) if _is_password(match[1])]

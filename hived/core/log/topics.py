@@ -1,6 +1,4 @@
-"""Which topics a batch of commits fires."""
-
-from collections.abc import Iterable
+"""Which topics a commit fires."""
 
 from hive_protocol.commit import Class, Commit
 from hive_protocol.events import Setting
@@ -30,20 +28,12 @@ _ABOUT_MANY = {kind.__struct_config__.tag for kind in trust.PATTERNS}
 _EVERYTHING: set[tuple[Topic, str | None]] = {(topic, None) for topic in (Topic.MEMBERS, *_BY_TABLE.values())}
 
 
-def fired_by(commits: Iterable[Commit]) -> set[tuple[Topic, str | None]]:
+def fired_by(commit: Commit) -> set[tuple[Topic, str | None]] | None:
     """Each with the server that it is about, if it is about one."""
-    written: set[tuple[object, str | None]] = set()
-    fired: set[tuple[Topic, str | None]] = set()
-    for commit in commits:
-        if (class_ := commit.header.class_) is Class.STATE:
-            written.update([(r["kind"], s if type(s := r.get("server")) is str else None) for r in commit.records])
-        elif class_ is Class.MEMBERSHIP:
-            return _EVERYTHING  # any event may have become void, or count again
-        elif b"agent.changed" in (commit.packed.body or b""):
-            fired.add((Topic.AGENT_STATES, None))
-    if ("restriction.settled", None) in written:
-        return _EVERYTHING
+    if (class_ := commit.header.class_) is Class.ACTIVITY:
+        return {(Topic.AGENT_STATES, None)} if b"agent.changed" in (commit.packed.body or b"") else None
+    written = {(r["kind"], s if type(s := r.get("server")) is str else None) for r in commit.records}
+    if class_ is Class.MEMBERSHIP or ("restriction.settled", None) in written:
+        return _EVERYTHING  # Any event may have become void, or count again.
     # A kind that this version cannot read may be one that stops tool calls.
-    return fired | {
-        (_BY_KIND.get(str(kind), Topic.TRUST), None if kind in _ABOUT_MANY else server) for kind, server in written
-    }
+    return {(_BY_KIND.get(str(kind), Topic.TRUST), None if kind in _ABOUT_MANY else server) for kind, server in written}

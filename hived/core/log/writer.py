@@ -422,14 +422,15 @@ class Writer:
         before = self.replica.state
         if source and pending.end - self.log.position >= HISTORY_EVENTS:
             self._changes.note_history()
+        commits = [stored.commit for stored in pending.batch.stored]
+        fired = await paced(map(fired_by, commits))
         self._revealing = True
         await paced(self.log.reveal(pending))
         self._revealing = False
         if self.memory.follow(before):
             self._tell_of_recovery()
         self._wake()
-        commits = [stored.commit for stored in pending.batch.stored]
-        for topic, subject in fired_by(commits):
+        for topic, subject in set[tuple[Topic, str | None]]().union(*fired):
             self._changes.fire(topic, subject)
         self.commits.send(commits, source)
 
