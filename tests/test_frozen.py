@@ -15,7 +15,7 @@ from tests.support.memory import MemoryReplica
 from tests.support.surface import holds, public_names
 
 FROZEN = Path(__file__).parent / "frozen/v1"
-SECOND = FROZEN.with_name("v2")
+LATER = [FROZEN.with_name("v2"), FROZEN.with_name("v3")]
 CHANGELOG = Path(__file__).parents[1] / "CHANGELOG.md"
 EXPECTED = json.loads((FROZEN / "expected.json").read_text())
 
@@ -56,10 +56,11 @@ def test_a_recorded_exchange_is_understood_and_answered():
     assert all(conforms("event", codec.encode(record)) for commit in commits for record in commit.records)
 
 
-def test_a_workspace_of_release_2_opens_whole_and_its_files_mean_the_same(team):
-    device, expected = team.stranger("laptop"), json.loads((SECOND / "expected.json").read_text())
-    shutil.copytree(SECOND / "home", device.home)
-    shutil.copytree(SECOND / "files", device.checkout / ".hive")
+@pytest.mark.parametrize("release", LATER, ids=lambda path: path.name)
+def test_a_later_workspace_opens_whole_and_its_files_mean_the_same(team, release):
+    device, expected = team.stranger("laptop"), json.loads((release / "expected.json").read_text())
+    shutil.copytree(release / "home", device.home)
+    shutil.copytree(release / "files", device.checkout / ".hive")
     device.run("link")
     for words, then in expected["reports"].items():
         now = device.json(*words.split())
@@ -73,7 +74,7 @@ def test_a_workspace_of_release_2_opens_whole_and_its_files_mean_the_same(team):
     assert {*expected["status.json"]} <= json.loads((device.checkout / ".hive/status.json").read_text()).keys()
 
 
-@pytest.mark.parametrize("release", [FROZEN, SECOND], ids=lambda path: path.name)
+@pytest.mark.parametrize("release", [FROZEN, *LATER], ids=lambda path: path.name)
 def test_a_public_name_goes_only_with_a_step_in_the_changelog(laptop, release):
     now, then = public_names(Gateway(laptop)), json.loads((release / "names.json").read_text())
     steps = "".join(re.findall(r"### You must\n(.*?)(?=\n## |\Z)", CHANGELOG.read_text(), re.DOTALL))
