@@ -176,9 +176,14 @@ class Servers:
 
     async def keep_narrowings(self) -> None:
         """Store each narrower sandbox as approved, so that going back to a wider one needs approval again."""
-        for server in self.all():
-            if self.is_approved(server) and self.own.approved[server.id] != server.definition:
-                await self.approve(server)
+
+        def narrowed() -> dict[str, Definition]:
+            approved = (server for server in self.all() if self.is_approved(server))
+            return {one.id: one.definition for one in approved if self.own.approved[one.id] != one.definition}
+
+        if narrowed():
+            async with self.personal.edit() as personal:  # An approval may have been stored while this waited.
+                personal.approved |= narrowed()
 
     def masks_secrets(self, id: str) -> bool:
         override = self.own.overrides.get(id)
