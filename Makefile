@@ -9,7 +9,7 @@ export PATH := $(CURDIR)/$(TOOLS)/bin:$(PATH)
 
 # One worker more than there are cores, since tests often wait.
 test: $(READY)
-	$(BIN)/python -m compileall -q hived protocol tests
+	$(BIN)/python -m compileall -q -x node_modules hived protocol tests
 	$(BIN)/pytest -q -n $$(($$(getconf _NPROCESSORS_ONLN) + 1))
 
 # Real agents and npm servers, in a network namespace that has only loopback. Needs Linux, and Node 22 or newer.

@@ -3,12 +3,12 @@
 import re
 from collections.abc import Iterator
 from textwrap import dedent
-from typing import NamedTuple
-
-from markdown_it import MarkdownIt
-from markdown_it.tree import SyntaxTreeNode
+from typing import TYPE_CHECKING, NamedTuple
 
 from hived.base.texts import ParseError, read_text
+
+if TYPE_CHECKING:
+    from markdown_it.tree import SyntaxTreeNode
 
 ITEMS = 1000
 TITLE_CHARACTERS = 500
@@ -30,6 +30,9 @@ class PlanItem(NamedTuple):
 
 def read_plan(content: bytes, source: str) -> list[PlanItem]:
     """An item that is ticked off or struck out is left out, with all in it that has no empty box."""
+    from markdown_it import MarkdownIt  # The daemon starts sooner without these.
+    from markdown_it.tree import SyntaxTreeNode
+
     if len(content) > PLAN_BYTES:
         raise ParseError(source, None, "it is larger than 1 MiB", "import it in parts")
     text, items = read_text(content, source).replace("\r\n", "\n").replace("\r", "\n"), list[PlanItem]()
@@ -73,5 +76,5 @@ def read_plan(content: bytes, source: str) -> list[PlanItem]:
     return items
 
 
-def _items_in(node: SyntaxTreeNode) -> Iterator[SyntaxTreeNode]:
+def _items_in(node: "SyntaxTreeNode") -> Iterator["SyntaxTreeNode"]:
     return (item for child in node.children if child.type in _LISTS for item in child.children)
