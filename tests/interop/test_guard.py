@@ -100,7 +100,7 @@ def test_each_kind_of_rule_holds(laptop, model, harness, whose):
     steps = attempts(harness, laptop.checkout)
     if whose == "own":
         connect(laptop, harness)
-        laptop.run("doctor")
+        assert not next(one for one in laptop.guard()["agents"] if one["name"] == harness)["cause"]
         own(laptop, harness, *steps).wait(90)
     else:
         laptop.run("spawn", "--target", harness, script(*steps))
