@@ -57,10 +57,10 @@ def drain_together(team, todos, kills, limit_s, *, partition_s=0):
             time.sleep(partition_s), away.rename(box)
 
     def has_settled():
-        time.sleep(1), team.converged()
+        time.sleep(1), [mate.sync() for mate in team.members]
         return all(todo["stage"] in ("done", "needs-you") for todo in team.members[0].todos(everything=True))
 
-    until(has_settled, limit_s)
+    until(has_settled, limit_s), team.converged()
     return _check(team, origin, ids)
 
 
