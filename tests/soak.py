@@ -152,9 +152,7 @@ def soak(team, earlier, hook, seconds):
         assert acknowledged <= {event.data["value"] for event in device.events(kinds=["todo.updated"])}
         assert denied.result() <= {setting["tool"] for setting in device.trust_list()}
         assert device.verify()["ok"]
-        assert "Traceback" not in (said := device.folder.daemon_log.read_text()), said[said.find("Traceback") - 200 :][
-            :6000
-        ]
+        assert "Traceback" not in (said := device.folder.daemon_log.read_text()), said[:6000]
     hub.run("forward", "flush")
     forwarded = list(dict.fromkeys(post.json()["id"] for post in hook.taken))
     assert forwarded == [event.id for event in hub.events(kinds=["todo.updated"])]

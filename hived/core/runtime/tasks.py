@@ -139,4 +139,5 @@ class Tasks:
             case _:
                 cause = HiveError(f"{error!r:.300}", f"please report this bug, with {self._log_file}")
         if self._failures.report(name, HiveWarning("task", f"the task `{name}` failed: {cause.message}", cause.hint)):
-            logger.error("the task %s failed", name, exc_info=group)
+            is_bug = not isinstance(error, HiveError | OSError)
+            logger.error("the task %s failed: %s", name, cause.message, exc_info=group if is_bug else None)
