@@ -84,16 +84,22 @@ class TaskDriver:
 
     async def save(self, task: QueuedTask) -> None:
         await self._store.tasks.put({task.todo: task})
-        await self._tell_team(task)
+        await self.tell_team(task)
 
-    async def _tell_team(self, task: QueuedTask) -> None:
-        if self.holds(task):
+    async def tell_team(self, task: QueuedTask) -> None:
+        said = self._todos.todos.get(task.todo).staged if self.holds(task) else None
+        is_told = said and (said.event.stage, said.event.reason, said.event.attempts) == (
+            task.stage,
+            task.reason,
+            task.attempts,
+        )
+        if self.holds(task) and not is_told:
             await self._writer.append(lambda draft: self._todos.claims.stage(draft, task.staged()))
 
     async def _drive(self, id: str) -> None:
         try:
             with self.driving[id]:
-                await self._tell_team(self._store.tasks[id])
+                await self.tell_team(self._store.tasks[id])
                 cuts = 0
                 while self.holds(task := self._store.tasks[id]) and not task.is_resting:
                     after = await self._step(task)

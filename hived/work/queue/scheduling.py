@@ -71,7 +71,9 @@ class Scheduler:
                 await self._driver.save(task.told(ANSWERS.get(answer, ANSWERS["approved"])))
             elif task.cause == "blocked" and not self._todos.board().waiting_for(self._todos.todos.get(task.todo)):
                 await self._driver.save(task.then("land"))
-            elif not task.is_resting and self._busy(task.project) < self._store.runners[task.project].orders.jobs:
+            elif task.is_resting:
+                await self._driver.tell_team(task)  # A crash may have come between storing that and saying it.
+            elif self._busy(task.project) < self._store.runners[task.project].orders.jobs:
                 self._driver.start(task.todo)
 
     async def take_todos(self) -> float | None:
