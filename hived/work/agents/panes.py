@@ -53,9 +53,10 @@ class Panes:
             for title, launch in others:
                 commands += [["new-window", "-n", literal(title), *launch.arguments()], *launch.marking()]
             commands += [["select-window", "-t", ":^"], ["show-options", "-s", "exit-unattached"]]
+            commands.append(["list-clients", "-F", "attached client"])
             said = await self._make([launch for _, launch in windows], *commands, path=variables.get("PATH"))
-            if "exit-unattached on" in said and not await self.labelled(label):
-                raise HiveError("tmux ended at once, because exit-unattached is on", "turn that off in your tmux.conf")
+            if "exit-unattached on" in said and "attached client" not in said.splitlines():
+                raise HiveError("tmux ends at once, because exit-unattached is on", "turn that off in your tmux.conf")
         return name
 
     async def _make(self, launches: Sequence[PaneCommand], *commands: Sequence[str], path: str | None = None) -> str:
