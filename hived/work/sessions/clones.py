@@ -58,6 +58,7 @@ class Clones:
         self, repository: Repository, clone: Repository, branch: str, start: str | None, likeness: Likeness
     ) -> None:
         """`start` is None in an empty repository."""
+        clone = clone.with_settings([("checkout.workers", likeness.value("checkout.workers") or "0")])  # every core
         if repository.folder == clone.folder:
             await furnish(clone, likeness)
             await clone.run("checkout", "--quiet", "--force", "--no-track", "-B", branch, *filter(None, [start]))

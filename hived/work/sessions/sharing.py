@@ -1,13 +1,18 @@
 """Noticing which files this device's sessions have changed, and putting their names into the log."""
 
 import itertools
+import shutil
 import time
+from contextlib import suppress
 from pathlib import Path
 
+import trio
 from msgspec.structs import replace
 
 from hive_protocol.projections.sessions import SessionEdited
 from hive_protocol.registers import Write
+from hived.base.git.names import git_folder
+from hived.base.texts import stamp_of
 from hived.core.core import Core
 from hived.core.log.log import now_ms
 from hived.core.runtime.changes import Topic
@@ -41,23 +46,42 @@ class PathSharing:
         )
         self._looks: dict[str, tuple[float, int | None]] = {}
         """When each was last looked at, and a hash of what git said."""
+        self._copied: dict[str, object] = {}
+        """This holds the stamp of each clone's index, as it was last copied."""
 
     async def look(self) -> float | None:
         """One run of git tells whether a session has to be measured."""
         now_s, clones = time.time(), self._clones()
         self._looks = {id: self._looks.get(id, (now_s, None)) for id in clones}
+        self._copied = {id: stamp for id, stamp in self._copied.items() if id in clones}
         for id, (looked_s, seen) in list(self._looks.items()):
             is_busy = any(pane.label == id and pane.active_at_s + 1 >= looked_s for pane in self._monitor.panes)
             if (
                 abs(now_s - looked_s) >= (BUSY_LOOK_S if is_busy else QUIET_LOOK_S)
                 and id not in self._session_store.busy
             ):
-                flags = ("--porcelain=v2", "--branch", "--no-renames", "--untracked-files=all")
-                said = hash(await self._session_store.clone(clones[id].place).attempt("status", *flags))
+                said = hash(await self._status(clones[id]))
                 self._looks[id] = now_s, said
                 if said != seen:
                     await self._measured.measure([id])
         return BUSY_LOOK_S if clones else None
+
+    async def _status(self, own: LocalSession) -> str | None:
+        """Git rereads the files of a fresh clone until their index is refreshed.
+
+        Locking the real index for that could fail an agent's command, so a copy is refreshed.
+        """
+        clone = self._session_store.clone(own.place)
+        with suppress(OSError):
+            index = git_folder(clone.folder) / "index"
+            env = {"GIT_INDEX_FILE": str(copy := index.with_name("hive-index"))}
+            if self._copied.get(own.session.id) != (stamp := stamp_of(index)):
+                await trio.to_thread.run_sync(shutil.copy2, index, copy)
+                await clone.attempt("update-index", "-q", "--refresh", env=env)
+                self._copied[own.session.id] = stamp
+            flags = ("--porcelain=v2", "--branch", "--no-renames", "--untracked-files=all")
+            return await clone.attempt("status", *flags, env=env)
+        return None
 
     async def share(self) -> float | None:
         """A session that has ended, or whose project does not share, lists no files."""
