@@ -7,6 +7,7 @@ from pathlib import Path
 
 from bench.measure import Figure, Samples, durations, interleaved, ratio, timed
 from bench.scale import cpu_percent
+from hived.work.sessions.sharing import QUIET_LOOK_S
 from tests.support.agents import tmux
 from tests.support.git import commit, git, write
 from tests.support.sandbox import own_team
@@ -52,8 +53,9 @@ def run(scratch: Path, quick: bool) -> Iterator[Figure]:
         if not quick:
             for _ in range(IDLE_SESSIONS - len(laptop.sessions())):
                 laptop.new_session(next(names), remote=str(scratch / "small.git"))
-            time.sleep(5)
-            yield Figure(f"CPU with {IDLE_SESSIONS} idle sessions", cpu_percent(laptop, 30), "%", at_most=3)
+            # Each session is looked at once a minute, so the figure is that of a whole round, after the first.
+            time.sleep(QUIET_LOOK_S + 5)
+            yield Figure(f"CPU with {IDLE_SESSIONS} idle sessions", cpu_percent(laptop, QUIET_LOOK_S), "%", at_most=3)
 
 
 def _landing(scratch: Path, laptop: Teammate, quick: bool) -> Iterator[Figure]:

@@ -60,11 +60,18 @@ class PathSharing:
                 abs(now_s - looked_s) >= (BUSY_LOOK_S if is_busy else QUIET_LOOK_S)
                 and id not in self._session_store.busy
             ):
-                said = hash(await self._status(clones[id]))
-                self._looks[id] = now_s, said
-                if said != seen:
+                said = await self._status(clones[id])
+                self._looks[id] = now_s, hash(said)
+                if hash(said) != seen and not (seen is None and self._is_untouched(clones[id], said or "")):
                     await self._measured.measure([id])
         return BUSY_LOOK_S if clones else None
+
+    def _is_untouched(self, own: LocalSession, status: str) -> bool:
+        """Whether a session is as it started, and nobody has been told otherwise."""
+        id, lines = own.session.id, status.splitlines()
+        is_as_started = f"# branch.oid {own.place.start}" in lines and all(line.startswith("#") for line in lines)
+        is_known = id in self._measured.latest or self._replica.state.live(SessionEdited.table, (id, self._writer.key))
+        return is_as_started and not is_known
 
     async def _status(self, own: LocalSession) -> str | None:
         """Git rereads the files of a fresh clone until their index is refreshed.
