@@ -1,4 +1,4 @@
-"""The npm servers, and the official conformance suite. `docs/gateway.md` explains each scenario that is excused."""
+"""The npm servers, and the official conformance suite."""
 
 import os
 import re
@@ -13,9 +13,16 @@ from tests.support.mcp import Gateway, text
 from tests.support.team import until
 
 HERE = Path(__file__).parent
-EXCUSED = set(
-    re.findall(r"`([\w/-]+)`", (HERE.parents[1] / "docs/gateway.md").read_text().partition("## Conformance")[2])
-)
+EXCUSES = {
+    "elicitation-sep1034-client-defaults": "hive relays a form to its own client, and never fills one in.",
+    "auth/basic-cimd": "A client metadata document needs a public URL, and hive has none.",
+    "auth/scope-step-up": "hive does not ask for more scope by itself. The user sets oauth.scopes and logs in again.",
+    "auth/2025-03-26-oauth-metadata-backcompat": "Its metadata names another issuer, which the MCP SDK refuses.",
+    "auth/client-credentials-jwt": "hive has no login without a person.",
+    "auth/client-credentials-basic": "hive has no login without a person.",
+    "auth/cross-app-access-complete-flow": "hive has no login without a person.",
+}
+EXCUSED = set(EXCUSES)
 
 
 def test_the_filesystem_server_runs_in_the_checkout(laptop):
