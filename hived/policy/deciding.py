@@ -312,11 +312,12 @@ def _printed(search: Search, policy: RuleSet, situation: Situation, risks: RiskF
 
 
 def strictest(rulings: Sequence[Ruling]) -> Ruling:
-    found = max(
-        rulings,
-        key=lambda one: (STRICTNESS.index(one.level), one.has_approvers, bool(one.grant), bool(one.rule or one.write)),
-        default=NO_OPINION,
-    )
+    def weight(one: Ruling) -> tuple[int, ...]:
+        # Of several harms, a person is told of the one that reaches beyond the checkout.
+        is_wide = one.finding is not None and one.finding.risk != "loses-work"
+        return STRICTNESS.index(one.level), one.has_approvers, bool(one.grant), bool(one.rule or one.write), is_wide
+
+    found = max(rulings, key=weight, default=NO_OPINION)
     return found._replace(varies=True) if found.level != "deny" and any(one.varies for one in rulings) else found
 
 
