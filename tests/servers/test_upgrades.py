@@ -208,6 +208,13 @@ def test_undoing_an_upgrade_leaves_the_server_on(team, laptop, desktop, notes):
     assert "only an admin" in desktop.refused("undo", laptop.last("mcp.installed").id)
 
 
+@pytest.mark.skipif(not shutil.which("npx"), reason="needs Node")
+def test_a_package_that_npx_cannot_find_is_named(laptop, registry):
+    laptop.add_server("notes", {"command": "npx", "args": ["-y", f"--registry={registry.url}/npm", "absent"]})
+    laptop.run("mcp", "enable", "notes", code=None)
+    assert "npm: 404 Not Found" in laptop.refused("mcp", "call", "notes", "read")
+
+
 def test_a_pin_keeps_the_persons_release_age(laptop, registry):
     """`make test-interop` runs this with each npm that is in use."""
     if not shutil.which("npm"):

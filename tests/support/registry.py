@@ -105,8 +105,7 @@ class PackageRegistry:
             return "application/vnd.pypi.simple.v1+json", json.dumps(page).encode()
         if kind == "npm" and versions:
             manifests = {
-                version: manifest
-                | {"dist": {"tarball": f"{self.url}/files/{file}", "shasum": self._hash("sha1", file)}}
+                version: manifest | {"dist": {"tarball": f"{self.url}/npm/{file}", "shasum": self._hash("sha1", file)}}
                 for version, (manifest, _) in versions.items()
                 if (file := f"{name}-{version}.tgz")
             }

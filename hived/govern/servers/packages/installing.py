@@ -76,3 +76,9 @@ def installed_program(invocation: RunnerLine, folder: Path) -> str:
         names = ", ".join(path.name for path in programs) or "none"
         raise HiveError(f"{invocation.specs[0]} has no one program to run, but {names}", "name it in the command")
     return str(programs[0])
+
+
+def npm_complaint(output: str) -> str:
+    """npm gives the cause first, and ends with advice and the path of its log. Empty for any other output."""
+    found = re.search(r"^npm (?:error|ERR!) (?!code |syscall |errno |path )(\S.*)", output, re.MULTILINE)
+    return f"npm: {found[1]}" if found else ""

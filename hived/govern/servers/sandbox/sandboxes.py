@@ -16,7 +16,7 @@ from hived.base.sandbox.grants import Grants, is_too_wide, program_folders, reso
 from hived.base.sandbox.srt import CommandLine, SrtOutput, cache_variables, confined, find_srt
 from hived.core.device.device import Device
 from hived.govern.servers.launches import ServerLaunch
-from hived.govern.servers.packages.installing import install_steps, install_variables, installed_program
+from hived.govern.servers.packages.installing import install_steps, install_variables, installed_program, npm_complaint
 from hived.govern.servers.packages.npm_age import with_own_cutoff
 from hived.govern.servers.packages.registries import RegistryClient, installer_settings
 from hived.govern.servers.packages.runners import RunnerLine, runner_line
@@ -99,7 +99,8 @@ class Sandboxes:
                 said = (output := SrtOutput()).read(f"{said}\n")
                 log(said)
                 if code:
-                    raise output.explain(HiveError(f"{runner.specs[0]} could not be fetched: {said.strip()[-300:]}"))
+                    cause = npm_complaint(said) or said.strip()[-300:]
+                    raise output.explain(HiveError(f"{runner.specs[0]} could not be fetched: {cause}"))
             await trio.to_thread.run_sync(shutil.rmtree, scratch, True)
         done.touch()
         for old in sorted(done.parent.glob("*.done"), key=lambda path: path.stat().st_mtime_ns)[:-KEPT_PACKAGES]:

@@ -14,6 +14,7 @@ from hived.base.processes import Processes
 from hived.base.sandbox.srt import SrtOutput
 from hived.core.runtime.pacing import SLICE_S, Allowance
 from hived.govern.servers.launches import ServerLaunch
+from hived.govern.servers.packages.installing import npm_complaint
 from hived.govern.servers.packages.npm_age import with_own_cutoff
 from hived.govern.servers.packages.runners import runner_line
 from hived.govern.servers.sandbox.sandboxes import Sandboxes
@@ -55,7 +56,7 @@ class _Running:
         self.outbox = rpc.Outbox(process.stdin.fileno())
         self._process = process
         self._log = log
-        self._last_said = ""
+        self._last_said = self._npm_said = ""
         self._noise = Allowance(NOISE_BYTES_A_SECOND)
 
     async def messages(self) -> AsyncIterator[rpc.Json]:
@@ -78,6 +79,7 @@ class _Running:
             text = self._srt.read(text) if self._srt else text
             self._log.write_output(text)
             self._last_said = text.strip().rpartition("\n")[2] or self._last_said
+            self._npm_said = self._npm_said or npm_complaint(text)
             await self._limit(len(chunk))
 
     async def _limit(self, noise_bytes: int) -> None:
@@ -97,5 +99,5 @@ class _Running:
         code = await self._process.wait()
         await trio.sleep(LAST_WORDS_S)
         ending = f"it exited with status {code}" if code >= 0 else f"it was killed by signal {-code}"
-        fault = HiveError(f"{ending}: {self._last_said}" if self._last_said else ending)
+        fault = HiveError(f"{ending}: {said}" if (said := self._npm_said or self._last_said) else ending)
         raise self._srt.explain(fault) if self._srt else fault
