@@ -1,6 +1,6 @@
 import shutil
 import sqlite3
-from contextlib import closing
+from contextlib import closing, suppress
 
 import pytest
 
@@ -121,10 +121,18 @@ def test_an_older_peer_relays_kinds_that_it_does_not_know(team, laptop, desktop)
 @pytest.mark.parametrize("name", ["mcp-servers.json", "config.toml", "schemas"])
 def test_the_wrong_kind_of_thing_in_place_of_one_file_is_named_and_stops_no_other(laptop, name):
     until((trust := laptop.checkout / ".hive/trust.toml").exists)
-    if (path := trust.with_name(name)).is_dir():
-        shutil.rmtree(path), path.touch()
-    else:
-        path.unlink(missing_ok=True), path.mkdir()
+    path = trust.with_name(name)
+
+    def put_in_place():
+        """The daemon may put its own back first."""
+        with suppress(OSError):
+            if name == "schemas":
+                shutil.rmtree(path), path.touch(exist_ok=False)
+            else:
+                path.unlink(missing_ok=True), path.mkdir()
+            return True
+
+    until(put_in_place)
     laptop.add_server("other", {"command": "other"})
     laptop.set_trust("git", "git_log", "ask")
     until(lambda: "git_log" in trust.read_text())
