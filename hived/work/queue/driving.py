@@ -87,13 +87,11 @@ class TaskDriver:
         await self.tell_team(task)
 
     async def tell_team(self, task: QueuedTask) -> None:
-        said = self._todos.todos.get(task.todo).staged if self.holds(task) else None
-        is_told = said and (said.event.stage, said.event.reason, said.event.attempts) == (
-            task.stage,
-            task.reason,
-            task.attempts,
-        )
-        if self.holds(task) and not is_told:
+        if not self.holds(task):
+            return
+        said = self._todos.todos.get(task.todo).staged
+        told = (said.event.stage, said.event.reason, said.event.attempts) if said else None
+        if told != (task.stage, task.reason, task.attempts):
             await self._writer.append(lambda draft: self._todos.claims.stage(draft, task.staged()))
 
     async def _drive(self, id: str) -> None:
