@@ -149,6 +149,14 @@ def test_a_runs_session_is_like_any_other_and_lands(laptop, origin):
     assert "a + b" in git(origin, "show", "main:sum.py") and "report.xml" not in git(origin, "ls-tree", "main")
 
 
+def test_a_run_is_shown_as_ended_only_once_its_last_agent_is_gone(laptop, origin):
+    cast(sentinel=[[*PASS, ["await", "never"]]])
+    ended = run(laptop, "quick", 0)
+    assert not is_alive(diary("start")[-1]["pid"])
+    laptop.run("session", "land", ended["session"], "--yes")
+    assert "a + b" in git(origin, "show", "main:sum.py")
+
+
 def test_a_check_that_cannot_start_costs_no_turn_and_a_blocked_run_resumes(team, laptop, desktop):
     stuck = [hand("forger", blocker="The database is down")]
     cast(queen=[[hand("queen", blocker="Which add?")], [hand("queen", preset="quick")]], forger=[stuck, forge(FIX)])

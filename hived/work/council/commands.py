@@ -178,6 +178,7 @@ class CouncilCommands:
             await self._run_store.update(id, refusal=error.message)
             raise
         if self._run_store.local_runs[id].deadline_s:
+            self._driver.end_turn_soon(id)
             return CouncilTurn(run_id=run.id, status=run.status, note="Accepted. Your turn is over: stop now.")
         return await self._turn(id)
 
@@ -187,6 +188,9 @@ class CouncilCommands:
 
     @ShowRun.handler
     async def status(self, caller: Caller, request: ShowRun) -> RunReport:
+        # A run is shown as ended only once its last agent is gone, so that its session can land at once.
+        if (own := self._run_store.find(request.run_id.lower())) and own.end:
+            await self._driver.wait(own.id)
         state = self._replica.state
         for device in (self._writer.key, *self._replica.membership.members):
             if run := runs.read(state, request.run_id.lower(), device):

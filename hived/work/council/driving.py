@@ -25,6 +25,8 @@ from hived.work.council.scope import may_write
 from hived.work.council.store import RunStore
 
 ATTEMPTS = 3
+LAST_WORDS_S = 5
+"""An agent that goes on after its handoff is stopped after this long."""
 
 
 class RunDriver:
@@ -36,6 +38,7 @@ class RunDriver:
         self._terminals = agents.terminals
         self._tasks = tasks
         self._driving: dict[str, tuple[trio.CancelScope, trio.Event]] = {}
+        self._turn_scopes: dict[str, trio.CancelScope] = {}
 
     async def resume(self) -> None:
         for id, local in self._run_store.local_runs.items():
@@ -48,6 +51,10 @@ class RunDriver:
             scope, over = self._driving[id]
             scope.cancel()
             await over.wait()
+
+    def end_turn_soon(self, id: str) -> None:
+        if id in self._turn_scopes:
+            self._turn_scopes[id].relative_deadline = LAST_WORDS_S
 
     async def wait(self, id: str) -> None:
         if id in self._driving:
@@ -93,6 +100,7 @@ class RunDriver:
                 await self._run_store.stop(id, *stop)
         finally:
             del self._driving[id]
+            self._turn_scopes.pop(id, None)
             over.set()
 
     async def _play(self, run: Run, role: Role) -> None:
@@ -111,7 +119,8 @@ class RunDriver:
         await run_store.update(run.id, agent=record.id, refusal="")
         message = brief(run, role, await run_store.tree(run.id))
         for _ in range(ATTEMPTS):
-            await self._turns.take(record, message, float("inf"), run_store.environment(run.id))
+            with trio.CancelScope() as self._turn_scopes[run.id]:
+                await self._turns.take(record, message, float("inf"), run_store.environment(run.id))
             if len((now := run_store.run(run.id)).steps) > len(run.steps) or now.end:
                 return await self._close_agents(run.id)
             message = f"No handoff of yours was accepted. {run_store.local_runs[run.id].refusal} Call council_handoff."
