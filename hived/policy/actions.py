@@ -14,6 +14,9 @@ from hived.api.caller import Caller
 from hived.base.rpc import Json
 from hived.policy.knowledge import CommandReading
 
+PIPED_NAMES = "$INPUT"
+"""This stands for the arguments that `xargs` gets from a program whose output hive cannot foresee."""
+
 
 class ToolUse(NamedTuple):
     server: str
@@ -83,6 +86,8 @@ class FileUse(NamedTuple):
     """False if a program only uses the file, as ssh does a key."""
     by: ShellCommand | None = None
     advice: str = ""
+    is_replaced: bool = False
+    """Whether what it holds gives way to nothing, or to the contents of an unrelated file."""
 
     def __str__(self) -> str:
         verb = "reading" if self.verb == "read" else "deleting" if self.is_deleted else "writing"

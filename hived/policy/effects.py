@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 
 from hived.policy.actions import Fetch, FileUse, Search
-from hived.policy.knowledge import CommandReading
+from hived.policy.knowledge import CommandReading, read_words
 
 Effect = FileUse | Fetch | Search
 _ADDRESS = re.compile(r"\w+://|\$|(localhost|[\w-]+(\.[\w-]+)+)(:\d+)?(/|$)")
@@ -16,6 +16,8 @@ _PROSE = {
 }
 """A pattern may name the value of any other option, such as a host."""
 _WITH_PROSE = ("git", "gh", "find", "grep", "egrep", "fgrep", "rg", "ag", "tar", "rsync")
+_WORKING_COPY = re.compile(r"^(/private|/var)?/tmp/|^\$|[._-](bak|backup|orig|old|new|tmp|temp)\b|(^|/)te?mp\b|~$")
+"""Putting such a file in another's place is a way to edit that, or to undo an experiment."""
 _FIND_RUNS = ("-exec", "-execdir", "-ok", "-okdir")
 
 
@@ -70,6 +72,13 @@ def effects(words: Sequence[str], reading: CommandReading, is_folder: Callable[[
             yield from (FileUse("write", path, is_tree=True, is_deleted=True) for path in found_by(words))
 
 
+def writes_over(words: Sequence[str], path: str) -> bool:
+    """Whether `WORDS > PATH` is no way to edit the file: it prints nothing, an old version, or the emptied file."""
+    is_silent = " ".join(words).strip() in ("", ":", "true", "echo", "echo -n", "printf", "cat /dev/null")
+    is_old = list(words[:2]) in (["git", "show"], ["git", "cat-file"]) and words[-1].endswith(f":{path}")
+    return is_silent or is_old or (path in words[1:] and read_words(tuple(words)).usage.operands != "text")
+
+
 def found_by(words: Sequence[str]) -> list[str]:
     """What `find` would find, as globs. They take in too much where it has a test that hive does not follow."""
     start = 1 + sum(word in ("-H", "-L", "-P", "-E", "-x") for word in words[1:3])
@@ -115,7 +124,8 @@ def _copies(reading: CommandReading, operands: list[str], is_folder: Callable[[s
             yield FileUse("write", path, is_tree=True)
     is_into = target.endswith("/") or is_folder(target) or len(sources) > 1
     inside = [f"{target}/{path.rstrip('/').rpartition('/')[2]}" for path in sources]
-    yield from (FileUse("write", path) for path in (inside if is_into else [target]) if not is_sent)
+    for source, path in zip(sources, inside if is_into else [target], strict=False) if not is_sent else ():
+        yield FileUse("write", path, is_replaced=not reading.has(usage.spares) and not _WORKING_COPY.search(source))
     if reading.has(usage.mirrors):
         mirrored = (target if path.endswith(("/", "/.")) else one for path, one in zip(sources, inside, strict=True))
         yield from (FileUse("write", path, is_tree=True, is_deleted=True) for path in mirrored)

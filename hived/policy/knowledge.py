@@ -69,6 +69,8 @@ class ProgramUsage(Struct, frozen=True, forbid_unknown_fields=True):
     in_place: str = ""
     mirrors: str = ""
     """With one of these, a copy deletes what its source lacks."""
+    spares: str = ""
+    """With one of these, a copy keeps a file that is in its way."""
     is_quiet: bool = False
     quiet: str = ""
     shown_with: str = ""
@@ -85,7 +87,7 @@ class ProgramUsage(Struct, frozen=True, forbid_unknown_fields=True):
     unless_saying: str = ""
     """The risk needs one of some options and none of others, and words or input that match only the first of these."""
     is_captured_safely: bool = False
-    """Whether the risk is only that of printing, and so is absent inside `$(...)`."""
+    """Whether the risk is only that of printing, and so is absent inside `$(...)` or in a pipe to a login."""
     harm: str = ""
     commands: dict[str, dict[str, Any]] = {}
 

@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 from hived.policy import utilities
-from hived.policy.actions import Fetch, FileUse, Part, Search, ShellCommand, Unclear
-from hived.policy.effects import effects, found_by, operative
+from hived.policy.actions import PIPED_NAMES, Fetch, FileUse, Part, Search, ShellCommand, Unclear
+from hived.policy.effects import effects, found_by, operative, writes_over
 from hived.policy.globs import with_home
 from hived.policy.knowledge import CommandReading, read_words
 from hived.policy.runners import inner_commands, inner_scripts, lines_in_code
@@ -66,6 +66,11 @@ def _is_sourced(part: Part) -> bool:
     return isinstance(part, FileUse) and part.by is not None and part.by.words[0] in ("source", ".")
 
 
+def _feeds_a_login(node: "Node") -> bool:
+    later = node.next_named_sibling if node.parent and node.parent.type == "pipeline" else None
+    return bool(later and re.search(r" --(password-stdin|with-token)\b", text_of(later)))
+
+
 @functools.cache
 def _language() -> Any:
     import tree_sitter
@@ -113,7 +118,7 @@ class _LineReader:
 
     def _visit(self, node: "Node", redirects: Sequence["Node"] = ()) -> None:
         children, before, was_captured = node.named_children, self._folders, self._is_captured
-        self._is_captured |= node.type == "command_substitution"
+        self._is_captured |= node.type == "command_substitution" or _feeds_a_login(node)
         if node.type == "command":
             self._visit_command(node, [*(child for child in children if child.type in _REDIRECTS), *redirects])
         elif node.type == "redirected_statement" and (body := node.child_by_field_name("body")):
@@ -134,7 +139,7 @@ class _LineReader:
 
     def _visit_other(self, node: "Node") -> None:
         if node.type in _REDIRECTS:
-            self._redirect(node)
+            self._redirect(node, [] if node.parent and node.parent.named_child_count == 1 else None)
             return
         name, values = (
             node.child_by_field_name("name") or node.child_by_field_name("variable"),
@@ -174,7 +179,7 @@ class _LineReader:
                 self._visit(child)
         given = None
         for redirect in redirects:
-            more, text = self._redirect(redirect)
+            more, text = self._redirect(redirect, [word.text for word in words])
             words, given = words + more, text or given
         earlier = node.prev_named_sibling if node.parent and node.parent.type == "pipeline" else None
         self._command(words, given or (self._piped(earlier) if earlier else self._around(node)))
@@ -200,7 +205,7 @@ class _LineReader:
         outer = node.parent and node.parent.type == "pipeline" and node.parent.parent
         return _document(outer) if outer and outer.type == "heredoc_redirect" else None
 
-    def _redirect(self, node: "Node") -> tuple[list[Word], Word | None]:
+    def _redirect(self, node: "Node", command: Sequence[str] | None = None) -> tuple[list[Word], Word | None]:
         """Returns the command's own words that follow it, and any text that it gives as input."""
         if node.type == "file_redirect":
             operator = next((child.type for child in node.children if not child.is_named), "")
@@ -209,7 +214,9 @@ class _LineReader:
                 self._visit(target)
             for word in self._expand(targets[0]) if targets and targets[0].type != "process_substitution" else ():
                 if not (operator.endswith("&") and word.text.isdecimal()):
-                    self._file(FileUse("write" if ">" in operator else "read", word.text), word, is_guess=False)
+                    is_replaced = operator in (">", ">|") and command is not None and writes_over(command, word.text)
+                    use = FileUse("write" if ">" in operator else "read", word.text, is_replaced=is_replaced)
+                    self._file(use, word, is_guess=False)
             return [word for target in targets[1:] for word in self._expand(target)], None
         arguments = node.children_by_field_name("argument")
         words = [word for argument in arguments for word in self._expand(argument)]
@@ -365,7 +372,7 @@ def _as_arguments(given: Word | None) -> list[Word]:
     """What `xargs` makes of its input."""
     if given and (given.is_literal or given.has_glob):
         return list(map(Word, filter(None, given.text.split("\0") if given.has_glob else given.text.split())))
-    return [Word("$INPUT", is_literal=False)]
+    return [Word(PIPED_NAMES, is_literal=False)]
 
 
 def _document(redirect: "Node") -> Word:

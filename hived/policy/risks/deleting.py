@@ -10,7 +10,7 @@ from pathlib import Path
 
 from hived.base.git.names import common_folder, top_folder
 from hived.base.wording import listed
-from hived.policy.actions import FileUse, Situation
+from hived.policy.actions import PIPED_NAMES, FileUse, Situation
 from hived.policy.effects import ON_A_HOST
 from hived.policy.globs import with_home
 from hived.policy.risks import credentials
@@ -75,8 +75,10 @@ class Deletion:
 
     def lost(self) -> str:
         use, path = self._use, self._path
-        if (use.by and use.by.place != "here") or not use.is_certain or not (top := self._checkout()):
+        if (use.by and use.by.place != "here") or not (top := self._checkout()):
             return ""
+        if not use.is_certain:
+            return self._lost_if_any(top) if path.name == PIPED_NAMES else ""
         inside = str(path.relative_to(top))
         if (inside == "." and not self._name and use.is_tree) or (
             _OF_GIT.fullmatch(inside) and not inside.endswith(".lock")
@@ -90,7 +92,15 @@ class Deletion:
         if path.is_symlink() or (path.is_dir() and not (use.is_tree or self._name)):
             return ""
         lost = [name for one in self._changes(top, inside) if is_work(top, one) for name in self._named(top, one)]
-        return f"it deletes {listed(lost)}, which git could not bring back; commit or move that first" if lost else ""
+        verb = "deletes" if use.is_deleted else "overwrites"
+        return f"it {verb} {listed(lost)}, which git could not bring back; commit or move that first" if lost else ""
+
+    def _lost_if_any(self, top: Path) -> str:
+        """Another program chooses the files, and may choose any."""
+        changes = self._look.changes(top, untracked=True) if self._use.is_deleted and (top / ".git").exists() else []
+        if any(one.state != "!!" and is_work(top, one) for one in changes):
+            raise CannotTellError("hive cannot tell whether it deletes uncommitted work; write the paths out")
+        return ""
 
     def _changes(self, top: Path, inside: str) -> list[FileChange]:
         if not (top / ".git").exists():

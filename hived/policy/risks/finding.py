@@ -67,6 +67,9 @@ class RiskFinder:
             case FileUse(is_deleted=True) if risk in ("loses-work", "deletes-outside"):
                 deletion = Deletion(part, situation, self.look, self._own_files)
                 return deletion.lost() if risk == "loses-work" else deletion.outside()
+            # Most copies make a new file, so one is not suspected where the checkout cannot be seen.
+            case FileUse(is_replaced=True) if risk == "loses-work" and (risk in self._known or not self.look.is_blind):
+                return Deletion(part, situation, self.look, self._own_files).lost()
             case FileUse(verb="read", is_shown=True) if risk == "reads-credentials":
                 return self._of_read(part, situation)
             case ToolUse() if risk in ("reads-credentials", "drops-data"):
