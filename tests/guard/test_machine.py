@@ -83,6 +83,14 @@ def test_an_exempt_folder_is_free_but_the_teams_repository_in_it_is_not(team, la
     assert hook.bash("touch no")
 
 
+def test_damaged_choices_exempt_nothing_and_are_named(laptop, tmp_path):
+    laptop.apply(POLICY), (hook := Hook(laptop)), laptop.run("setup", "--except", tmp_path)
+    (laptop.home / "machine.json").write_text('{"excepted": [')
+    assert hook.at(tmp_path).bash("touch no") and laptop.warns("machine.json cannot be read")
+    laptop.run("setup", "--yes")
+    assert not laptop.warns("machine.json")
+
+
 def test_a_repository_follows_its_workspace_and_any_other_folder_follows_all(laptop, tmp_path):
     laptop.apply(POLICY), (hook := Hook(laptop)), (other := tmp_path / "other").mkdir()
     client.init(other, home=laptop.home), (other / ".hive/policy.toml").write_text(POLICY.replace("touch", "mkdir"))

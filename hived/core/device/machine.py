@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from hived.api.errors import HiveWarning
 from hived.base.atomic import write_atomically
 from hived.base.paths import Home, locked
 from hived.base.texts import stamp_of
@@ -28,6 +29,10 @@ class MachineChoices(Struct):
     excepted: list[str] = []
 
 
+class _Unreadable(MachineChoices):
+    pass
+
+
 class Machine:
     def __init__(self, home: Home) -> None:
         self._path = home.path / "machine.json"
@@ -36,6 +41,10 @@ class Machine:
     @property
     def choices(self) -> MachineChoices:
         return self._read(stamp_of(self._path))
+
+    def warnings(self) -> list[HiveWarning]:
+        message = f"{self._path} cannot be read, so no folder is exempt and no agent's hook is mended"
+        return [HiveWarning("unguarded", message, "run `hive setup`")] if isinstance(self.choices, _Unreadable) else []
 
     def connected(self) -> list[ConnectedClient]:
         return list(self.choices.connected.values())
@@ -57,5 +66,7 @@ class Machine:
         """A damaged file exempts nothing."""
         try:
             return msgspec.json.decode(self._path.read_bytes(), type=MachineChoices)
-        except (OSError, msgspec.DecodeError):
+        except FileNotFoundError:
             return MachineChoices()
+        except (OSError, msgspec.DecodeError):
+            return _Unreadable()

@@ -80,7 +80,7 @@ class AgentCover:
         return self._latest
 
     async def warnings(self, caller: Caller) -> list[HiveWarning]:
-        return [
+        return self._device.machine.warnings() + [
             HiveWarning("unguarded", f"{one['name']} is not guarded: {one['cause']}", one["fix"])
             for one in self._latest
             if one["cause"] and self._device.machine.connected() and self._policies.is_guarding()
