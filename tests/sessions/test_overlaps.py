@@ -43,6 +43,18 @@ def test_an_overlap_across_devices_is_noticed_unasked_and_an_agent_is_told_once(
     until(lambda: not laptop.status()["overlaps"] and shared(laptop)[-1] == [])
 
 
+def test_looking_leaves_the_index_alone_and_sees_what_is_staged_later(quickly, laptop, origin):
+    laptop.configure(SHELL_ONLY)
+    index = (clone := start(laptop, "one")) / ".git/index"
+    until(index.with_name("hive-index").exists)
+    before = index.stat().st_mtime_ns
+    write(clone, {"README.md": "changed"})
+    until(lambda: shared(laptop) == [["README.md"]])
+    assert index.stat().st_mtime_ns == before
+    write(clone, {".env": "ignored until it is staged"}), git(clone, "add", "--force", ".env")
+    until(lambda: shared(laptop)[-1] == [".env", "README.md"])
+
+
 def test_sharing_is_bounded_in_size_and_rate_and_an_idle_session_shares_nothing(laptop, origin):
     laptop.configure(SHELL_ONLY)
     busy, _ = start(laptop, "busy"), start(laptop, "idle")
