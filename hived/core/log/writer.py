@@ -23,15 +23,16 @@ from hive_protocol.errors import CommitFullError, InvalidEventError, MalformedEr
 from hive_protocol.events import Event
 from hive_protocol.keys import Identity
 from hive_protocol.projections import ACTIVITY
-from hive_protocol.projections.calls import ActivityDropped
 from hive_protocol.replica import Batch
 from hived.api.errors import HiveError
 from hived.core.device.device import Device
 from hived.core.log import snapshots
+from hived.core.log.activity import WaitingActivity
 from hived.core.log.log import Log, Pending, now_ms
 from hived.core.log.memory import LogMemory
 from hived.core.log.notices import notices_for
 from hived.core.log.screening import SecretScreen
+from hived.core.log.standing import refusal_to_write
 from hived.core.log.store import DamagedError
 from hived.core.log.topics import fired_by
 from hived.core.runtime.broadcast import Broadcast
@@ -42,8 +43,6 @@ T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 QUEUE_JOBS = 4096
-ACTIVITY_EVENTS = 4096
-ACTIVITY_DELAY_S = 1.0
 RETRY_S = 0.5
 QUICK_WRITE_S = 0.005
 QUICK_WRITES = 3
@@ -103,10 +102,8 @@ class Writer:
         self._is_stepping = False
         self._has_ended = False
         self._jobs: deque[_Append | _Accept] = deque()
-        self._activity: list[Event] = []
-        self._dropped = 0
+        self._activity = WaitingActivity()
         self._work = trio.Event()
-        self._noted = trio.Event()
         self._changed = trio.Event()
         self._revealing = False
         self._snapshot_commits = self.replica.graph.commits
@@ -141,11 +138,8 @@ class Writer:
         """Record activity within a second, without waiting for the disk."""
         if self.is_shared:
             self.unshared.send(self.screen(event))
-        elif len(self._activity) < ACTIVITY_EVENTS:
-            self._activity.append(event)
-            self._noted.set()
         else:
-            self._dropped += 1
+            self._activity.note(event)
 
     @property
     def is_shared(self) -> bool:
@@ -168,7 +162,7 @@ class Writer:
 
     async def flush_activity(self) -> None:
         """Return once the activity noted so far is durable, unless the log is read-only."""
-        if (self._activity or self._dropped or not self.is_idle()) and not (self.failure or self.memory.lost_tips):
+        if (self._activity or not self.is_idle()) and not (self.failure or self.memory.lost_tips):
             self._queue_activity()
             await self.accept([])
 
@@ -206,33 +200,16 @@ class Writer:
 
     def refusal(self, key: bytes | None = None, class_: Class = Class.STATE) -> HiveError | None:
         """Why a key, by default this device's, cannot append now."""
-        own = self.key
-        key, membership = key or own, self.replica.membership
-        member, dismissal = membership.members.get(key), self._settings.value.dismissal
-        rejoin = "ask an admin for a new invite, and run `hive join TOKEN`"
+        key = key or self.key
         if self.failure:
             return HiveError(
                 f"the log is read-only, because a write failed: {self.failure}",
                 "free some disk space, or check the disk, and hive resumes by itself",
             )
-        if self.memory.lost_tips and key == own:
+        if self.memory.lost_tips and key == self.key:
             return self.loss()
-        if member and member.removal:
-            act = member.removal
-            return HiveError(
-                f"this device was removed: {membership.name_of(act.author)} {act.event.describe()}", rejoin
-            )
-        if dismissal and key == own:
-            return HiveError(f"this device was removed: {dismissal.reason}", rejoin)
-        if membership.is_shared(key):
-            return HiveError("this device holds a credential for CI, and cannot write", "do it on a member's device")
-        if membership.role(key) == "viewer" and class_ is not Class.ACTIVITY:
-            return HiveError("this device is a viewer, and cannot write", "an admin can run `hive members promote`")
-        if membership.role(key) is None and key in membership.storable:
-            return HiveError("this device's admission is void, because its inviter was removed", rejoin)
-        if membership.role(key) is None:
-            return HiveError("this device has not fetched the workspace yet", "run `hive sync` while a peer is up")
-        return None
+        dismissal = self._settings.value.dismissal if key == self.key else None
+        return refusal_to_write(self.replica.membership, key, class_, dismissal.reason if dismissal else None)
 
     def loss(self) -> HiveError | None:
         """What to say while the log lacks commits that it once had, and that matter."""
@@ -288,7 +265,7 @@ class Writer:
     def _fail(self, job: _Job, error: Exception) -> None:
         job.error = job.error or error
         if isinstance(job, _Append) and job.activity and (self.failure or not self.refusal(class_=Class.ACTIVITY)):
-            self._activity += job.activity
+            self._activity.put_back(job.activity)
 
     async def _submit(self, job: _Append | _Accept) -> Any:
         if self._has_ended:
@@ -304,12 +281,8 @@ class Writer:
 
     async def _batch_activity(self) -> None:
         while True:
-            await self._noted.wait()
-            deadline = trio.current_time() + ACTIVITY_DELAY_S
-            while trio.current_time() < deadline and len(self._activity) < ACTIVITY_EVENTS // 4:
-                await trio.sleep(ACTIVITY_DELAY_S / 20)
+            await self._activity.due()
             await self.writable()
-            self._noted = trio.Event()
             self._queue_activity()
             self._work.set()
 
@@ -317,12 +290,7 @@ class Writer:
         def appending(events: list[Event]) -> _Append:
             return _Append(lambda draft: [draft.append(e) for e in events], Class.ACTIVITY, self._identity, events)
 
-        if self._dropped:
-            self._activity, self._dropped = [*self._activity, ActivityDropped(self._dropped)], 0
-        self._jobs.extend(
-            appending(self._activity[start : start + 256]) for start in range(0, len(self._activity), 256)
-        )
-        self._activity = []
+        self._jobs.extend(map(appending, self._activity.take()))
 
     async def _step(self) -> None:
         first = self._jobs[0]
@@ -370,21 +338,17 @@ class Writer:
                 break
             except InvalidEventError as error:
                 job.error = HiveError(str(error), "shorten it; docs/limits.md lists the limits")
-                self._drop(job.activity)
+                self._activity.drop(job.activity)
             except Exception as error:  # it belongs to whoever submitted the command
                 job.error = error
                 if self.failure:
-                    self._activity += job.activity
+                    self._activity.put_back(job.activity)
                 else:
-                    self._drop(job.activity)
+                    self._activity.drop(job.activity)
             jobs.append(self._jobs.popleft())
             if job.class_ is Class.MEMBERSHIP:
                 break  # a draft does not show pending membership, so these go one by one
         return draft
-
-    def _drop(self, activity: Sequence[Event]) -> None:
-        """The count goes in with the next activity."""
-        self._dropped += sum(event.count if isinstance(event, ActivityDropped) else 1 for event in activity)
 
     async def _store(self, batch: Batch, source: object) -> None:
         if not batch.stored:
@@ -451,16 +415,14 @@ class Writer:
             with trio.CancelScope(shield=True):
                 failed, self._failed = self._failed, None
                 if failed and self._database.last_position() == failed[0].end:
-                    for event in _activity_in(failed[0].batch, self.key):
-                        with suppress(ValueError):
-                            self._activity.remove(event)
+                    self._activity.forget(_activity_in(failed[0].batch, self.key))
                     await self._reveal(*failed)
             if self._database.last_position() != self.log.position:
                 raise DamagedError("it has lost commits that were stored")
             logger.info("the log takes writes again")
             self.failure = None
             self._changes.fire(Topic.WARNINGS)
-            self._noted.set()
+            self._activity.retry()
             self._wake()
 
     async def _snapshot(self) -> None:
