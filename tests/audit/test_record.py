@@ -6,7 +6,7 @@ import pytest
 
 from hive_protocol.projections.calls import ToolCalled
 from hived.client import HiveError
-from hived.core.log import writer
+from hived.core.log import activity
 from tests.support.git import git
 from tests.support.mcp import QUIRKY, Gateway
 from tests.support.team import until
@@ -101,7 +101,7 @@ def test_what_has_to_be_dropped_is_counted(laptop, monkeypatch):
             core.writer.note(ToolCalled("git", "status", "allowed", 1))
 
     laptop.idle()
-    monkeypatch.setattr(writer, "ACTIVITY_EVENTS", 10)
+    monkeypatch.setattr(activity, "WAITING_EVENTS", 10)
     laptop.inside(flood)
     audit = laptop.run("audit")
     assert "10 calls" in audit.stdout and "15 events of activity could not be recorded" in audit.stderr
