@@ -56,13 +56,8 @@ class MailboxCommands:
             await self._rounds.try_out(mailbox, access, fill=True)
             await self._choice.accept(mailbox)
         was_off = not old and mailbox_setting(self._replica.state) is not None
-        changed = await self._writer.append(write)
-        try:
-            await self._rounds.round(at_once=True)
-        except HiveError:
-            is_told = bool(old and mailbox and old.url == mailbox.url)
-        else:
-            is_told = not was_off
+        changed, has_pushed = await self._rounds.announce(write)
+        is_told = not was_off if has_pushed else bool(old and mailbox and old.url == mailbox.url)
         await self._choice.follow()
         await self._rounds.round(at_once=True)
         return Outcome(changed=changed, notes=self._consequences(old, mailbox, is_told=is_told) if changed else [])

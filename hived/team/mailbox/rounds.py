@@ -1,13 +1,14 @@
 """Keeping this device and the mailbox level. A round fetches, reads the letters, and pushes if that is due."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 
 import trio
 
 from hive_protocol import limits
 from hive_protocol.commit import Class, Commit
+from hive_protocol.draft import Draft
 from hive_protocol.mailbox.writing import Outgoing
 from hive_protocol.projections import policy
 from hive_protocol.projections.mailbox import Mailbox
@@ -108,21 +109,37 @@ class Rounds:
     async def round(self, *, at_once: bool = False) -> None:
         """Raises what went wrong, which is also `problem` until a round goes well."""
         async with self._lock:
+            await self._round(at_once=at_once)
+
+    async def announce(self, move: Callable[[Draft], bool]) -> tuple[bool, bool]:
+        """Append a move to another mailbox. Returns what `move` did, and whether the old one was told of it.
+
+        No other round comes between the two, since any round ends by following the move.
+        """
+        async with self._lock:
+            changed = await self._writer.append(move)
             try:
-                await self._exchange(at_once=at_once)
-            except HiveError as error:
-                if error.message == self._examined or not await self._objects.is_damaged():
-                    self._examined = error.message
-                    raise
-                await self._objects.renew()
-                self._carrier, self._examined = None, error.message
-                await self._exchange(at_once=at_once)
-            else:
-                self._examined = ""
-            finally:
-                if self._choice.is_outdated():
-                    await self._choice.follow()
-                    self.schedule.look_now()
+                await self._round(at_once=True)
+            except HiveError:
+                return changed, False
+            return changed, True
+
+    async def _round(self, *, at_once: bool) -> None:
+        try:
+            await self._exchange(at_once=at_once)
+        except HiveError as error:
+            if error.message == self._examined or not await self._objects.is_damaged():
+                self._examined = error.message
+                raise
+            await self._objects.renew()
+            self._carrier, self._examined = None, error.message
+            await self._exchange(at_once=at_once)
+        else:
+            self._examined = ""
+        finally:
+            if self._choice.is_outdated():
+                await self._choice.follow()
+                self.schedule.look_now()
 
     def start(self, *, at_once: bool) -> trio.Event:
         """Begin a round, which goes on if the caller stops waiting, since git cannot resume a transfer."""
