@@ -84,6 +84,9 @@ def test_a_daemon_that_started_on_a_full_disk_can_still_verify(laptop, monkeypat
             raise sqlite3.OperationalError("disk I/O error")
         return connect(store, first)
 
+    def still_full(store, check):
+        raise OSError("No space left on device")
+
     laptop.down()
-    monkeypatch.setattr(Store, "_connect", full)
+    monkeypatch.setattr(Store, "_connect", full), monkeypatch.setattr(Store, "reopen", still_full)
     assert laptop.warns("the disk is full") and laptop.verify()["ok"]
