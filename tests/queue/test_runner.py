@@ -1,5 +1,7 @@
 """`hive work` and `hive review`, with real git and tmux."""
 
+import os
+import signal
 import subprocess
 import typing
 from pathlib import Path
@@ -8,6 +10,8 @@ import pytest
 
 from hived.api.council import CouncilRole
 from hived.api.queue import ShowRunner
+from hived.base.tmux import TIMEOUT_S
+from tests.support.agents import tmux
 from tests.support.council import cast, hand
 from tests.support.git import git
 from tests.support.hooks import Hook
@@ -219,6 +223,22 @@ def test_an_ask_that_nobody_answers_parks_its_todo_and_the_answer_wakes_it(team,
     assert "waits for an answer" in show(laptop, id)["reason"] and unread(laptop) == ["approval"]
     laptop.run(answer, *laptop.waiting(), *(["--yes"] if answer == "approve" else []))
     assert reaches(laptop, id, "done")["attempts"] == 1 and ("a" in files_on(origin)) == (answer == "approve")
+
+
+def test_a_turn_goes_on_while_tmux_does_not_answer(team, laptop, origin):
+    id = task(laptop, "a", f"{HOLD}; echo $HIVE_ATTEMPT > a")
+    laptop.work(land="auto", unconfined=True), until((Path.home() / "began").exists)
+    server = int(tmux("display-message", "-p", "#{pid}")[0])
+    for _ in range(3):
+        os.kill(server, signal.SIGSTOP)
+        try:
+            for _ in ("hive begins to ask", "hive gives up"):
+                team.advance(TIMEOUT_S + 1), laptop.status()
+        finally:
+            os.kill(server, signal.SIGCONT)
+        assert tmux("list-panes", "-a") and show(laptop, id)["stage"] == "working"
+    (Path.home() / "go").touch(), reaches(laptop, id, "done")
+    assert git(origin, "show", "main:a") == "1"
 
 
 def test_the_council_can_be_the_reviewer_and_can_take_a_todo(laptop, origin):

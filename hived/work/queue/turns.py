@@ -118,7 +118,11 @@ class UnattendedTurns:
         await self._ending(record, self._agents.store.folder(record) / f"turn-{task.turn}")
 
     async def _is_running(self, record: LocalAgent) -> bool:
-        return any(pane.agent == record.id and not pane.is_dead for pane in await self._agents.tmux.panes())
+        """A tmux that cannot be asked says nothing of the turn, which goes on until its time is up."""
+        try:
+            return any(pane.agent == record.id and not pane.is_dead for pane in await self._agents.tmux.panes())
+        except HiveError:
+            return True
 
     async def _begin(self, task: QueuedTask, record: LocalAgent, prompt: str, folder: Path) -> None:
         environment, harness, panes = self._terminals.of(Path(task.project)), record.program.harness, self._agents.panes
