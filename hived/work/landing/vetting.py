@@ -83,13 +83,24 @@ async def _changed_since(job: Job, base: str) -> list[str]:
 
 
 async def _is_filtered(job: Job, version: NewVersion, content: bytes, filter: str) -> bool:
-    """Whether the filter would store this as it is, or else turns it into something else on the way out."""
+    """Whether the filter would store this as it is, or makes it again from what a checkout of it gives.
+
+    That the two differ proves nothing, since git-crypt turns a short plain text into an empty file.
+    """
+
+    async def stored(text: bytes) -> str:
+        words = ("hash-object", "--stdin", f"--path={version.name}")
+        return (await job.insisting_on([filter]).raw(*words, stdin=text)).decode().strip()
+
     with suppress(GitError):
-        stored = await job.insisting_on([filter]).raw("hash-object", "--stdin", f"--path={version.name}", stdin=content)
-        if stored.decode().strip() == version.blob:
+        if await stored(content) == version.blob:
             return True
         smudged = await job.clone.raw("cat-file", "--filters", f"--path={version.name}", version.blob)
-        return smudged.replace(b"\r", b"") != content.replace(b"\r", b"")
+        if (again := await stored(smudged)) == version.blob:
+            return True
+        # A filter that encrypts with a random nonce never gives the same bytes twice.
+        is_changed = smudged.replace(b"\r", b"") not in (b"", content.replace(b"\r", b""))
+        return is_changed and await stored(smudged) != again
     return False
 
 
