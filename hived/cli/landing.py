@@ -35,10 +35,16 @@ def diff(name: str, stat: bool, as_json: bool) -> None:
 
 @click.command()
 @_session
-@reporting[dict[str, str | None]](lambda found: say(found["path"]))
-def path(name: str) -> dict[str, str | None]:
+@json_option
+def path(name: str, as_json: bool) -> None:
     """Print a session's folder."""
-    return {"path": workspace().do(ShowSession(session=name))["path"]}
+    session = workspace().do(ShowSession(session=name))
+    if as_json:
+        emit({"path": session["path"]})
+    elif session["path"] is None:
+        raise HiveError(f"the session {session['name']} has no folder on this device", "see `hive session list`")
+    else:
+        say(session["path"])
 
 
 def _landed(landing: Landing) -> None:

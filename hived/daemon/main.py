@@ -49,6 +49,8 @@ def main(start: str, workspace: str | None, detached: bool) -> None:
     try:
         home = Home()
         folder = by_name(home, workspace) if workspace else locate(Path(start), home).folder
+        if socket := os.environ.get("HIVE_TMUX_SOCKET"):
+            os.environ["HIVE_TMUX_SOCKET"] = str(Path(socket).absolute())
         os.chdir("/")
         with daemon_lock.serving(folder) as is_ours:
             if is_ours:

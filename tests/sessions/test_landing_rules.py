@@ -97,6 +97,28 @@ def test_git_crypt(laptop, origin, strategy):
     assert (laptop.checkout / "new.key").read_text() == "second"
 
 
+@needs("git-crypt")
+@pytest.mark.parametrize("secret", ["short", "long" * 20])
+def test_a_file_that_the_base_has_since_put_under_git_crypt_is_not_pushed_in_the_clear(laptop, origin, secret):
+    git(laptop.checkout, "crypt", "init"), write(start(laptop, "fix"), {"new.key": secret})
+    push(laptop.checkout, {".gitattributes": "*.key filter=git-crypt\n"})
+    assert "before its filter" in land(laptop, "fix", code=1) and "filter" in land(laptop, "fix", code=1)
+    assert "new.key" not in files_on(origin)
+
+
+@pytest.mark.parametrize(("nonce", "smudge"), [("fixed", "sed 1d"), ("$$", "sed '0,/^nonce/d'")])
+@pytest.mark.parametrize("secret", ["one line\n", "two\nlines\n"])
+def test_a_filter_that_mangles_plain_text_does_not_pass_it_for_its_own(laptop, origin, nonce, smudge, secret):
+    git(laptop.checkout, "config", "filter.hide.clean", f"echo nonce {nonce}; {ROT13}")
+    git(laptop.checkout, "config", "filter.hide.smudge", f"{smudge} | {ROT13}")
+    push(laptop.checkout, {".gitattributes": "*.key filter=hide\n"})
+    write(path := start(laptop, "fix"), {"a.key": secret})
+    for words in (("add", "a.key"), ("commit", "-m", "In the clear"), ("rm", "--force", "a.key")):
+        git(path, "-c", "filter.hide.clean=cat", *words)
+    write(path, {"b.txt": ""})
+    assert "before its filter" in land(laptop, "fix", code=1) and "In the clear" not in subjects(origin)
+
+
 @needs("git-lfs")
 @pytest.mark.parametrize("strategy", ["full", "worktree"])
 def test_git_lfs(laptop, origin, tmp_path, strategy):
@@ -161,3 +183,16 @@ def test_a_merge_of_a_worker_runs_the_checks(laptop):
     assert "exited 1" in laptop.run("agent", "merge", "w", code=1).stderr
     write(path, {"wanted.txt": ""}), laptop.run("agent", "merge", "w")
     assert Path(laptop.checkout / "a.txt").exists()
+
+
+@pytest.mark.parametrize("strategy", ["full", "worktree"])
+def test_a_remote_that_git_cannot_copy_file_by_file_is_cloned_all_the_same(laptop, origin, strategy):
+    laptop.configure(SHELL_ONLY + f'clone_strategy = "{strategy}"')
+    (origin / "objects/tmp_objdir-incoming").symlink_to("gone")
+    assert (start(laptop, "fix") / "README.md").exists()
+
+
+def test_a_landed_session_whose_folder_is_gone_is_recycled_and_has_no_path(laptop, origin):
+    laptop.configure(SHELL_ONLY + 'clone_strategy = "worktree"')
+    write(start(laptop, "fix"), {"a": ""}), land(laptop, "fix"), start(laptop, "next")
+    assert "is recycled" in land(laptop, "fix", code=1) and "is recycled" in laptop.refused("session", "path", "fix")

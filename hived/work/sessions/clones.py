@@ -39,8 +39,7 @@ class Clones:
         if strategy == "full" and clone.folder.exists():
             return clone, await self._refresh(clone, url)
         if strategy == "full":
-            words = ["clone", "--progress", "--no-checkout", "--origin=origin", *flags, "--", url, str(clone.folder)]
-            await clone.at(clone.folder.parent).transfer(self._processes, *words)
+            await self._clone(url, clone, "--no-checkout", "--origin=origin", *flags)
             shutil.copyfile(clone.folder / ".git/config", clone.folder / ".git" / _FIRST_CONFIG)
             return clone, []
         bare = clone.at(self._bare(url))
@@ -132,6 +131,16 @@ class Clones:
     def _bare(self, url: str) -> Path:
         return self._folder.path / "bare" / f"{hashlib.sha256(url.encode()).hexdigest()[:16]}.git"
 
+    async def _clone(self, url: str, clone: Repository, *flags: str) -> None:
+        parent, places = clone.at(clone.folder.parent), ("--", url, str(clone.folder))
+        try:
+            await parent.transfer(self._processes, "clone", "--progress", *flags, *places)
+        except GitError:
+            if not Path(url).is_dir():
+                raise
+            # git copies a folder file by file, which fails if someone pushes to it meanwhile.
+            await parent.transfer(self._processes, "clone", "--progress", "--no-local", *flags, *places)
+
     async def _clone_bare(self, url: str, bare: Repository, flags: list[str]) -> None:
         """Clone under another name until the clone is whole.
 
@@ -143,8 +152,7 @@ class Clones:
         try:
             tracking = "--config=remote.origin.fetch=+refs/heads/*:refs/remotes/origin/*"
             naming = "--config=clone.defaultRemoteName=origin"
-            words = ["clone", "--progress", "--bare", naming, tracking, *flags, "--", url, str(scratch.folder)]
-            await parent.transfer(self._processes, *words)
+            await self._clone(url, scratch, "--bare", naming, tracking, *flags)
             if await scratch.attempt("rev-parse", "--verify", "-q", "HEAD") and (
                 default := await scratch.attempt("symbolic-ref", "--short", "HEAD")
             ):

@@ -276,7 +276,9 @@ class SessionStore:
             owner = self._replica.membership.name_of(write.author)
             raise HiveError(f"the session {session.name} runs on {owner}", "only that device can act on it")
         own = self.own(session.id) or LocalSession(
-            session, "corrupted", SessionRecord("", "", None, 0, slug_of(session.name))
+            session,
+            "recycled" if write.event.state == "recycled" else "corrupted",
+            SessionRecord("", "", None, 0, slug_of(session.name)),
         )
         if own.state not in states:
             hint = f"it can only be deleted: `hive session delete {session.id}`"
