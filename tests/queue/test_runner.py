@@ -276,3 +276,26 @@ def test_what_the_hook_refuses_is_in_no_commit_that_lands(laptop, origin):
     id = task(laptop, "a", "echo hush > a; git add a; git commit -qnm First; echo fine > a")
     assert drain(laptop, "--land", "auto")["landed"] == [id]
     assert "+hush" not in git(origin, "log", "-p", "main") and git(origin, "show", "main:a") == "fine"
+
+
+def test_a_bare_command_keeps_the_flags_of_a_runner_that_has_run_out(laptop):
+    task(laptop, "a")
+    first = drain(laptop, "--land", "auto", "--budget", "5")
+    id = task(laptop, "b")
+    again = laptop.json("work", "--wait")
+    assert (first["state"], again["flags"], again["landed"]) == ("off", first["flags"], [id])
+
+
+def test_an_agent_is_told_of_a_repository_that_it_made_inside_its_own(laptop, origin):
+    made = "git init -q lib; cd lib; echo code > c; git add c; git commit -qm c"
+    task(laptop, "a", f'case "$prompt" in *"of its ow"[n]*) mv lib/.git ~/aside;; *) {made};; esac')
+    assert drain(laptop, "--land", "auto")["landed"] and "lib/c" in files_on(origin)
+
+
+def test_work_that_a_landed_todo_left_behind_waits_in_the_inbox(laptop):
+    id = task(laptop, "a", "echo more >> README.md; git stash -q; echo a > a")
+    assert drain(laptop, "--land", "auto")["landed"] == [id]
+    (item,) = laptop.inbox()
+    assert item["todo"] == id and "stash" in item["text"]
+    laptop.run(*item["command"].split()[1:], "--force")
+    assert not laptop.inbox()

@@ -30,7 +30,8 @@ async def branch_at_rest(clone: Repository) -> str:
 async def commit_leftovers(job: Job, files: Uncommitted, message: str, *, may_amend: bool = False) -> None:
     """Afterwards the working tree differs from the commit only in the files that are set aside."""
     if nested := [name for name in files.untracked if name.endswith("/")]:
-        raise HiveError(f"{nested[0]} is a repository of its own", "make it a submodule, or move it out")
+        task = "If its files belong to this repository, delete the .git in it. Otherwise move it out."
+        raise WorkError(f"{nested[0]} is a repository of its own", "make it a submodule, or move it out", task)
     if names := files.tracked + files.untracked:
         clone = job.insisting_on((await vetting.require_filters(job, names, await job.head())).values())
         await vetting.require_no_markers(job, names, await job.head())

@@ -136,10 +136,10 @@ class LandingPath:
                 except GitError as error:
                     if plan.for_review or (await self.target(job, plan)).tip == target.tip:
                         hint = "see the remote's answer" if plan.for_review else "if the branch is protected, add --pr"
-                        hint = (
-                            "push its submodules' commits first" if await _has_unpushed_submodule(job, error) else hint
-                        )
-                        raise HiveError(error.message, f"the work is committed in the session; {hint}") from error
+                        cause = error.message
+                        if await _has_unpushed_submodule(job, error):
+                            cause, hint = "a submodule's commit is on no remote", "push its submodules' commits first"
+                        raise HiveError(cause, f"the work is committed in the session; {hint}") from error
         raise HiveError(f"{target.base.name} moved {ROUNDS} times while the checks ran", "try again")
 
     async def rehearse(

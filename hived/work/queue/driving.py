@@ -171,15 +171,16 @@ class TaskDriver:
 
     async def _clear(self, task: QueuedTask) -> None:
         """The session is recycled, unless it holds work that has not landed."""
+        notes = list[str]()
         if (own := self._sessions.store.own(task.session)) and own.state == "active":
             await self._sessions.windows.end(task.session)
             await self._agents.store.close(self._sessions.windows.agents(task.session))
             with suppress(HiveError):
-                await self._finisher.recycle(Caller(Path(task.project)), task.session)
+                notes = await self._finisher.recycle(Caller(Path(task.project)), task.session)
         await self._parked_calls.forget(task.session)
         await self._confiner.forget(task)
         old = dict.fromkeys(list(self._store.last_runs)[: 1 - RUNS_KEPT])
-        await self._store.last_runs.put(old | {task.todo: LastRun(task.session, task.reply)})
+        await self._store.last_runs.put(old | {task.todo: LastRun(task.session, task.reply, "; ".join(notes))})
         todo = self._todos.board().todos.get(task.todo)
         if todo and todo.is_finished and todo.landings and todo.landings[-1].author == self._writer.key:
             await self._store.runners.update(

@@ -53,7 +53,7 @@ def build(
         core, team.peers, store, steps, choice, agents, todos, sessions, landing.finisher, confiner, parked_calls
     )
     scheduler = Scheduler(core, team.peers, store, todos, choice, driver, delivering, parked_calls)
-    runners = Runners(core, store, todos, choice, turns, driver, scheduler)
+    runners = Runners(core, store, todos, sessions.store, choice, turns, driver, scheduler)
     return QueueFeature(
         runners=runners,
         handlers=[runners, Reviews(core, store, todos.todos, sessions, driver, choice, usage, parked_calls)],

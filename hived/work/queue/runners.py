@@ -18,6 +18,7 @@ from hived.work.queue.driving import TaskDriver
 from hived.work.queue.scheduling import Scheduler
 from hived.work.queue.store import Orders, QueueStore, Runner
 from hived.work.queue.turns import UnattendedTurns
+from hived.work.sessions.store import SessionStore
 from hived.work.todos.feature import TodosFeature
 
 
@@ -27,6 +28,7 @@ class Runners:
         core: Core,
         store: QueueStore,
         todos: TodosFeature,
+        sessions: SessionStore,
         choice: TodoChoice,
         turns: UnattendedTurns,
         driver: TaskDriver,
@@ -38,6 +40,7 @@ class Runners:
         self._tmux = core.tmux
         self._terminals = core.device.terminals
         self._store = store
+        self._sessions = sessions
         self._board = todos.board
         self._claims = todos.claims
         self._choice = choice
@@ -53,10 +56,8 @@ class Runners:
         if not await self._repositories.open(project).top():
             raise HiveError(f"{project} is not a git repository", "run `git init` and commit")
         earlier = self._store.runners.get(str(project))
-        if request.keeps_flags and earlier and (earlier.state != "off" or self._store.of(project)):
-            orders, notes = earlier.orders, list[str]()
-        else:
-            orders, notes = await self._orders(caller, request)
+        orders = earlier.orders if request.keeps_flags and earlier else await self._orders(project, request)
+        notes = await self._require_workable(caller, orders)
         self._driver.hurry()
         await self._claims.fetch()
         await self._scheduler.look_for_merges()
@@ -68,28 +69,10 @@ class Runners:
         assert report
         return report | {"notes": notes}
 
-    async def _orders(self, caller: Caller, request: StartRunner) -> tuple[Orders, list[str]]:
-        """Everything that can be found wrong now is, and not in the night."""
-        project, environment = caller.require_project(), self._terminals.of_caller(caller)
-        reading = await self._configs.reading(project)
-        config = reading.active
-        if reading.error or reading.wanted.all_checks != config.all_checks:
-            raise HiveError(
-                f"hive cannot tell which checks to run: {reading.caveat()[0]}", "settle that, and try again"
-            )
-        if request.land == "auto" and not config.all_checks:
-            raise HiveError("--land auto needs checks", "list them as `checks` in .hive/config.toml")
-        known = [*LAUNCHERS, *config.agents.profiles]
-        for name in filter(None, (request.harness, None if request.review == "council" else request.review)):
-            if name not in known and name.lower() not in LAUNCHERS:
-                hint = "run `hive approve config`" if name in reading.wanted.agents.profiles else ""
-                raise HiveError(
-                    f"{name} is not a harness or an approved profile",
-                    hint or nearest(name, known, f"use one of {', '.join(known)}"),
-                )
-        orders = Orders(
+    async def _orders(self, project: Path, request: StartRunner) -> Orders:
+        return Orders(
             request.jobs,
-            request.harness or config.agents.default,
+            request.harness or (await self._configs.of(project)).agents.default,
             request.retries,
             request.review,
             request.land,
@@ -99,17 +82,37 @@ class Runners:
             request.authors,
             request.unconfined,
         )
+
+    async def _require_workable(self, caller: Caller, orders: Orders) -> list[str]:
+        """Everything that can be found wrong now is, and not in the night. Returns notes."""
+        project, environment = caller.require_project(), self._terminals.of_caller(caller)
+        reading = await self._configs.reading(project)
+        config = reading.active
+        if reading.error or reading.wanted.all_checks != config.all_checks:
+            raise HiveError(
+                f"hive cannot tell which checks to run: {reading.caveat()[0]}", "settle that, and try again"
+            )
+        if orders.land == "auto" and not config.all_checks:
+            raise HiveError("--land auto needs checks", "list them as `checks` in .hive/config.toml")
+        known = [*LAUNCHERS, *config.agents.profiles]
+        for name in filter(None, (orders.harness, None if orders.review == "council" else orders.review)):
+            if name not in known and name.lower() not in LAUNCHERS:
+                hint = "run `hive approve config`" if name in reading.wanted.agents.profiles else ""
+                raise HiveError(
+                    f"{name} is not a harness or an approved profile",
+                    hint or nearest(name, known, f"use one of {', '.join(known)}"),
+                )
         program = await self._turns.program(project, orders, environment, reviews=False)
-        if request.review not in (None, "council"):
+        if orders.review not in (None, "council"):
             await self._turns.program(project, orders, environment, reviews=True)
         notes = {
             "no checks will run: list them as `checks` in .hive/config.toml": not config.all_checks,
             "srt is not installed, so the checks run the agent's code outside any sandbox": config.all_checks
-            and not (request.unconfined or has_srt(environment)),
-            f"the budget counts only what {program.title} leaves in a known agent's transcripts": request.budget
+            and not (orders.is_unconfined or has_srt(environment)),
+            f"the budget counts only what {program.title} leaves in a known agent's transcripts": orders.budget
             and not program.harness,
         }
-        return orders, [*(note for note, holds in notes.items() if holds), *reading.caveat()]
+        return [*(note for note, holds in notes.items() if holds), *reading.caveat()]
 
     @StopRunner.handler
     async def stop(self, caller: Caller, request: StopRunner) -> RunnerReport | None:
@@ -164,20 +167,37 @@ class Runners:
             for project, runner in self._store.runners.items()
             if runner.state == "paused"
         ]
-        return paused + [
+        kept = [
             need(
-                "stuck" if task.is_stuck else "review",
-                task.todo,
-                "",
-                f"{task.todo}  {self._board().todos[task.todo].title}: {task.reason}",
-                f"hive review {task.todo}",
-                text=(task.detail or task.reply)[-1000:] if task.is_stuck else "",
-                todo=task.todo,
-                time=iso_time(task.parked_ms) if task.parked_ms else None,
+                "finished",
+                id,
+                own.session.name,
+                "holds work that has not landed",
+                f"hive session recycle {run.session}",
+                text=run.kept,
+                todo=id,
             )
-            for task in self._store.tasks.values()
-            if task.is_resting
-            and task.cause not in ("ask", "blocked")
-            and not task.pull_request
-            and self._driver.holds(task)
+            for id, run in self._store.last_runs.items()
+            if run.kept and (own := self._sessions.own(run.session)) and own.state == "active"
         ]
+        return (
+            paused
+            + kept
+            + [
+                need(
+                    "stuck" if task.is_stuck else "review",
+                    task.todo,
+                    "",
+                    f"{task.todo}  {self._board().todos[task.todo].title}: {task.reason}",
+                    f"hive review {task.todo}",
+                    text=(task.detail or task.reply)[-1000:] if task.is_stuck else "",
+                    todo=task.todo,
+                    time=iso_time(task.parked_ms) if task.parked_ms else None,
+                )
+                for task in self._store.tasks.values()
+                if task.is_resting
+                and task.cause not in ("ask", "blocked")
+                and not task.pull_request
+                and self._driver.holds(task)
+            ]
+        )

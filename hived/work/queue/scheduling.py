@@ -108,7 +108,9 @@ class Scheduler:
     async def is_idle(self, project: str) -> bool:
         """Whether nothing more can be done without a person."""
         is_on = self._store.runners[project].state == "on"
-        if is_on and (await self._takeable(project) or await self.awaits_teammate(project)):
+        if is_on and (
+            await self._takeable(project) or await self.awaits_teammate(project) or await self._has_run_out(project)
+        ):
             return False
         return not self._claiming.locked() and all(
             task.is_resting
@@ -176,13 +178,18 @@ class Scheduler:
             if id is None:
                 break
             await self._store.tasks.put({id: tasks[id]})
-        if not self._store.of(project):
-            runner = self._store.runners[project]
-            left = (self._choice.standing(todo, runner.orders) for todo in await self._choice.open_to(Path(project)))
-            if all(standing == "refused" for standing in left):
-                await self._store.runners.update(
-                    project, lambda now: replace(now, state="off") if now == runner else now
-                )
+        runner = self._store.runners[project]
+        if await self._has_run_out(project):
+            await self._store.runners.update(project, lambda now: replace(now, state="off") if now == runner else now)
+
+    async def _has_run_out(self, project: str) -> bool:
+        """Whether no todo is left for a runner, which then turns itself off."""
+        if self._store.of(project):
+            return False
+        orders = self._store.runners[project].orders
+        return all(
+            self._choice.standing(todo, orders) == "refused" for todo in await self._choice.open_to(Path(project))
+        )
 
     async def _free_strays(self) -> None:
         """A crash may have come between a claim and its task."""

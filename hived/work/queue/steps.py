@@ -19,7 +19,7 @@ from hived.work.queue import wording
 from hived.work.queue.delivering import Delivering
 from hived.work.queue.store import Cause, QueuedTask, TaskStep
 from hived.work.queue.turns import TurnEnd, UnattendedTurns
-from hived.work.sessions.changes import difference
+from hived.work.sessions.changes import difference, uncommitted
 from hived.work.sessions.feature import SessionsFeature
 from hived.work.sessions.preparing import Beginning
 from hived.work.sessions.starting import continuing
@@ -75,7 +75,7 @@ class Steps:
             return end
         if end.how == "cut":
             return replace(task, message=f"{CARRY_ON} {task.message.removeprefix(CARRY_ON).strip()}".strip())
-        task, has_work = replace(task, reply=end.text), bool(await self._diff(task, "--name-only"))
+        task, has_work = replace(task, reply=end.text), await self._has_work(task)
         if end.how == "failed":
             fault = f"{record.name} failed: {end.text[-2000:]}"
             after = task.sent_back(fault, f"Your last turn failed. Its output ends:\n{end.text[-2000:]}")
@@ -165,6 +165,13 @@ class Steps:
         if with_cost and task.orders.budget and task.is_over_budget((await self._usage.spent_in(task.session))[1]):
             return "budget"
         return "timeout" if worked_s >= task.seconds_left else None
+
+    async def _has_work(self, task: QueuedTask) -> bool:
+        """A repository that the agent made inside its own is in no diff."""
+        if await self._diff(task, "--name-only"):
+            return True
+        place = self._sessions.store.by_id[task.session]
+        return bool((await uncommitted(place, self._sessions.store.clone(place))).untracked)
 
     async def _diff(self, task: QueuedTask, *flags: str) -> str:
         place = self._sessions.store.by_id[task.session]

@@ -186,6 +186,8 @@ class QueuedTask(Struct, frozen=True):
 class LastRun(Struct, frozen=True):
     session: str
     reply: str
+    kept: str = ""
+    """If its session is still active, this says what that holds."""
 
 
 class QueueStore:
