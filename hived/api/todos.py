@@ -79,6 +79,7 @@ class ImportedPlan(TypedDict):
     added: list[Todo]
     known: list[Todo]
     """These were imported before, and are left as they are."""
+    notes: list[str]
 
 
 class ImportPlan(Command[ImportedPlan], name="todo.import", who=Who.WRITERS):

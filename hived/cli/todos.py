@@ -127,6 +127,7 @@ def _imported(plan: ImportedPlan) -> None:
         _show_all(plan["added"])
     known = f"; {len(plan['known'])} had been imported before" if plan["known"] else ""
     say(f"Added {counted(len(plan['added']), 'todo')}{known}.")
+    note(plan["notes"])
 
 
 @todo.command("import")

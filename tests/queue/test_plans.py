@@ -63,3 +63,18 @@ def test_a_plan_is_added_once_even_by_two_devices_that_are_apart(team, laptop, d
     assert [todo["stage"] for todo in added] == ["blocked", "queued", "queued", "queued", "blocked", "queued"]
     again = laptop.json("todo", "import", "-", input=PLAN + "- One more\n")
     assert (len(again["added"]), len(again["known"]), len(desktop.todos()) in (6, 7)) == (1, 6, True)
+
+
+def test_namesakes_are_told_apart_by_their_details(laptop):
+    api, cli = "# API\n- Write docs\n  for the API\n", "# CLI\n- Write docs\n  for the CLI\n"
+    laptop.json("todo", "import", "-", input=api)
+    for plan in (cli + api, api + cli, cli):
+        assert not laptop.json("todo", "import", "-", input=plan)["notes"]
+        assert sorted(todo["body"] for todo in laptop.todos()) == ["for the API", "for the CLI"]
+
+
+def test_an_item_that_may_have_been_edited_or_moved_is_named(laptop):
+    (todo,) = laptop.json("todo", "import", "-", input="- Top\n  old")["added"]
+    for plan, words in (("- Top\n  new", "keeps its own details"), ("- Epic\n  - Top\n    old", "also the title")):
+        (note,) = laptop.json("todo", "import", "-", input=plan)["notes"]
+        assert todo["id"] in note and words in note
