@@ -318,14 +318,17 @@ def _glob_fault(key: str, glob: str) -> str | None:
     return None
 
 
-def as_toml(name: str, policy: Policy, membership: Membership) -> str:
+def as_toml(name: str, policy: Policy, membership: Membership, people: People) -> str:
     """A file that applies unchanged."""
     counts = Counter(member.name.lower() for member in membership.present())
     names = {
         m.key.hex(): m.name
         for m in membership.present()
-        if counts[m.name.lower()] == 1 and m.name.lower() not in policy.groups
+        if counts[m.name.lower()] == 1 and m.name.lower() not in policy.groups and not people.named(m.name)
     }
+    for key, person in ((key, people.name_of(key)) for key in membership.members):
+        if people.named(person)[:1] == [key] and person.lower() not in (ADMINS, *policy.groups):
+            names[key.hex()] = person
     head: dict[str, Any] = {"name": name, "servers": policy.servers, "personal_servers": policy.personal_servers}
     head |= {key: True for key in ("require_pins", "require_sandbox") if getattr(policy, key)}
     head |= {"audit": policy.audit} if policy.audit != "none" else {}

@@ -1,16 +1,14 @@
 """Promoting, removing and finding members."""
 
-import functools
 from collections.abc import Callable
 
 from hive_protocol.commit import Class
 from hive_protocol.draft import Draft
-from hive_protocol.events import Setting, event_id, spell
+from hive_protocol.events import event_id, spell
 from hive_protocol.graph import Span
 from hive_protocol.keys import Identity
 from hive_protocol.membership import ROLES, Member, MemberAdmitted, MemberRemoved, Membership
 from hive_protocol.projections import SETTINGS, catalog, vault
-from hive_protocol.projections.kept import RestrictionSettled
 from hive_protocol.projections.people import People
 from hived.api.caller import Caller
 from hived.api.command import Outcome
@@ -95,19 +93,16 @@ class Members:
             raise ConfirmationError(
                 f"removing {member.name} needs confirmation", preview=self._preview(member, changes, fetched)
             )
-        # The admin has seen these in the preview, and so has decided about them.
-        dropped = [
-            one.id for one in changes if not one.counts and isinstance(one.event, Setting) and one.event.restricts()
-        ]
         commands = [one.event.label() for one in vault.shared(self._replica.state) if one.author == member.key]
         await self._writer.append(remove, Class.MEMBERSHIP, signer)
-        for start in range(0, len(dropped) if request.void_from else 0, 1000):
-            await self._writer.append(functools.partial(_settle, dropped[start : start + 1000]), signer=signer)
-        restored = sum(change.counts for change in changes)
+        voided = {change.id for change in changes if not change.counts}
+        restored = len(changes) - len(voided)
         notes, rotate = (
             ["it keeps the history that it already has, and any secrets that were set on it"],
             self._in_use(),
         )
+        if kept := [one for one in self._writer.memory.kept() if one.id in voided]:
+            notes.append(f"{counted(len(kept), 'void restriction')} will hold until you decide, in `hive approvals`")
         if commands:
             notes.append(
                 f"its commands for {', '.join(commands)} no longer run; share each with `hive secret set --team`"
@@ -116,7 +111,7 @@ class Members:
             notes.append(f"rotate these, and end its access to any vault: {', '.join(rotate)}")
         if not any(other.role == "admin" for other in self._replica.membership.present()):
             notes.append("no admin is left: run `hive members promote NAME --role admin --recovery-key FILE`")
-        return Removal(name=member.name, voided=len(changes) - restored, restored=restored, rotate=rotate, notes=notes)
+        return Removal(name=member.name, voided=len(voided), restored=restored, rotate=rotate, notes=notes)
 
     async def _fetch(self, member: Member) -> list[str]:
         """Fetch what the member has already shared, since the removal voids all else. Returns lines about that."""
@@ -200,11 +195,6 @@ class Members:
         return f"{commit[:8]}:{index} {self._replica.membership.name_of(change.author)} {change.event.describe()}"
 
 
-def _settle(ids: list[bytes], draft: Draft) -> None:
-    for id in ids:
-        draft.append(RestrictionSettled(id))
-
-
 def report(membership: Membership, own_key: bytes) -> list[MemberReport]:
     """Best rank first."""
     return [
@@ -217,6 +207,11 @@ def report(membership: Membership, own_key: bytes) -> list[MemberReport]:
         )
         for member in sorted(membership.members.values(), key=lambda m: (membership.rank(m.key), m.name, m.key))
     ]
+
+
+def find_person(people: People, membership: Membership, name: str) -> bytes:
+    """The key of one of a person's devices, from their name or that of a device."""
+    return next(iter(people.named(name)), None) or find_member(membership, name).key
 
 
 def find_member(membership: Membership, name: str) -> Member:

@@ -102,6 +102,27 @@ def test_a_rule_the_audit_and_removal_follow_a_person_to_their_next_device(team,
     assert [row["key"] for row in laptop.json("audit", "--by", "member", "--decision", "denied")] == ["desktop"]
 
 
+def test_a_rule_about_a_person_stays_with_them_through_new_devices_removals_and_names(team, laptop, desktop):
+    laptop.run("members", "person", "desktop", "bob"), laptop.apply(DENY + 'who = "bob"')
+    for name in ("tablet", "phone"):
+        team.add(name), laptop.run("members", "person", name, "bob")
+    assert not laptop.warns("differs") and "knows bob" in laptop.refused("members", "person", "desktop", "carol")
+    laptop.run("members", "person", "phone", "carol"), laptop.remove_member("desktop", yes=True)
+    laptop.run("members", "person", "tablet", "robert")
+    levels = [
+        laptop.json("policy", "explain", "--run", "touch a", "--as", name)["level"] for name in ("robert", "carol")
+    ]
+    assert levels == ["deny", "allow"] and 'who = "robert"' in laptop.run("policy", "show", "default").stdout
+
+
+def test_voiding_an_admins_revocation_does_not_bring_the_grant_back(team, laptop, desktop, hook):
+    boss = team.add("boss", role="admin")
+    granted(team, hook, desktop, laptop)
+    boss.run("undo", boss.last("grant.given").id), team.converged()
+    laptop.remove_member("boss", void_from=laptop.last("grant.revoked").id, yes=True), team.converged(laptop, desktop)
+    assert hook.bash("touch other") and not laptop.json("policy", "show")[0]["grants"]
+
+
 def test_an_agent_neither_grants_nor_freezes(laptop):
     laptop.apply(DENY)
     hook = Hook(laptop)
@@ -172,6 +193,10 @@ def test_a_freeze_holds_in_an_exempt_folder(laptop, tmp_path):
 def test_asking_twice_makes_one_request(team, laptop, desktop, hook):
     hook.bash("touch a")
     assert desktop.request()["item"] == desktop.request()["item"]
+    (item,) = {desktop.json("request", "--reason", "it is urgent now")["item"] for _ in range(2)}
+    team.converged()
+    (waiting,) = laptop.approvals()
+    assert waiting["item"] == item and "it is urgent now" in str(waiting)
 
 
 def test_a_rule_about_a_risk_hides_no_stricter_rule_after_it(laptop):

@@ -50,7 +50,9 @@ def test_remove_previews_what_it_will_void(team, laptop, desktop):
     first_bad = laptop.last("trust.changed").id
     preview = laptop.refused("members", "remove", "desktop", "--void-from", first_bad)
     assert "will become void" in preview and "set git stolen to ask" in preview and "honest" not in preview
-    laptop.run("members", "remove", "desktop", "--void-from", first_bad, "--yes")
+    (*_, note) = laptop.json("members", "remove", "desktop", "--void-from", first_bad, "--yes")["notes"]
+    assert "1 void restriction" in note and laptop.trust("git", "stolen") == "ask"
+    laptop.reject(*until(laptop.waiting))
     assert [row["tool"] for row in laptop.trust_list()] == ["honest"]
 
 

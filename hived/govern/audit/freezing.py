@@ -17,7 +17,7 @@ from hived.govern.audit.devices import Devices
 from hived.govern.enforcing.policies import Policies
 from hived.govern.servers.servers import Servers
 from hived.policy.deciding import RuleSet
-from hived.team.members import find_member
+from hived.team.members import find_person
 
 
 class Freezing:
@@ -95,8 +95,7 @@ class Freezing:
 
     def _scope(self, server: str | None, member: str | None, reason: str) -> tuple[str, PolicyRule]:
         people, servers = self._policies.people(), (self._servers.get(server).id,) if server else ()
-        keys = (people.named(member) or [find_member(self._replica.membership, member).key]) if member else []
-        who = tuple(sorted(people.devices(keys[0]))) if keys else ()
+        who = tuple(sorted(people.devices(find_person(people, self._replica.membership, member)))) if member else ()
         name = hashlib.sha256(repr((servers, who[:1])).encode()).hexdigest()[:8] if servers or who else "all"
         return FREEZE + name, PolicyRule("deny", server=servers, who=who, reason=reason)
 

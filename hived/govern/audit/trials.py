@@ -83,7 +83,7 @@ class TeamTrials:
                 author=self._people().name_of(write.author),
                 time=iso_time(write.time_ms),
                 until=iso_time(write.event.until_ms),
-                text=as_toml(write.event.name, write.event.policy, self._replica.membership),
+                text=as_toml(write.event.name, write.event.policy, self._replica.membership, self._people()),
                 shared=list(own.told.matched) if (own := self._progress.get(write.event.trial)) else [],
             )
             for write in sorted(policy.trials(self._replica.state), key=lambda write: write.time_ms)

@@ -146,7 +146,7 @@ class Enforcer:
         )
         if answer == "rejected":
             error = HiveError(
-                f"{'an approver' if ruling.has_approvers else 'the user'} rejected {ruling.part}",
+                f"{'the user or an approver' if ruling.has_approvers else 'the user'} rejected {ruling.part}",
                 "ask them what to do instead",
             )
             raise RefusedCallError(error, answer, ruling)

@@ -56,6 +56,8 @@ class Granting:
         self._policies = policies
         self._record = record
         self._opened = functools.lru_cache(256)(self._open)
+        self._reasons: dict[str, str] = {}
+        """This has the reason of each of its own requests, which the log holds sealed to others."""
         self.held: list[StoppedCallNote] = []
         """These calls are not in the record yet."""
 
@@ -86,9 +88,10 @@ class Granting:
         if not (readers := authority.approvers(exemption, own)):
             raise HiveError("nobody but you is among that rule's approvers", "an admin can name others in the policy")
         answer["approvers"] = sorted({self._policies.people().name_of(one.key) for one in readers})
-        for earlier in (one.event for one in self._own() if not authority.answer(one)):
-            if (earlier.exemption, earlier.for_ms, earlier.conversation) == (exemption, length_ms, conversation):
-                return answer | {"item": f"request:{earlier.grant}"}
+        earlier = self._unanswered().get((own, exemption, length_ms, conversation))
+        if earlier and reason in ("", self._reasons.get(earlier.event.grant)):
+            return answer | {"item": f"request:{earlier.event.grant}"}
+        self._reasons[id] = reason
         said = _Sealed(stopped.text[:_TEXT_CHARACTERS], self._writer.screen.mask(reason), stopped.project)
         text, keys = grants.sealed(msgspec.json.encode(said), secrets.token_bytes(32), readers)
         await self._writer.append(
@@ -105,8 +108,8 @@ class Granting:
         authority = self._policies.authority()
         return [
             self._as_approval(one, sealed)
-            for one in self._recent()
-            if not authority.answer(one) and authority.may_grant(self._writer.key, one.event.exemption, one.author)
+            for one in self._unanswered().values()
+            if authority.may_grant(self._writer.key, one.event.exemption, one.author)
             if (sealed := self._opened(one.event.text, one.event.keys))
         ]
 
@@ -136,6 +139,14 @@ class Granting:
             for one in grants.requests(self._replica.state)
             if one.time_ms > now_ms() - REQUEST_MS and one.author in present
         ]
+
+    def _unanswered(self) -> dict[tuple[bytes, Exemption, int, str], Write[GrantRequested]]:
+        """A device's later request for the same thing takes the place of its earlier one."""
+        latest = {
+            (one.author, one.event.exemption, one.event.for_ms, one.event.conversation): one
+            for one in sorted(self._recent(), key=lambda one: one.depth)
+        }
+        return {key: one for key, one in latest.items() if not self._policies.authority().answer(one)}
 
     def _own(self) -> list[Write[GrantRequested]]:
         return [one for one in self._recent() if one.author == self._writer.key]

@@ -7,6 +7,7 @@ from hive_protocol.events import spell
 from hive_protocol.membership import Membership
 from hive_protocol.projections import catalog, policy
 from hive_protocol.projections.grants import Authority, GrantRevoked
+from hive_protocol.projections.people import People
 from hive_protocol.projections.policy import Policy, PolicyApplied, PolicyRemoved
 from hive_protocol.registers import View, Write
 from hived.api.caller import Caller
@@ -142,8 +143,9 @@ class PolicyCommands:
         self, caller: Caller, name: str, wanted: Policy | None, warnings: list[str]
     ) -> PolicyDifference:
         membership, versions = self._replica.membership, self._versions(name)
-        new = as_toml(name, wanted, membership).splitlines() if wanted else []
-        olds = [as_toml(name, write.event.policy, membership).splitlines() for write in versions] or [[]]
+        people = self._policies.people()
+        new = as_toml(name, wanted, membership, people).splitlines() if wanted else []
+        olds = [as_toml(name, write.event.policy, membership, people).splitlines() for write in versions] or [[]]
         text = "\n\n".join(_near_changes(diff(old, new)) for old in olds if old != new)
         tools = await self._moved(caller, name, wanted)
         warnings = [
@@ -211,7 +213,7 @@ def policy_reports(view: View, membership: Membership) -> list[PolicyReport]:
             time=iso_time(write.time_ms),
             reason=write.event.reason,
             rules=len(write.event.policy.rules),
-            text=as_toml(write.event.name, write.event.policy, membership),
+            text=as_toml(write.event.name, write.event.policy, membership, People(view, membership)),
         )
         for write in policy.in_force(view)
     ]

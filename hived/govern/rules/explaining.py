@@ -15,7 +15,7 @@ from hived.govern.servers.servers import Servers
 from hived.policy.actions import Action
 from hived.policy.checking import own_action
 from hived.policy.deciding import Ruling, decide
-from hived.team.members import find_member
+from hived.team.members import find_person
 
 
 class Explaining:
@@ -49,7 +49,8 @@ class Explaining:
     async def answer(self, caller: Caller, request: ExplainAction) -> tuple[Ruling, str]:
         """The ruling, and the same in words. `hive why` gives this answer too."""
         caller = dataclasses.replace(caller, session=self._scope(request.session) or caller.session)
-        device = find_member(self._replica.membership, request.member).key if request.member else None
+        people, membership = self._policies.people(), self._replica.membership
+        device = find_person(people, membership, request.member) if request.member else None
         situation, notes = await self._policies.situation_now(caller, device), []
         if request.server and request.tool:
             action: Action = self._tools.use(request.server, request.tool, request.arguments)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from hive_protocol.membership import Membership
 from hive_protocol.projections import policy, trust
+from hive_protocol.projections.people import People
 from hive_protocol.projections.policy import PolicyRule
 from hive_protocol.projections.trust import EVERY_TOOL, TrustRule
 from hive_protocol.registers import View
@@ -13,6 +14,8 @@ from hived.core.log.feed import iso_time
 
 
 def rule_reports(view: View, membership: Membership, now_ms: int, own: Iterable[TrustRule] = ()) -> list[TrustReport]:
+    people = People(view, membership)
+    names = {key.hex(): people.name_of(key) for key in membership.members}
     settings = [
         TrustReport(
             server=rule.server,
@@ -39,7 +42,7 @@ def rule_reports(view: View, membership: Membership, now_ms: int, own: Iterable[
             source="policy",
             policy=write.event.name,
             rule=number,
-            only=", ".join(_conditions(rule, membership)),
+            only=", ".join(_conditions(rule, names)),
         )
         for write in policy.in_force(view)
         for number, rule in enumerate(write.event.policy.rules, 1)
@@ -48,7 +51,7 @@ def rule_reports(view: View, membership: Membership, now_ms: int, own: Iterable[
     ]
 
 
-def _conditions(rule: PolicyRule, membership: Membership) -> Iterator[str]:
+def _conditions(rule: PolicyRule, names: dict[str, str]) -> Iterator[str]:
     for mark, wanted in (("read-only", rule.read_only), ("destructive", rule.destructive)):
         if wanted is not None:
             yield f"if {mark}" if wanted else f"if not {mark}"
@@ -57,7 +60,6 @@ def _conditions(rule: PolicyRule, membership: Membership) -> Iterator[str]:
     if rule.when:
         yield f"when {rule.when}"
     if rule.who:
-        names = {key.hex(): member.name for key, member in membership.members.items()}
         yield f"for {' or '.join(names.get(one, one) for one in rule.who)}"
     if rule.project:
         yield f"in {' or '.join(rule.project)}"

@@ -13,7 +13,7 @@ from hived.api.errors import HiveError
 from hived.base.wording import printable, quoted_lines
 from hived.core.approvals.request import ApprovalRequest
 from hived.core.core import Core
-from hived.team.members import find_member
+from hived.team.members import find_person
 from hived.work.queue.store import Orders, QueuedTask, QueueStore
 from hived.work.todos.feature import TodosFeature
 from hived.work.todos.reports import TodoText, brief, byline, texts_of
@@ -39,8 +39,8 @@ class TodoChoice:
         for name in names:
             if name.lower() == ANYONE:
                 return (ANYONE,)
-            keys = [self._key] if name.lower() == "me" else people.named(name)
-            found.update(*map(people.devices, keys or [find_member(self._replica.membership, name).key]))
+            key = self._key if name.lower() == "me" else find_person(people, self._replica.membership, name)
+            found.update(people.devices(key))
         return tuple(sorted(found))
 
     async def open_to(self, project: Path) -> list[TodoState]:

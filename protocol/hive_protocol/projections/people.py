@@ -41,6 +41,7 @@ class People:
         self._membership = membership
         self._groups = grouped((event.device.hex(), event.beside.hex()) for event in events)
         self._names = {self._groups[event.device.hex()]: event.name for event in events}
+        self._known = list(dict.fromkeys(key for event in events for key in (event.beside, event.device)))
 
     def devices(self, key: bytes) -> frozenset[str]:
         """The keys of all of a person's devices, in hexadecimal."""
@@ -50,6 +51,5 @@ class People:
         return self._names.get(self.devices(key)) or self._membership.name_of(key)
 
     def named(self, name: str) -> list[bytes]:
-        """The devices of the person whom an admin has given this name."""
-        groups = (group for group, own in self._names.items() if own.lower() == name.lower())
-        return [bytes.fromhex(key) for group in groups for key in sorted(group)]
+        """The devices of the person whom an admin has given this name. A new one comes last."""
+        return [key for key in self._known if self.name_of(key).lower() == name.lower()]
