@@ -77,6 +77,7 @@ def test_a_programs_own_entry_for_a_teams_server_is_ruled(laptop, harness):
 def test_an_exempt_folder_is_free_but_the_teams_repository_in_it_is_not(team, laptop, desktop, tmp_path):
     laptop.apply(POLICY), (hook := Hook(laptop)), laptop.run("setup", "--except", tmp_path)
     assert hook.bash("touch no") and hook.at(tmp_path).bash("touch no") == "" and hook.bash("hive approve")
+    assert hook.bash(f"cd {laptop.checkout} && touch no") and hook.bash(f"touch no > {laptop.checkout}/out")
     laptop.members(), team.converged()
     assert desktop.members()[0]["exceptions"] == 1 and str(tmp_path) not in desktop.run("log", "--all", "--json").stdout
     laptop.run("setup", "--include", tmp_path)

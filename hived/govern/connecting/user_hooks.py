@@ -90,6 +90,7 @@ class UserHooks:
         if unknown := {*request.included} - {*self._machine.choices.excepted}:
             raise HiveError(f"{min(unknown)} is not exempt", "`hive doctor` lists the folders that are")
         await self._choose(choose)
+        await self.keep_own_files()
         await self.keep_settings()
         return Outcome(changed=True, notes=[])
 

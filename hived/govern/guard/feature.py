@@ -34,6 +34,6 @@ def build(
     limits += [limit for one in limiting for limit in one.limits]
     adviser = Adviser(core.device.private, [advice for one in limiting for advice in one.advice])
     entries = DirectEntries(core.device.terminals, enforcing.policies, servers.servers, tools, clients)
-    guard = Guard(enforcing, servers.servers, entries, limits, adviser)
+    guard = Guard(enforcing, servers.servers, entries, limits, adviser, core.places)
     listener = HookListener(core, guard, agents, enforcing.policies, clients.cover, identify)
     return Feature(reactors=[core.listen("hook", "hook", listener.serve)])

@@ -1,7 +1,9 @@
 """Deciding one call that a harness is about to make."""
 
 import json
+import os
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +14,7 @@ from hived.api.caller import Caller
 from hived.api.errors import HiveError
 from hived.base.wording import printable
 from hived.clients.agents.hooking import HookInput, Hooks, HookVerdict
+from hived.core.places import Places
 from hived.govern.enforcing.enforcer import Answerer, CheckedCall, RefusedCallError
 from hived.govern.enforcing.feature import EnforcingFeature
 from hived.govern.enforcing.recorder import CallDetail, CallFindings, recordable
@@ -20,7 +23,19 @@ from hived.govern.guard.direct_entries import DirectEntries, ReadCall
 from hived.govern.guard.made_files import MadeFiles
 from hived.govern.record.keeping import words_for
 from hived.govern.servers.servers import Servers
-from hived.policy.actions import Action, Attempt, FileUse, Limit, OtherTool, ShellLine, Situation, ToolUse
+from hived.policy import globs
+from hived.policy.actions import (
+    Action,
+    Attempt,
+    FileUse,
+    Limit,
+    OtherTool,
+    Search,
+    ShellCommand,
+    ShellLine,
+    Situation,
+    ToolUse,
+)
 from hived.policy.deciding import NO_OPINION, Ruling, all_rulings, decide, parts_of, strictest
 from hived.policy.risks.finding import RiskFinder
 
@@ -42,6 +57,7 @@ class Guard:
         entries: DirectEntries,
         limits: Sequence[Limit],
         adviser: Adviser,
+        places: Places,
     ) -> None:
         self._policies = enforcing.policies
         self._enforcer = enforcing.enforcer
@@ -49,6 +65,7 @@ class Guard:
         self._entries = entries
         self._limits = limits
         self._adviser = adviser
+        self._places = places
         self._made = MadeFiles()
 
     async def check(self, caller: Caller, call: HookCall) -> HookVerdict:
@@ -62,8 +79,9 @@ class Guard:
         except HiveError as error:
             obstacle = error
         if call.is_excepted:  # Even there an agent may not act as its user, or take the guard off the other folders.
-            await self._apply_limits(await self._attempt(caller, call, read.actions))
-            return HookVerdict("allow")
+            await self._apply_limits(attempt := await self._attempt(caller, call, read.actions))
+            if not await self._reaches_a_project(attempt):
+                return HookVerdict("allow")
         if read.through_gateway and not self._is_stricter_here(caller, read):
             return HookVerdict("allow")  # The gateway decides, and records.
         shown = [read.through_gateway._replace(arguments=said.arguments)] if read.through_gateway else read.actions
@@ -96,6 +114,17 @@ class Guard:
             assert attempt
             self._made.note(attempt)
             return HookVerdict("allow", "\n".join(f"hive: {text}" for text in await self._adviser.news(attempt)))
+
+    async def _reaches_a_project(self, attempt: Attempt) -> bool:
+        """Whether a call acts in one of the team's repositories, wherever its agent is."""
+        texts = {part.folder for part in attempt.parts if isinstance(part, ShellCommand)}
+        texts |= {part.path for part in attempt.parts if isinstance(part, FileUse | Search)}
+        for text in (one for one in texts if one and len(one) < globs.PATH_CHARACTERS):
+            with suppress(OSError, ValueError):
+                path = Path(os.path.realpath(globs.as_path(text, attempt.situation.cwd)))
+                if (await self._places.of(path)).is_ours:
+                    return True
+        return False
 
     def _is_stricter_here(self, caller: Caller, read: ReadCall) -> bool:
         """Whether the program's own settings say more of one of the gateway's tools than the gateway would."""
