@@ -104,3 +104,11 @@ def test_commands_go_only_to_a_forward_that_was_added_for_them(laptop):
         laptop.run("forward", "flush")
         assert any(b"hush" in one.body for one in commands.taken)
         assert everything.taken and not any(b"hush" in one.body for one in everything.taken)
+
+
+def test_a_damaged_record_is_named_and_erased_with_the_rest(laptop):
+    laptop.down(), laptop.folder.record.write_bytes(b"touch private-name" * 500)
+    assert laptop.json("audit", "--local") == [] and laptop.warns("record of calls was damaged")
+    assert not laptop.warns("secrets")
+    laptop.run("audit", "--local", "--erase")
+    assert not laptop.warns("damaged") and not list(laptop.folder.path.glob("unreadable-*"))

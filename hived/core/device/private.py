@@ -71,7 +71,7 @@ class PrivateStore:
                 "forwards, approvals, secrets and personal settings that were lost must be given again, "
                 f"any session's files are still in {self._folder.clones}, and deleting that file clears this warning",
             )
-            for aside in sorted(self._folder.path.glob("unreadable-*"))
+            for aside in sorted(self._folder.path.glob("unreadable-*-*"))
         ]
 
     @asynccontextmanager

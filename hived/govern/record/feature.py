@@ -36,6 +36,7 @@ def build(core: Core, scopes: Scopes) -> RecordFeature:
         usage=RecordedSessions(record, transcripts),
         source=RecordSource(core, record),
         handlers=[retention, OwnCalls(record, retention, transcripts)],
+        warnings=[retention.warnings],
         services=[
             Service("record calls", record.run),
             Service("tell the log of calls", Telling(core, record, transcripts).run),

@@ -5,6 +5,7 @@ from msgspec import Struct
 from hived.api.audit import KeepRecord
 from hived.api.caller import Caller
 from hived.api.command import Outcome
+from hived.api.errors import HiveWarning
 from hived.base.wording import counted
 from hived.core.core import Core
 from hived.core.log.log import now_ms
@@ -38,7 +39,13 @@ class Retention:
         await self._record.flush()
         await self.prune()
         await self._record.write(lambda database: database.execute("PRAGMA wal_checkpoint(TRUNCATE)"))
+        if request.erase:
+            self._record.damaged_copy.unlink(missing_ok=True)
         return Outcome(changed=True, notes=[f"it keeps {counted(self._kept.value.days, 'day')}"])
+
+    async def warnings(self, caller: Caller) -> list[HiveWarning]:
+        cause, path = "this device's record of calls was damaged, and a new one is begun", self._record.damaged_copy
+        return [HiveWarning("private-state", cause, f"delete what is left of it, {path}")] if path.exists() else []
 
     async def prune(self) -> float:
         oldest_ms = self.oldest_ms()

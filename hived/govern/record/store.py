@@ -77,6 +77,7 @@ NOTE_LATEST = "INSERT INTO latest VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET tim
 class CallRecord:
     def __init__(self, path: Path) -> None:
         self._path = path
+        self.damaged_copy = path.with_name(f"unreadable-{path.name}")
         self._waiting: list[Callable[[], RecordedCall]] = []
         self._added = trio.Event()
         self._lock = trio.StrictFIFOLock()
@@ -159,7 +160,7 @@ class CallRecord:
             self.close()
             if is_retry or type(error) is not sqlite3.DatabaseError:
                 raise self._fault(error) from error
-        self._path.replace(self._path.with_name(f"unreadable-{self._path.name}"))
+        self._path.replace(self.damaged_copy)
         return self._write(change, is_retry=True)
 
     def _fault(self, error: Exception) -> HiveError:
