@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from hived.api.errors import HiveError
 from hived.api.servers import ReadServerLog
-from hived.govern.servers.upstream import listings, repair
+from hived.govern.servers.upstream import connection, listings, repair
 from tests.support.mcp import Gateway, run_scripted, text, value
 from tests.support.plain_http import plain_server
 
@@ -75,7 +75,8 @@ def test_whatever_is_written_only_strict_json_comes_out(parts):
         assert msgspec.json.decode(json.dumps(message)) == message
 
 
-def test_a_flood_is_cut_short_and_the_reply_behind_it_arrives(laptop):
+def test_a_flood_is_cut_short_and_the_reply_behind_it_arrives(laptop, monkeypatch):
+    monkeypatch.setattr(connection, "NOTICES_A_SECOND", 20)  # Even the slowest machine reads more than this.
     flood = """
 def call(arguments):
     raw(b'y\\n' * 2_000_000), sys.stderr.write('e\\n' * 500_000)
