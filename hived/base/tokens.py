@@ -45,6 +45,8 @@ _NAMED = re.compile(
 _GIVEN_PASSWORD = re.compile(
     r"""(?:\b(?:\w{0,40}(?:PASSWORD|PASSWD)|MYSQL_PWD|SSHPASS)=|--password[= ]|\b[Pp]assword: """
     r"""|\bmysql\w{0,8} [^;|&\n]{0,200}?(?<!\S)-p|\b(?:sshpass|\w{1,12} login)(?: [^;|&\n]{0,200}?)? -p ?"""
+    r"""|\b(?:redis|valkey)-cli(?: [^;|&\n]{0,200}?)? (?:-a|--pass) |\bmongo\w{0,7}(?: [^;|&\n]{0,200}?)? -p """
+    r"""|\b(?:sqlcmd|bcp)(?: [^;|&\n]{0,200}?)? -P ?|\bREDISCLI_AUTH="""
     r"""|\bcurl (?:[^;|&\n]{0,200}? )?(?:-u ?|--user )["']?[\w.@-]{1,100}:)["']?([^\s"';|&$`({<\[][^\s"';|&`]{5,200})"""
 )
 """A command's flag or variable says that this is one, so it need not be long."""
@@ -68,7 +70,7 @@ def find_in_text(text: str) -> list[Span]:
     if _ONE_SHORT_WORD.fullmatch(text):
         return []
     spans = [match.span(1) for match in _IN_URL.finditer(text) if not _STAND_IN.fullmatch(match[1])]
-    if re.search("(?i)pass|sql|login|curl", text):
+    if re.search("(?i)pass|sql|login|curl|redis|valkey|mongo|bcp", text):
         spans += [match.span(1) for match in _GIVEN_PASSWORD.finditer(text) if _is_password(match[1])]
     if _LONG_WORD.search(text):
         spans += _issued(text) + [match.span() for match in _PRIVATE_KEY.finditer(text)]

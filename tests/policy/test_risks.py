@@ -80,6 +80,12 @@ def test_with_nothing_to_lose_nothing_is_asked(checkout):
     assert risk("git reset --hard && git clean -fd && git stash clear && rm -r notes", checkout) == "-"
 
 
+@pytest.mark.parametrize("line", ["git clean -fd", "git clean -fdx", "git clean -fdX", "git reset --hard"])
+def test_the_safe_way_that_a_refusal_names_leaves_nothing_to_lose(checkout, line):
+    git(checkout, *ruling(line, checkout).finding.harm.split("`")[1].split()[1:])
+    assert risk(line, checkout) == "-"
+
+
 def test_a_search_is_told_the_exclusion_that_makes_it_pass(checkout):
     assert "--exclude='.env'" in ruling("grep -r API_KEY .", checkout).finding.harm
     searches = (Search("KEY", ".", globs) for globs in ((), ("*.py",), ("*.{py,env}",)))

@@ -97,7 +97,8 @@ class GitLosses:
             if one.state in states and is_work(top, one) and (reading.has("-d") or paths or one.path[-1] != "/")
             if not any(fnmatch.fnmatch(Path(one.path).name, glob.strip("/")) for glob in reading.given("-e"))
         ]
-        return f"it deletes {listed(lost)}, which git does not have; `git stash -u` first keeps them" if lost else ""
+        saving = "git stash --all" if "!!" in states else "git stash -u"
+        return f"it deletes {listed(lost)}, which git does not have; `{saving}` first keeps them" if lost else ""
 
     def _stashes(self) -> str:
         if not self._is_repository():
