@@ -115,12 +115,13 @@ def test_a_rule_about_a_person_stays_with_them_through_new_devices_removals_and_
     assert levels == ["deny", "allow"] and 'who = "robert"' in laptop.run("policy", "show", "default").stdout
 
 
-def test_voiding_an_admins_revocation_does_not_bring_the_grant_back(team, laptop, desktop, hook):
+def test_voiding_an_admins_events_brings_back_no_grant_and_lifts_no_policy(team, laptop, desktop, hook):
     boss = team.add("boss", role="admin")
     granted(team, hook, desktop, laptop)
-    boss.run("undo", boss.last("grant.given").id), team.converged()
+    boss.run("undo", boss.last("grant.given").id), boss.apply('name = "more"\n[[rules]]\nrun = "ls"\nlevel = "deny"')
+    team.converged()
     laptop.remove_member("boss", void_from=laptop.last("grant.revoked").id, yes=True), team.converged(laptop, desktop)
-    assert hook.bash("touch other") and not laptop.json("policy", "show")[0]["grants"]
+    assert hook.bash("touch other") and hook.bash("ls") and not laptop.json("policy", "show")[0]["grants"]
 
 
 def test_an_agent_neither_grants_nor_freezes(laptop):
