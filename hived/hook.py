@@ -35,11 +35,12 @@ def main(home: str, program: str, silence: str, source: str, *places: str) -> in
         request = b"%s\n%s\n" % (os.fsencode("\0".join([question, *asker])).hex().encode(), said.replace(b"\n", b" "))
         return _exchange(request, folder, socket, None if source == "report" else home, deadline_s)
 
-    if len(workspaces) > 1:
-        workspaces = [one for one in workspaces if ask("is it yours", *one) == b"1"] or workspaces
+    owners = [one for one in workspaces if ask("is it yours", *one) == b"1"] if len(workspaces) > 1 else []
     answer = b"0"
-    for folder, socket in workspaces:
-        if not (given := ask("judge", folder, socket)) and _is_guarded(folder):
+    # The others go first, so that nobody approves a call which one of them then denies.
+    for folder, socket in sorted(workspaces, key=owners.__contains__):
+        question = "judge a visitor" if owners and (folder, socket) not in owners else "judge"
+        if not (given := ask(question, folder, socket)) and _is_guarded(folder):
             return _block("hive did not answer, and the team has rules, so this is blocked. The user can run: hive up")
         if (answer := max(answer, given)).startswith(b"2"):
             break

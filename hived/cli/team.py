@@ -217,10 +217,15 @@ def promote(name: str, role: Role, recovery_key: str | None) -> Outcome:
     return workspace().promote(name, role, recovery_key=recovery_key)
 
 
+def _person_set(outcome: Outcome) -> None:
+    say("Rules, requests, todos and the audit now go by that person.")
+    note(outcome["notes"])
+
+
 @members.command()
 @click.argument("device")
 @click.argument("name")
-@reporting[Outcome](lambda outcome: say("Rules, requests, todos and the audit now go by that person."))
+@reporting(_person_set)
 def person(device: str, name: str) -> Outcome:
     """Say whose a device is, by a person's name or that of their other device."""
     return workspace().do(SetPerson(device=device, person=name))

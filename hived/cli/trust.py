@@ -27,6 +27,7 @@ def _setter(level: Level | None, summary: str) -> None:
             emit(outcome)
             return
         state = (f"locked at {level}" if level else "unlocked") if lock else level or "unset"
+        state = state if level or outcome["changed"] else f"it had no {'lock' if lock else 'setting'} by that name"
         say(f"{server} {', '.join(tools)}{f' in session {session}' if session else ''}: {state}")
         note(outcome["notes"])
 

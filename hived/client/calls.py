@@ -130,9 +130,11 @@ class Calls:
         return self._channel.call(SumCosts(where=EVERY_CALL | {"since_ms": since_ms}, by=by))
 
     @CallMethod
-    def own_calls(self, *, last: int = 100) -> list[OwnCall]:
+    def own_calls(self, *, last: int = 100, since_ms: int = 0, run: str | None = None) -> list[OwnCall]:
         """The latest calls in this device's private record, newest first."""
-        return self._channel.call(ListOwnCalls(where=EVERY_CALL, last=last))["calls"]
+        return self._channel.call(ListOwnCalls(where=EVERY_CALL | {"since_ms": since_ms, "run": run}, last=last))[
+            "calls"
+        ]
 
     @CallMethod
     def down(self) -> bool:

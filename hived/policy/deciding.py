@@ -43,7 +43,7 @@ _Project = tuple[str, frozenset[str]]
 _OF_TOOLS = {"reads-credentials", "drops-data"}
 """Only these risks are found in an MCP call."""
 _SEARCHED_FILES = 20
-_SET_HERE = "that is set on this device"
+SET_HERE = "that is set on this device"
 
 
 class Ruling(NamedTuple):
@@ -279,7 +279,7 @@ def decide(rulebook: Rulebook, action: Action | Part, situation: Situation, risk
         sessions = (situation.session, *situation.outer_sessions)
         stored = trust.rules_near(rulebook.state, action.server, action.tool, sessions) if rulebook.state else []
         if rule := trust.deciding([*stored, *rulebook.personal], action.server, action.tool):
-            rulings.append(Ruling(rule.level, reason="" if rule.write else _SET_HERE, write=rule.write, part=action))
+            rulings.append(Ruling(rule.level, reason="" if rule.write else SET_HERE, write=rule.write, part=action))
     return strictest(rulings)
 
 

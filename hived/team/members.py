@@ -24,7 +24,7 @@ from hived.core.log.notices import StandingChange, standing_changes
 from hived.core.log.writer import Writer
 from hived.core.runtime.pacing import paced
 from hived.team.peers import Peers
-from hived.team.people import set_person
+from hived.team.people import policies_naming, set_person
 
 FETCH_S = 20
 
@@ -68,7 +68,11 @@ class Members:
         membership = self._replica.membership
         device = find_member(membership, request.device).key
         await self._writer.append(lambda draft: set_person(draft, membership, device, request.person))
-        return Outcome(changed=True, notes=[])
+        devices = People(self._replica.state, membership).devices(device)
+        names = listed([one.name for one in membership.present() if one.key.hex() in devices])
+        sharing = policies_naming(self._replica.state, devices) if len(devices) > 1 else []
+        notes = [f"what {write.event.subject()} gives or denies one of {names} holds for each" for write in sharing]
+        return Outcome(changed=True, notes=notes)
 
     @RemoveMember.handler
     async def remove(self, caller: Caller, request: RemoveMember) -> Removal:

@@ -1,9 +1,14 @@
 """Saying whose a device is."""
 
+import itertools
+from collections.abc import Iterator, Set
+
 from hive_protocol.draft import Draft
 from hive_protocol.membership import Membership
 from hive_protocol.projections import policy
 from hive_protocol.projections.people import People, PersonSet
+from hive_protocol.projections.policy import Policy, PolicyApplied
+from hive_protocol.registers import View, Write
 from hived.api.errors import HiveError
 
 
@@ -31,11 +36,21 @@ def set_person(draft: Draft, membership: Membership, device: bytes, name: str) -
 
 
 def _require_unnamed(draft: Draft, device: bytes, person: str) -> None:
-    """A policy knows a person by the key of one device, so its rules would leave with that one."""
-    for applied in (write.event for write in policy.in_force(draft)):
-        lists = (*applied.policy.groups.values(), *(rule.who + rule.approvers for rule in applied.policy.rules))
-        if any(device.hex() in keys for keys in lists):
+    """A policy knows a person by the key of one device, so its rules would leave with that one.
+
+    A device may take along those that named it before it joined that person.
+    """
+    joined = [one.depth for one in draft.live(PersonSet.table, (device,)) if one.event.beside != device]
+    for write in policies_naming(draft, {device.hex()}):
+        if write.depth >= max(joined, default=0):
             raise HiveError(
-                f"{applied.subject()} knows {person} by that device, and would follow it to someone else",
+                f"{write.event.subject()} knows {person} by that device, and would follow it to someone else",
                 "remove the device, and invite it again with `hive invite --person NAME`",
             )
+
+
+def policies_naming(view: View, devices: Set[str]) -> list[Write[PolicyApplied]]:
+    def named(one: Policy) -> Iterator[str]:
+        return itertools.chain(*one.groups.values(), *(rule.who + rule.approvers for rule in one.rules))
+
+    return [write for write in policy.in_force(view) if not devices.isdisjoint(named(write.event.policy))]

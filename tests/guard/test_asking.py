@@ -124,6 +124,21 @@ def test_voiding_an_admins_events_brings_back_no_grant_and_lifts_no_policy(team,
     assert hook.bash("touch other") and hook.bash("ls") and not laptop.json("policy", "show")[0]["grants"]
 
 
+def test_joining_two_people_says_what_they_now_share_and_can_be_undone(team, laptop, desktop):
+    laptop.apply(DENY + 'who = "desktop"')
+    assert "the policy default" in laptop.json("members", "person", "desktop", "laptop")["notes"][0]
+    assert (hook := Hook(laptop)).bash("touch a")
+    laptop.run("members", "person", "desktop", "desktop")
+    assert hook.bash("touch b") == ""
+
+
+def test_a_rule_whose_approvers_have_all_gone_is_named(team, laptop, desktop):
+    laptop.apply(DENY + 'approvers = ["desktop"]')
+    assert not laptop.warns("approver")
+    laptop.remove_member("desktop", yes=True)
+    assert laptop.warns("rule 1 of the policy default has no approver")
+
+
 def test_an_agent_neither_grants_nor_freezes(laptop):
     laptop.apply(DENY)
     hook = Hook(laptop)

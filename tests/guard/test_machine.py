@@ -101,6 +101,9 @@ def test_a_repository_follows_its_workspace_and_any_other_folder_follows_all(lap
         for at in (laptop.checkout, other, tmp_path)
     ]
     assert stopped == [[True, False], [False, True], [True, True]]
+    assert hook.at(other).bash(f"cd {laptop.checkout} && touch no") and hook.bash(f"ls {laptop.checkout}") == ""
+    laptop.freeze(yes=True, timeout=0)
+    assert hook.bash("ls") == "" and "frozen" in hook.bash(f"cat {laptop.checkout}/README.md")
 
 
 def test_the_queue_and_the_servers_are_in_any_clone_and_nowhere_else(team, laptop, desktop, origin, quirky, tmp_path):
@@ -202,6 +205,12 @@ def test_a_projects_own_limits_and_hooks_hold_for_the_gateways_names(laptop):
     laptop.run("connect", "claude")
     assert hook.refusal("mcp__hive__git__git_add") == ""
     assert "mcp__hive__git__git_add" in (laptop.checkout / ".claude/settings.local.json").read_text()
+
+
+def test_an_agents_own_limits_are_carried_over_again_once_private_state_is_lost(laptop):
+    write(Path.home() / ".claude/settings.json", {"permissions": {"deny": ["mcp__git__git_reset"]}})
+    laptop.run("connect", "claude"), laptop.down(), laptop.folder.private.write_bytes(b"damaged")
+    until(lambda: laptop.trust("git", "git_reset") == "deny")
 
 
 def test_the_managed_hook_finds_each_users_hive_and_blocks_without_one(laptop, tmp_path):

@@ -189,3 +189,13 @@ def test_the_queue_is_shared_without_waiting_for_the_next_look(team, laptop, des
     assert [(one["id"], one["notes"]) for one in taken] == [(ids[0], []), (ids[1], [])]
     remote.rename(remote.with_name("away"))
     assert "not in the mailbox yet" in desktop.json("todo", "next")["notes"][0]
+
+
+def test_a_device_restored_with_the_recovery_key_is_not_level_with_what_it_cannot_read(team, laptop, remote, tmp_path):
+    laptop.backup(tmp_path / "backup"), laptop.set_trust("git", "reset", "deny"), laptop.sync(), laptop.down()
+    heir = team.stranger("heir")
+    heir.run("restore", tmp_path / "backup", "--recovery-key", team.recovery_key, "--as", "heir")
+    heir.run("approve", "mailbox", "--yes", code=None)
+    assert "Level" not in heir.run("sync").stdout and heir.warns("after the backup")
+    heir.run("members", "remove", "laptop", "--yes", "--recovery-key", team.recovery_key)
+    assert "Level" in heir.run("sync").stdout and not heir.warns("after the backup")

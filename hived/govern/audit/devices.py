@@ -51,7 +51,8 @@ class Devices:
             *(["it does not have the current policy"] if not self.has_current_policy(report) else []),
             *([f"its audit is turned down to {report.audit}"] if is_low else []),
             *(
-                _COVER[cover].format(client) + _evidence(report.agents.get(client))
+                _COVER[cover].format(client)
+                + _evidence(report.agents.get(client), ":" if cover == "unguarded" else ", and")
                 for client, cover in report.clients.items()
                 if cover in _COVER
             ),
@@ -86,8 +87,10 @@ class Devices:
         ]
 
 
-def _evidence(agent: AgentEvidence | None) -> str:
+def _evidence(agent: AgentEvidence | None, joint: str) -> str:
     if not (agent and agent.cause):
         return ""
     called = f"last called on {agent.hook_called}" if agent.hook_called else "has never called"
-    return f": {agent.cause}" + (f" (it ran on {agent.last_ran}, and its hook {called})" if agent.last_ran else "")
+    return f"{joint} {agent.cause}" + (
+        f" (it ran on {agent.last_ran}, and its hook {called})" if agent.last_ran else ""
+    )

@@ -29,7 +29,9 @@ class Noticing:
             with suppress(HiveError):  # `hive doctor` tells of it.
                 if await trio.to_thread.run_sync(is_installed, name, environment):
                     await self._registration.connect(Caller(environment=environment), ConnectClient(client=name))
-        own = [one.client._replace(in_home=(), rule_files=()) for name, one in HARNESSES.items() if name in connected]
+        own = [one.client for name, one in HARNESSES.items() if name in connected]
+        if not self._device.private.warnings():  # Otherwise the user's own limits may have been lost too.
+            own = [client._replace(in_home=(), rule_files=()) for client in own]
         with suppress(HiveError):
             if own and (files := await trio.to_thread.run_sync(lambda: read_client_files(own, None, {}))):
                 await self._limits.carry(await self._limits.missing(None, self._registration.rules(files, None)))

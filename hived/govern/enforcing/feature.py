@@ -35,6 +35,7 @@ def build(core: Core, policies: Policies, record: CallRecord, scopes: Scopes) ->
         parking=parking,
         handlers=[granting],
         approvals=[enforcer.pending.waiting, parking.waiting, granting.waiting],
+        warnings=[granting.warnings],
         advice=[granting.advice],
         reactors=[Reactor("tell of answers to requests", granting.tell_of_answers, [Topic.POLICY])],
     )

@@ -10,10 +10,11 @@ import msgspec
 from hive_protocol.draft import Draft
 from hive_protocol.projections import grants
 from hive_protocol.projections.grants import Authority, Exemption, GrantGiven, GrantRequested, GrantRevoked
+from hive_protocol.projections.policy import rule_id
 from hive_protocol.registers import Write
 from hived.api.asking import Requested, RequestGrant
 from hived.api.caller import Caller
-from hived.api.errors import HiveError
+from hived.api.errors import HiveError, HiveWarning
 from hived.base.durations import as_duration, duration_ms
 from hived.base.wording import local_time, plain, printable, quoted_lines
 from hived.core.approvals.request import ApprovalRequest
@@ -86,7 +87,7 @@ class Granting:
             await self._give(GrantGiven(id, own, exemption, now_ms() + length_ms, conversation))
             return answer | {"granted": True}
         if not (readers := authority.approvers(exemption, own)):
-            raise HiveError("nobody but you is among that rule's approvers", "an admin can name others in the policy")
+            raise HiveError("that rule has no approver who may answer you", "an admin can name others in the policy")
         answer["approvers"] = sorted({self._policies.people().name_of(one.key) for one in readers})
         earlier = self._unanswered().get((own, exemption, length_ms, conversation))
         if earlier and reason in ("", self._reasons.get(earlier.event.grant)):
@@ -111,6 +112,15 @@ class Granting:
             for one in self._unanswered().values()
             if authority.may_grant(self._writer.key, one.event.exemption, one.author)
             if (sealed := self._opened(one.event.text, one.event.keys))
+        ]
+
+    async def warnings(self, caller: Caller) -> list[HiveWarning]:
+        authority, hint = self._policies.authority(), "an admin can name others in the policy"
+        return [
+            HiveWarning("no-approver", f"rule {number} of the policy {one.name} has no approver left", hint)
+            for one in self._policies.in_force()
+            for number, rule in enumerate(one.policy.rules, 1)
+            if rule.approvers and not authority.approvers(Exemption(one.name, rule_id(rule), ""), b"")
         ]
 
     async def tell_of_answers(self) -> None:

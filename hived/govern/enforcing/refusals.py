@@ -6,7 +6,7 @@ from hive_protocol.projections.policy import is_freeze
 from hive_protocol.projections.trust import EVERY_TOOL
 from hived.api.errors import HiveError
 from hived.policy.actions import ToolUse
-from hived.policy.deciding import Ruling
+from hived.policy.deciding import SET_HERE, Ruling
 
 
 def denial(ruling: Ruling, cause: str) -> HiveError:
@@ -27,7 +27,12 @@ def remedy(ruling: Ruling) -> str:
         return "only an admin can change the policy"
     event = ruling.write.event if ruling.write else None
     if event is None:
-        return "the user can lift it with `hive trust`; `hive trust list` shows it"
+        is_trust = ruling.reason in ("", SET_HERE)
+        return (
+            "the user can lift it with `hive trust`; `hive trust list` shows it"
+            if is_trust
+            else "the user can edit that"
+        )
     is_lock, session = event.admin_only, event.session
     is_default = event.tool == EVERY_TOOL and event.server == use.server
     if not is_lock and (is_default or (event.server, event.tool) == (use.server, use.tool)):

@@ -47,6 +47,8 @@ class HookCall(NamedTuple):
     is_excepted: bool
     """Whether the agent is in a folder that its person has exempted."""
     who_answers: Callable[[], Answerer]
+    is_visitor: bool
+    """Whether the agent works for another workspace, so that only what it does in this one's repositories counts."""
 
 
 class Guard:
@@ -74,12 +76,14 @@ class Guard:
         try:
             if reader := call.hooks.tools.get(said.tool):
                 read = ReadCall(reader(said.arguments))
-            elif not call.is_excepted:
+            elif not (call.is_excepted or call.is_visitor):
                 read = await self._entries.read(caller, call.hooks, said.tool, said.arguments)
         except HiveError as error:
             obstacle = error
-        if call.is_excepted:  # Even there an agent may not act as its user, or take the guard off the other folders.
-            await self._apply_limits(attempt := await self._attempt(caller, call, read.actions))
+        if call.is_excepted or call.is_visitor:
+            attempt = await self._attempt(caller, call, read.actions)
+            if not call.is_visitor:  # No exempt agent may act as its user, or take the guard off the other folders.
+                await self._apply_limits(attempt)
             if not await self._reaches_a_project(attempt):
                 return HookVerdict("allow")
         if read.through_gateway and not self._is_stricter_here(caller, read):

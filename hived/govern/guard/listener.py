@@ -75,6 +75,8 @@ class HookListener:
 
     async def _hear(self, asker: _Asker, text: bytes) -> bytes:
         asked = HARNESSES.get(asker.program, next(iter(HARNESSES.values()))).hooks
+        if is_visitor := asker.question == "judge a visitor":  # Its credential and session are another workspace's.
+            asker = asker._replace(question="judge", credential="", session="")
         try:
             document = as_object(json.loads(text))
             hooks = next((one.hooks for one in HARNESSES.values() if one.hooks.recognises(document)), asked)
@@ -89,14 +91,15 @@ class HookListener:
         if asker.question != "judge":
             return b"1" if caller.project else b"0"
         if said.event != BEFORE_TOOL:
-            await self._agents.take_hook(caller, said.event, said.thread or None, said.reply)
+            if not is_visitor:
+                await self._agents.take_hook(caller, said.event, said.thread or None, said.reply)
             return b"0"
 
         async def judge() -> HookVerdict:
             agent = replace(caller, agent=caller.agent or CallingAgent(), conversation=printable(said.thread)[:256])
             try:
                 return await self._guard.check(
-                    agent, HookCall(hooks, said, cwd, is_excepted, lambda: answerer(hooks, int(asker.pid)))
+                    agent, HookCall(hooks, said, cwd, is_excepted, lambda: answerer(hooks, int(asker.pid)), is_visitor)
                 )
             except AskedAtPromptError as question:
                 return HookVerdict("ask", printable(f"hive: {question.message}"))

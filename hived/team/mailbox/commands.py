@@ -154,6 +154,11 @@ class MailboxCommands:
             return HiveError(
                 f"this device does not use the team's mailbox, {mailbox.url}", "run `hive approve mailbox`"
             )
+        if self._rounds.is_closed_to_heir():
+            return HiveError(
+                "this device cannot read what the earlier ones pushed, so it lacks whatever they did after the backup",
+                "run `hive restore` on one of them with a backup from here, or remove those that are lost",
+            )
         return None
 
     async def warnings(self, caller: Caller) -> list[HiveWarning]:

@@ -247,6 +247,9 @@ class Rounds:
             urgencies.append(Urgency.RELAYED)
         return min(urgencies, default=None)
 
+    def is_closed_to_heir(self) -> bool:
+        return self._carrier is not None and self._carrier.survey.is_closed_to_heir()
+
     def _published(self, carrier: Carrier) -> dict[bytes, int]:
         members, refs = self._replica.membership.members, carrier.survey.refs
         return {device: index.time_ms for device in refs.keys() & members.keys() if (index := refs[device][0].index)}

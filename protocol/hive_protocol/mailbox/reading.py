@@ -11,6 +11,7 @@ from hive_protocol.graph import Span
 from hive_protocol.keys import Identity
 from hive_protocol.mailbox import sealing, spans
 from hive_protocol.mailbox.sealing import Contents, Index
+from hive_protocol.membership import MemberAdmitted
 from hive_protocol.messages import Message
 from hive_protocol.replica import Replica
 
@@ -90,6 +91,14 @@ class Survey:
         """A stranger's ref is read, since it may hold its own admission, but nothing is left to it."""
         present = {member.key for member in self.replica.membership.present()}
         return {device: chain for device, chain in self.opened.items() if chain and device in present}
+
+    def is_closed_to_heir(self) -> bool:
+        """Whether the recovery key admitted this device, and no member that uses the mailbox has heard of that."""
+        own, membership = self.identity.key, self.replica.membership
+        by_recovery = (act.event for act in membership.acts if act.author == membership.recovery_key)
+        others = self.refs.keys() & {member.key for member in membership.present()} - {own}
+        is_closed = bool(others) and not any(self.opened[device] for device in others)
+        return is_closed and any(isinstance(one, MemberAdmitted) and one.device == own for one in by_recovery)
 
     def is_read_by_all(self, device: bytes) -> bool:
         """Members who disagree about a removal skip different refs, and what would settle it must not lie only there.
