@@ -38,6 +38,7 @@ from hived.core.core import Core
 from hived.core.log.feed import iso_time
 from hived.govern.audit.devices import Devices
 from hived.govern.enforcing.policies import Policies
+from hived.govern.record.transcripts import TranscriptReader
 from hived.govern.servers.feature import ServersFeature
 from hived.policy.knowledge import could_be_named
 from hived.team.history.index import LogIndex
@@ -145,8 +146,15 @@ class _Selection:
 
 class AuditCommands:
     def __init__(
-        self, core: Core, index: LogIndex, servers: ServersFeature, devices: Devices, policies: Policies
+        self,
+        core: Core,
+        index: LogIndex,
+        servers: ServersFeature,
+        devices: Devices,
+        policies: Policies,
+        transcripts: TranscriptReader,
     ) -> None:
+        self._transcripts = transcripts
         self._policies = policies
         self._core = core
         self._writer = core.writer
@@ -233,6 +241,7 @@ class AuditCommands:
 
     @SumCosts.handler
     async def costs(self, caller: Caller, request: SumCosts) -> list[Cost]:
+        await self._transcripts.catch_up()  # Other questions wait only a moment for this.
         selection, zone = await self._select(request.where), _zone_of(caller)
 
         def add_up(connection: sqlite3.Connection) -> list[Cost]:

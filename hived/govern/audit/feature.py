@@ -36,8 +36,9 @@ def build(
     trials = TeamTrials(core, Trying(core, enforcing.policies, record), record, history.index)
     freezing = Freezing(core, enforcing.policies, servers.servers, devices)
     restricting = (Topic.POLICY, Topic.TRUST, Topic.SERVERS)
+    commands = AuditCommands(core, history.index, servers, devices, enforcing.policies, record.transcripts)
     return Feature(
-        handlers=[AuditCommands(core, history.index, servers, devices, enforcing.policies), reporter, trials, freezing],
+        handlers=[commands, reporter, trials, freezing],
         reactors=[
             Reactor("report this device", reporter.keep_reported, topics, busy_gap_s=1),
             Reactor("take part in trials", trials.take_part, [Topic.POLICY], busy_gap_s=1),
