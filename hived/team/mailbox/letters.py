@@ -73,7 +73,7 @@ class Letters:
             async with self._joining.edit() as joining:
                 if own in self._replica.membership.members:
                     joining.request, joining.refusal = b"", None
-                elif isinstance(verdict, Verdict):
+                elif isinstance(verdict, Verdict) and joining.request == request:  # It may have just asked anew.
                     joining.refusal = verdict
 
     async def _read_requests(self, survey: Survey) -> bool:

@@ -96,7 +96,9 @@ class Survey:
         """Whether the recovery key admitted this device, and no member that uses the mailbox has heard of that."""
         own, membership = self.identity.key, self.replica.membership
         by_recovery = (act.event for act in membership.acts if act.author == membership.recovery_key)
-        others = self.refs.keys() & {member.key for member in membership.present()} - {own}
+        present = self.refs.keys() & {member.key for member in membership.present()} - {own}
+        # A newcomer's ref holds only its request to join, which is sealed for no member.
+        others = [device for device in present if (index := self.refs[device][0].index) and index.keys]
         is_closed = bool(others) and not any(self.opened[device] for device in others)
         return is_closed and any(isinstance(one, MemberAdmitted) and one.device == own for one in by_recovery)
 
