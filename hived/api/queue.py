@@ -1,5 +1,6 @@
 """The runner, which works through a project's todos, and the review of what it has done."""
 
+from collections.abc import Sequence
 from typing import Annotated, Literal, TypedDict
 
 from hived.api.command import Command, Constraint, Who
@@ -35,6 +36,18 @@ class RunnerReport(TypedDict):
     notes: list[str]
 
 
+class RunnerFlags(TypedDict, total=False):
+    jobs: int
+    harness: str | None
+    retries: int
+    review: str | None
+    land: LandMode
+    budget: float | None
+    timeout: str
+    authors: Sequence[str]
+    unconfined: bool
+
+
 class StartRunner(Command[RunnerReport], name="work"):
     jobs: Annotated[int, Constraint(ge=1, le=64)] = 2
     harness: str | None = None
@@ -46,7 +59,7 @@ class StartRunner(Command[RunnerReport], name="work"):
     authors: tuple[str, ...] = ()
     unconfined: bool = False
     keeps_flags: bool = False
-    """Whether a runner that has not finished goes on as it was started."""
+    """Whether a runner that was started before goes on with those flags."""
 
 
 class StopRunner(Command[RunnerReport | None], name="work.stop"):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
 from hived.api.agents import AgentReport, ListAgents
 from hived.api.approvals import Approval, Approve, ListApprovals, Reject
@@ -27,9 +27,9 @@ from hived.api.history import (
 from hived.api.inbox import InboxItem, ListInbox
 from hived.api.policy import GetTrust, Level, ListTrust, SetTrust, Trial, TrustReport, TryOnTeam
 from hived.api.queue import (
-    LandMode,
     LandReviewed,
     RequestChanges,
+    RunnerFlags,
     RunnerReport,
     ShowReview,
     StartRunner,
@@ -360,33 +360,10 @@ class Calls:
         return self._channel.call(ImportPlan(content=read_file(file), source=str(file), assignee=assignee))
 
     @CallMethod
-    def work(
-        self,
-        *,
-        jobs: int = 2,
-        harness: str | None = None,
-        retries: int = 2,
-        review: str | None = None,
-        land: LandMode = "ask",
-        budget: float | None = None,
-        timeout: str = "1h",
-        authors: Sequence[str] = (),
-        unconfined: bool = False,
-    ) -> RunnerReport:
-        """Start this project's runner."""
-        return self._channel.call(
-            StartRunner(
-                jobs=jobs,
-                harness=harness,
-                retries=retries,
-                review=review,
-                land=land,
-                budget=budget,
-                timeout=timeout,
-                authors=many(authors),
-                unconfined=unconfined,
-            )
-        )
+    def work(self, **flags: Unpack[RunnerFlags]) -> RunnerReport:
+        """Start this project's runner. With no flags, it goes on as it was started."""
+        given: dict[str, Any] = {**flags, "authors": many(flags.get("authors", ()))}
+        return self._channel.call(StartRunner(keeps_flags=not flags, **given))
 
     @CallMethod
     def stop_work(self) -> RunnerReport | None:

@@ -143,12 +143,12 @@ class Peers:
     def is_alone(self) -> bool:
         return not self._routes.report()
 
-    async def use_mailbox(self, limit_s: float, *, pushes: bool = False) -> bool:
+    async def use_mailbox(self, limit_s: float, *, pushes: bool = False, insists: bool = False) -> bool:
         """Fetch now, if a teammate has no link, and perhaps push beyond the team's allowance. False if that fails."""
         mailbox = self._mailbox.report()
         if not mailbox or all(peer["via"] in ("link", "relay") for peer in self._routes.report()):
             return True
-        if not mailbox["problem"]:  # a host that fails is left to the backoff
+        if insists or not mailbox["problem"]:  # A host that fails is left to the backoff, unless a person asks.
             with trio.move_on_after(limit_s):
                 return await self._rounds.at_request(at_once=pushes)
         return False

@@ -46,6 +46,7 @@ def test_the_team_learns_who_ran_which_program_and_never_the_words(team, laptop,
     own = desktop.run("audit", "--local", "--json").stdout
     assert all(f"hush{n}" in own for n in range(1, 6)) and TOKEN not in own and "contents" not in own
     assert [call["text"] for call in desktop.json("audit", "--local", "--run", "mkdir *")] == ["mkdir hush2"]
+    assert [call["text"] for call in desktop.own_calls(run="mkdir *")] == ["mkdir hush2"]
     desktop.run("audit", "--local", "--erase")
     assert not desktop.own_calls()
     assert not any(b"hush" in path.read_bytes() for path in desktop.folder.path.glob("record.db*"))

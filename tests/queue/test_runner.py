@@ -284,11 +284,14 @@ def test_a_bare_command_keeps_the_flags_of_a_runner_that_has_run_out(laptop):
     id = task(laptop, "b")
     again = laptop.json("work", "--wait")
     assert (first["state"], again["flags"], again["landed"]) == ("off", first["flags"], [id])
+    assert laptop.work()["flags"] == first["flags"] and "--land ask" in laptop.work(unconfined=True)["flags"]
 
 
-def test_an_agent_is_told_of_a_repository_that_it_made_inside_its_own(laptop, origin):
-    made = "git init -q lib; cd lib; echo code > c; git add c; git commit -qm c"
-    task(laptop, "a", f'case "$prompt" in *"of its ow"[n]*) mv lib/.git ~/aside;; *) {made};; esac')
+@pytest.mark.parametrize("then", ["true", "git add lib; git commit -qm Link"])
+def test_an_agent_is_told_of_a_repository_that_it_made_inside_its_own(laptop, origin, then):
+    made = f"git init -q lib; (cd lib; echo code > c; git add c; git commit -qm c); {then}"
+    mended = "git rm -q --cached lib; mv lib/.git ~/aside"
+    task(laptop, "a", f'case "$prompt" in *"of its ow"[n]*) {mended};; *) {made};; esac')
     assert drain(laptop, "--land", "auto")["landed"] and "lib/c" in files_on(origin)
 
 
@@ -299,3 +302,20 @@ def test_work_that_a_landed_todo_left_behind_waits_in_the_inbox(laptop):
     assert item["todo"] == id and "stash" in item["text"]
     laptop.run(*item["command"].split()[1:], "--force")
     assert not laptop.inbox()
+
+
+def test_work_on_another_branch_is_named_when_the_todos_own_has_none(laptop):
+    id = task(laptop, "a", "git switch -qc side; echo a > a; git add a; git commit -qm Aside; git switch -q -")
+    drain(laptop, code=1)
+    assert "Aside on branch side" in laptop.review(id)["detail"]
+
+
+def test_a_pull_request_from_a_fork_completes_its_todo_once_the_upstream_has_it(laptop, origin, tmp_path):
+    git(tmp_path, "clone", "--bare", origin, upstream := tmp_path / "upstream.git")
+    git(laptop.checkout, "remote", "add", "upstream", upstream)
+    id = task(laptop, "a")
+    drain(laptop, "--land", "pr")
+    branch = laptop.sessions()[0]["branch"]
+    git(upstream, "fetch", origin, f"{branch}:main"), git(origin, "branch", "-D", branch)
+    assert laptop.json("work", "--wait")["state"] == "off" and show(laptop, id)["stage"] == "done"
+    assert laptop.sessions()[0]["state"] == "recycled"

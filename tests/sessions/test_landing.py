@@ -160,7 +160,7 @@ def test_a_base_that_is_only_local_is_landed_on_there(laptop, origin, has_remote
 def test_uncommitted_work_that_the_base_has_already_is_not_landed_again(laptop):
     write(start(laptop, "fix"), {"a.txt": "one\n"})
     push(laptop.checkout, {"a.txt": "one\n"})
-    assert "has all that is in fix" in land(laptop, "fix", code=1)
+    assert "has all that is on the branch of fix" in land(laptop, "fix", code=1)
     assert not [event for event in laptop.events() if event.kind == "session.landed"]
 
 

@@ -8,7 +8,7 @@ import pytest
 from hived.api.sessions import RestoreSession
 from tests.support.git import commit, git, write
 from tests.support.sandbox import PROGRAMS
-from tests.support.sessions import SHELL_ONLY, files_on, land, push, script, start, subjects
+from tests.support.sessions import SHELL_ONLY, add_submodule, files_on, land, push, script, start, subjects
 
 ROT13 = "tr a-z n-za-m"
 
@@ -196,3 +196,26 @@ def test_a_landed_session_whose_folder_is_gone_is_recycled_and_has_no_path(lapto
     laptop.configure(SHELL_ONLY + 'clone_strategy = "worktree"')
     write(start(laptop, "fix"), {"a": ""}), land(laptop, "fix"), start(laptop, "next")
     assert "is recycled" in land(laptop, "fix", code=1) and "is recycled" in laptop.refused("session", "path", "fix")
+
+
+@pytest.mark.parametrize("words", [(), ("--base", "here")])
+def test_a_submodules_commit_that_nobody_can_fetch_goes_nowhere(laptop, origin, words):
+    add_submodule(laptop.checkout, origin), git(laptop.checkout, "branch", "here")
+    commit((path := start(laptop, "fix")) / "vendor", {"new.txt": ""})
+    assert "submodule vendor is on no remote" in land(laptop, "fix", *words, code=1)
+    git(path / "vendor", "push", "origin", "HEAD:refs/heads/new"), land(laptop, "fix", *words)
+
+
+def test_a_link_that_gitmodules_lacks_leaves_the_real_submodules_filled(laptop, origin):
+    add_submodule(laptop.checkout, origin), git(laptop.checkout, "clone", origin, "stray")
+    git(laptop.checkout, "add", "stray"), git(laptop.checkout, "commit", "-m", "Stray")
+    git(laptop.checkout, "push", "origin", "main")
+    assert (start(laptop, "fix") / "vendor/.git").exists()
+
+
+def test_a_commit_that_was_left_on_a_detached_head_goes_into_a_rescue_copy(laptop, origin):
+    git(path := start(laptop, "fix"), "switch", "--detach"), commit(path, {"lost.txt": "one"})
+    lost = git(path, "rev-parse", "HEAD")
+    git(path, "switch", "-"), write(path, {"a.txt": ""})
+    assert lost[:10] in str(land(laptop, "fix")["notes"])
+    assert git(laptop.do(RestoreSession(session="fix"))["path"], "show", f"{lost}:lost.txt") == "one"

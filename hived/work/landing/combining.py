@@ -50,9 +50,15 @@ async def _merged_tree(job: Job, base: Base, tip: str, given: str | None) -> str
         await git.run(*words)
     except GitError as error:
         names = await git.names("diff", "-z", "--name-only", "--diff-filter=U")
+        if not names:
+            odd = await git.names("diff-files", "-z", "--name-only")
+            hint = (
+                f"git takes {listed(odd)} for changed, as it does an empty file under a filter" if odd else error.hint
+            )
+            raise HiveError(f"git cannot merge it with {base.name}: {error.message}", hint) from error
         ref = base.ref.removeprefix("refs/remotes/")
         line = f"git rebase --onto {ref} {given[:12]}" if given else f"git merge {ref}"
-        cause = f"it conflicts with {base.name} in {listed(names)}" if names else error.message
+        cause = f"it conflicts with {base.name} in {listed(names)}"
         raise WorkError(
             cause, f"run `{line}` in {git.folder}, and resolve it", f"Run `{line}`, resolve it, and commit."
         ) from error

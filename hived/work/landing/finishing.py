@@ -80,7 +80,7 @@ class Finisher:
         if len(set((await clone.run("rev-parse", "HEAD^{tree}", f"{arrival.commit}^{{tree}}")).split())) == 1:
             await clone.run("update-ref", "HEAD", arrival.commit)  # After a squash, the branch still had its own.
         if arrival.landed and not arrival.landed.for_review:
-            await self._store.update(id, base_tip=arrival.commit, landing_fault="")
+            await self._store.update(id, base_tip=arrival.commit, landing_fault="", upstream=None)
         return notes
 
     def hand_over(self, draft: Draft, name: str, handing: Handing) -> None:

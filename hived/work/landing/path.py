@@ -26,7 +26,6 @@ from hived.work.landing.job import Job, WorkError
 from hived.work.landing.journal import Arrival, Checking, Destination, Handing, PendingLanding
 from hived.work.landing.publishing import has_arrived, publish
 from hived.work.landing.targets import LandingTarget, find_target
-from hived.work.sessions import submodules
 from hived.work.sessions.changes import Uncommitted, uncommitted
 from hived.work.sessions.feature import SessionsFeature
 from hived.work.sessions.ignored import ignored_in, own_ignored
@@ -136,10 +135,7 @@ class LandingPath:
                 except GitError as error:
                     if plan.for_review or (await self.target(job, plan)).tip == target.tip:
                         hint = "see the remote's answer" if plan.for_review else "if the branch is protected, add --pr"
-                        cause = error.message
-                        if await _has_unpushed_submodule(job, error):
-                            cause, hint = "a submodule's commit is on no remote", "push its submodules' commits first"
-                        raise HiveError(cause, f"the work is committed in the session; {hint}") from error
+                        raise HiveError(error.message, f"the work is committed in the session; {hint}") from error
         raise HiveError(f"{target.base.name} moved {ROUNDS} times while the checks ran", "try again")
 
     async def rehearse(
@@ -251,10 +247,6 @@ class LandingPath:
         return notes
 
 
-async def _has_unpushed_submodule(job: Job, error: GitError) -> bool:
-    return "Aborting" in error.message and bool(await submodules.paths_in(job.clone))
-
-
 def _refused_version(commit: str) -> WorkError:
     task = "Rewrite that commit, so that what the hook refuses is in none."
     return WorkError(f"your pre-commit hook refuses what {commit[:10]} held", "rewrite that commit", task)
@@ -262,5 +254,5 @@ def _refused_version(commit: str) -> WorkError:
 
 def nothing_new(job: Job, target: LandingTarget) -> NothingNewError:
     return NothingNewError(
-        f"{target.base.name} has all that is in {job.name}", f"`hive session recycle {job.id}` ends it"
+        f"{target.base.name} has all that is on the branch of {job.name}", f"`hive session recycle {job.id}` ends it"
     )

@@ -89,6 +89,7 @@ async def _for_review(job: Job, base: Base) -> tuple[Base, Destination]:
         await _fetch(job, upstream)
         if await job.clone.commit_of(ref := f"refs/remotes/{upstream}/{base.name}"):
             base = Base(base.name, ref, upstream)
+            await job.store.update(job.id, upstream=(await job.clone.run("ls-remote", "--get-url", upstream), ref))
     if fork in remotes and fork != "origin":
         await _fetch(job, fork)
     return base, Destination(fork if fork in remotes else "origin", job.branch)

@@ -1,6 +1,7 @@
-"""What must not be published: conflict markers, files that a filter has missed, and those that a rule copied in."""
+"""What must not be published: conflict markers, unfiltered or copied files, and submodules that nobody can fetch."""
 
 import re
+import shlex
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ from hived.api.errors import HiveError
 from hived.base.git.command import GitError
 from hived.base.wording import listed, plain
 from hived.work.landing.job import Job, WorkError, since
+from hived.work.sessions import submodules
 from hived.work.sessions.store import digest
 
 _TEXT_BYTES = 16 << 20
@@ -33,6 +35,8 @@ async def vet(job: Job, commit: str, known: Sequence[str | None]) -> list[str]:
     versions = {NewVersion(name, blob, set(how) == {"A"}) for blob, how, name in rows}
     names, base = {version.name for version in versions}, next(filter(None, known), "")
     _require_no_copies(job, versions)
+    if links := re.findall(r":+(?:\d+ )*160000 (?:\w{40,} )*(\w{40,}) ([A-Z]+)\0([^\0]+)", raw):
+        await _require_fetchable(job, [NewVersion(name, commit, "M" not in how) for commit, how, name in links])
     await require_no_markers(job, names, base)
     filters, objects = await require_filters(job, names, base), []
     for version in (version for version in versions if version.name in filters):
@@ -43,6 +47,22 @@ async def vet(job: Job, commit: str, known: Sequence[str | None]) -> list[str]:
             cause = f"a commit holds {plain(version.name)} as it was before its filter, {plain(filters[version.name])}"
             raise WorkError(cause, f"run `git add --renormalize .`, and then {_REWRITE}", "Redo it with the filter on.")
     return objects
+
+
+async def _require_fetchable(job: Job, links: Sequence[NewVersion]) -> None:
+    """Whoever checks the work out must be able to fill in each repository that it points to."""
+    undeclared = (await submodules.paths_in(job.clone)).keys() - await submodules.declared_in(job.clone)
+    for name, commit, is_added in links:
+        if is_added and name in undeclared:
+            line = shlex.join(["git", "rm", "--cached", "--", name])
+            raise WorkError(
+                f"{plain(name)} is a repository of its own, whose files would not land",
+                f"make it a submodule, or run `{line}` and delete the .git in it",
+                f"Run `{line}`. If its files belong to this repository, delete the .git in it. Otherwise move it out.",
+            )
+        inner = job.clone.at(job.clone.folder / name)
+        if (inner.folder / ".git").exists() and await inner.attempt("rev-list", "-1", commit, "--not", "--remotes"):
+            raise HiveError(f"the commit {commit[:10]} of the submodule {plain(name)} is on no remote", "push it first")
 
 
 def _require_no_copies(job: Job, versions: Collection[NewVersion]) -> None:

@@ -15,7 +15,7 @@ from hived.work.landing.pull_requests import open_pull_request
 from hived.work.landing.trailers import AlreadyLandedError, landed_as
 from hived.work.queue.confining import Confiner
 from hived.work.queue.store import QueuedTask
-from hived.work.sessions.bases import is_merged
+from hived.work.sessions.bases import is_merged, merging_into
 from hived.work.sessions.changes import uncommitted
 from hived.work.sessions.feature import SessionsFeature
 from hived.work.todos.todos import Todos
@@ -43,7 +43,8 @@ class Delivering:
     async def look_for_merge(self, task: QueuedTask) -> None:
         """Complete a todo once its pull request's work is on the base, however the host merged it."""
         clone = self._store.clone(place := self._store.by_id[task.session])
-        if tip := await clone.commit_of((await self._fetcher.everything(place, clone)).ref):
+        await self._fetcher.everything(place, clone)
+        if tip := await clone.commit_of(await merging_into(place, clone)):
             commit = await landed_as(clone, self._todos.get(task.todo), tip)
             if commit or await is_merged(clone, "HEAD", tip):
                 await self._todos.complete_held(task.session, commit or tip, task.checks)

@@ -177,10 +177,11 @@ class TaskDriver:
             await self._agents.store.close(self._sessions.windows.agents(task.session))
             with suppress(HiveError):
                 notes = await self._finisher.recycle(Caller(Path(task.project)), task.session)
+        kept = "; ".join(notes) if task.session in self._sessions.store.active_ids() else ""
         await self._parked_calls.forget(task.session)
         await self._confiner.forget(task)
         old = dict.fromkeys(list(self._store.last_runs)[: 1 - RUNS_KEPT])
-        await self._store.last_runs.put(old | {task.todo: LastRun(task.session, task.reply, "; ".join(notes))})
+        await self._store.last_runs.put(old | {task.todo: LastRun(task.session, task.reply, kept)})
         todo = self._todos.board().todos.get(task.todo)
         if todo and todo.is_finished and todo.landings and todo.landings[-1].author == self._writer.key:
             await self._store.runners.update(

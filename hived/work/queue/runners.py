@@ -59,7 +59,7 @@ class Runners:
         orders = earlier.orders if request.keeps_flags and earlier else await self._orders(project, request)
         notes = await self._require_workable(caller, orders)
         self._driver.hurry()
-        await self._claims.fetch()
+        await self._claims.fetch(insists=True)
         await self._scheduler.look_for_merges()
         await self._store.runners.put({str(project): Runner(orders)})
         for task in self._store.of(project):

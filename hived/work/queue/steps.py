@@ -24,6 +24,7 @@ from hived.work.sessions.feature import SessionsFeature
 from hived.work.sessions.preparing import Beginning
 from hived.work.sessions.starting import continuing
 from hived.work.sessions.store import slug_of
+from hived.work.sessions.unsaved import Unsaved
 from hived.work.todos.todos import Todos
 
 WATCH_S = 1.0
@@ -83,7 +84,9 @@ class Steps:
         if wording.asks_question(end.text):
             return task.parked("question")
         if not has_work:
-            return task.parked("no-change")
+            own = self._sessions.store.with_clone(task.session)
+            aside = (await self._sessions.remover.work(Caller(), own, earlier=Unsaved([], [], []))).phrases()
+            return task.parked("no-change", f"Besides its branch, it has {'; '.join(aside)}." if aside else "")
         return task.then("land" if task.orders.land != "ask" and not task.orders.review else "check")
 
     async def _review(self, task: QueuedTask) -> QueuedTask:

@@ -37,6 +37,11 @@ async def base_of(place: SessionRecord, clone: Repository) -> Base:
     return Base(name, f"refs/remotes/origin/{name}", "origin")
 
 
+async def merging_into(place: SessionRecord, clone: Repository) -> str:
+    """The ref that will have a session's work, once that is merged."""
+    return place.upstream[1] if place.upstream else (await base_of(place, clone)).ref
+
+
 class Fetcher:
     def __init__(self, processes: Processes) -> None:
         self._processes = processes
@@ -65,7 +70,10 @@ class Fetcher:
             else:
                 await clone.run("update-ref", "-d", base.ref)
         await self.remotes(clone, place.url)
-        return await base_of(place, clone)
+        base = await base_of(place, clone)
+        if place.upstream:
+            await self.from_checkout(clone, place.upstream[0], f"refs/heads/{base.name}", place.upstream[1])
+        return base
 
 
 async def is_merged(clone: Repository, tip: str, into: str) -> bool:

@@ -31,7 +31,7 @@ from hived.base.wording import bulleted, counted, listed
 from hived.core.config.projects import Configs
 from hived.core.log.writer import Writer
 from hived.work.agents.feature import AgentsFeature
-from hived.work.sessions.bases import Fetcher, base_of, is_merged
+from hived.work.sessions.bases import Fetcher, is_merged, merging_into
 from hived.work.sessions.clones import Clones, damage
 from hived.work.sessions.likeness import is_plain
 from hived.work.sessions.listing import SessionReports
@@ -94,12 +94,12 @@ class SessionRemover:
             head = await clone.commit_of("HEAD") if own.place.folder else None
             if head and head != own.place.start and own.place.project == str(caller.project or own.place.project):
                 try:
-                    base = await self._fetcher.everything(own.place, clone)
+                    await self._fetcher.everything(own.place, clone)
                 except GitError as error:
                     raise HiveError(
                         f"hive could not look at the remote of {own.session.name}: {error.message}", error.hint
                     ) from error
-                if await is_merged(clone, head, base.ref):
+                if await is_merged(clone, head, await merging_into(own.place, clone)):
                     found.append(own.session.id)
         return found
 
@@ -125,7 +125,8 @@ class SessionRemover:
             working = await self.working_agents(session.id)
             forcing = f"run `hive session {verb} {session.id} --force`"
             if work.phrases() and not force:
-                saving = f"land it with `hive session land {session.id}`, push it, or " if own.state == "active" else ""
+                landing = f"get it onto the session's branch and run `hive session land {session.id}`, push it, or "
+                saving = landing if own.state == "active" else ""
                 raise HiveError(
                     f"the session {session.name} has {'; '.join(work.phrases())}",
                     f"{saving}{forcing}; `hive session restore` can undo that",
@@ -199,7 +200,7 @@ class SessionRemover:
         clone = self._session_store.clone(own.place)
         moves = (await clone.attempt("reflog", "--format=%gs") or "").splitlines()
         has_work = any(move.startswith(("commit", "cherry-pick", "revert")) for move in moves)
-        return has_work and await is_merged(clone, "HEAD", (await base_of(own.place, clone)).ref)
+        return has_work and await is_merged(clone, "HEAD", await merging_into(own.place, clone))
 
     async def _keep(self, own: LocalSession) -> bool:
         """Make a spare of a full clone, if the rule has room for one."""

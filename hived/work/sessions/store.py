@@ -77,6 +77,8 @@ class SessionRecord(Struct, frozen=True, omit_defaults=True):
     """This does the same for the ignored files that checks have made."""
     base_tip: str = ""
     """This is where its base stood when it last began from there. What that held is not the session's work."""
+    upstream: tuple[str, str] | None = None
+    """If its pull request comes from a fork, this has the upstream's address, and the ref that follows its base."""
     squashed: tuple[str, ...] = ()
     """These are commits that landed as one, and that hold versions of files which did not land."""
     landing_fault: str = ""

@@ -18,6 +18,14 @@ async def paths_in(repository: Repository) -> dict[str, str]:
     return {name: commit for commit, name in re.findall(r"(?:^|\0)160000 (\w+) \d\t([^\0]+)", listing)}
 
 
+async def declared_in(repository: Repository) -> set[str]:
+    """The paths that have an entry in .gitmodules. git cannot fill in any other."""
+    listing = await repository.attempt(
+        "config", "-z", "--file", ".gitmodules", "--get-regexp", r"^submodule\..*\.path$"
+    )
+    return {entry.partition("\n")[2] for entry in (listing or "").split("\0") if entry}
+
+
 async def filled(repository: Repository) -> list[Repository]:
     """The submodules that are filled in, at any depth."""
     found = []
@@ -44,7 +52,8 @@ async def fill(processes: Processes, clone: Repository, checkout: Repository | N
         if checkout
         else ()
     )
-    if wanted := [f":(literal){name}" for name in await paths_in(clone) if name not in empty]:
+    names = (await paths_in(clone)).keys() & await declared_in(clone)
+    if wanted := [f":(literal){name}" for name in sorted(names) if name not in empty]:
         try:
             await clone.transfer(processes, "submodule", "update", "--init", "--recursive", "--progress", "--", *wanted)
         except GitError as error:

@@ -1,5 +1,6 @@
 """The work in a session that exists nowhere else."""
 
+import itertools
 import re
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from pathlib import Path
@@ -12,7 +13,7 @@ from hived.base.git.names import git_folder
 from hived.base.git.repository import Repository
 from hived.base.wording import counted
 from hived.work.sessions import submodules
-from hived.work.sessions.bases import base_of, is_merged
+from hived.work.sessions.bases import base_of, is_merged, merging_into
 from hived.work.sessions.ignored import own_ignored
 from hived.work.sessions.store import SessionRecord, digest
 
@@ -68,7 +69,7 @@ async def unsaved(
     commits, known, is_guess = [], [*place.tagged, *filter(None, [place.start])], False
     if await _log(clone, ["-1", *tips], known):
         is_guess = not await look()
-        bases = [(await base_of(place, clone)).ref, "refs/remotes/origin/HEAD"]
+        bases = [*{(await base_of(place, clone)).ref, await merging_into(place, clone)}, "refs/remotes/origin/HEAD"]
         commits = await _unmerged(
             place, clone, [*tips, *([] if is_guess else ["--not", "--remotes"])], known + bases, bases
         )
@@ -77,8 +78,21 @@ async def unsaved(
 
 
 async def extras_of(place: SessionRecord, clone: Repository) -> list[str]:
-    return await own_ignored(place, clone) + [
-        f"the commits up to {id[:10]}, from before a squash" for id in place.squashed
+    return [
+        *await own_ignored(place, clone),
+        *(f"the commits up to {id[:10]}, from before a squash" for id in place.squashed),
+        *(f"the commits up to {id[:10]}, which are on no branch" for id in await _left_detached(clone)),
+    ]
+
+
+async def _left_detached(clone: Repository) -> list[str]:
+    """The commits that were made on a detached HEAD, and then left for a branch."""
+    moves = [line.partition(" ")[::2] for line in (await clone.attempt("reflog", "--format=%H %gs") or "").splitlines()]
+    return [
+        id
+        for (now, leaving), (id, making) in itertools.pairwise(moves)
+        if now != id and leaving.startswith(f"checkout: moving from {id} ") and making.startswith("commit: ")
+        if await clone.attempt("rev-list", "-1", id, "--not", "--branches", "--remotes")
     ]
 
 

@@ -43,9 +43,9 @@ class Claims:
         self._agent_store = agents.store
         self._monitor = agents.monitor
 
-    async def fetch(self) -> None:
+    async def fetch(self, *, insists: bool = False) -> None:
         """Fetch before a claim, since the mailbox may hold another's that the next look would bring too late."""
-        await self._peers.use_mailbox(MAILBOX_S)
+        await self._peers.use_mailbox(MAILBOX_S, insists=insists)
 
     async def take_next(
         self,
