@@ -6,8 +6,10 @@ import shutil
 import signal
 import stat
 import subprocess
+import tempfile
 import threading
 from contextlib import suppress
+from pathlib import Path
 
 import cbor2
 import psutil
@@ -115,13 +117,17 @@ def test_a_daemon_that_cannot_start_says_why_and_so_does_the_doctor(laptop):
 
 
 @pytest.mark.processes
-def test_deleted_sockets_are_made_again(laptop, quirky):
-    pid = laptop.status()["pid"]
-    shutil.rmtree(laptop.folder.socket().parent)
-    assert "q__echo" in Gateway(laptop).tools() and laptop.json("status")["pid"] == pid
-    laptop.folder.socket().unlink()
-    assert laptop.json("down") == {"stopped": True}
-    until(lambda: not is_alive(pid))
+def test_deleted_sockets_are_made_again(team):
+    # A long home has its sockets in a folder that all of this user's daemons share.
+    with tempfile.TemporaryDirectory(dir="/tmp") as short:
+        team.root = Path(short)
+        (mate := team.stranger("short")).run("init")
+        pid = mate.status()["pid"]
+        shutil.rmtree(mate.home / "run")
+        assert "todo_list" in Gateway(mate).tools() and mate.json("status")["pid"] == pid
+        mate.folder.socket().unlink()
+        assert mate.json("down") == {"stopped": True}
+        until(lambda: not is_alive(pid))
 
 
 @pytest.mark.processes
