@@ -1,6 +1,5 @@
 """The runner, which works through a project's todos, and the review of what it has done."""
 
-from collections.abc import Sequence
 from typing import Annotated, Literal, TypedDict
 
 from hived.api.command import Command, Constraint, Who
@@ -34,18 +33,6 @@ class RunnerReport(TypedDict):
     to_approve: list[str]
     queued: int
     notes: list[str]
-
-
-class RunnerFlags(TypedDict, total=False):
-    jobs: int
-    harness: str | None
-    retries: int
-    review: str | None
-    land: LandMode
-    budget: float | None
-    timeout: str
-    authors: Sequence[str]
-    unconfined: bool
 
 
 class StartRunner(Command[RunnerReport], name="work"):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import TYPE_CHECKING, Any
 
 from hived.api.agents import AgentReport, ListAgents
 from hived.api.approvals import Approval, Approve, ListApprovals, Reject
@@ -27,9 +27,9 @@ from hived.api.history import (
 from hived.api.inbox import InboxItem, ListInbox
 from hived.api.policy import GetTrust, Level, ListTrust, SetTrust, Trial, TrustReport, TryOnTeam
 from hived.api.queue import (
+    LandMode,
     LandReviewed,
     RequestChanges,
-    RunnerFlags,
     RunnerReport,
     ShowReview,
     StartRunner,
@@ -360,10 +360,24 @@ class Calls:
         return self._channel.call(ImportPlan(content=read_file(file), source=str(file), assignee=assignee))
 
     @CallMethod
-    def work(self, **flags: Unpack[RunnerFlags]) -> RunnerReport:
+    def work(
+        self,
+        *,
+        jobs: int | None = None,
+        harness: str | None = None,
+        retries: int | None = None,
+        review: str | None = None,
+        land: LandMode | None = None,
+        budget: float | None = None,
+        timeout: str | None = None,
+        authors: Sequence[str] | None = None,
+        unconfined: bool | None = None,
+    ) -> RunnerReport:
         """Start this project's runner. With no flags, it goes on as it was started."""
-        given: dict[str, Any] = {**flags, "authors": many(flags.get("authors", ()))}
-        return self._channel.call(StartRunner(keeps_flags=not flags, **given))
+        flags: dict[str, Any] = {"jobs": jobs, "harness": harness, "retries": retries, "review": review, "land": land}
+        flags |= {"budget": budget, "timeout": timeout, "authors": authors and many(authors), "unconfined": unconfined}
+        given = {name: value for name, value in flags.items() if value is not None}
+        return self._channel.call(StartRunner(keeps_flags=not given, **given))
 
     @CallMethod
     def stop_work(self) -> RunnerReport | None:
