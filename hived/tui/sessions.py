@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from rich.text import Text
 from textual.binding import Binding
-from textual.containers import VerticalScroll
 
 from hived.api.agents import AgentReport
 from hived.api.crew import AttachAgent, ListAgentsAsLastSeen, PreviewAgent, SendToAgent
@@ -103,7 +102,7 @@ class SessionsView(TableView[Node]):
             ]
             screen = (await self.daemon.read(PreviewAgent(agent=agent["agent_id"])))["text"]
             room = max(1, self._room - len(overlaps[:2]))
-            self.call_after_refresh(self.query_one(VerticalScroll).scroll_end, animate=False)
+            self.call_after_refresh(self.detail_pane.scroll_end, animate=False)
             return Text("\n").join(
                 [
                     line("; ".join([title, *others]), "bold"),
@@ -126,7 +125,7 @@ class SessionsView(TableView[Node]):
 
     @property
     def _room(self) -> int:
-        return max(3, self.children[1].size.height - 1)
+        return max(3, self.detail_pane.size.height - 1)
 
     @property
     def _session(self) -> SessionReport:

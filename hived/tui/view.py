@@ -67,6 +67,8 @@ class TableView(Container, Generic[T]):
         self.rows: list[TableRow] = []
         self.list = _List(cursor_type="row", cursor_foreground_priority="renderable")
         self.detail = Static()
+        self.detail_pane = VerticalScroll(self.detail)
+        """An answer can arrive while the UI quits, when no query would find this any more."""
 
     @classmethod
     def name_in_tabs(cls) -> str:
@@ -80,7 +82,7 @@ class TableView(Container, Generic[T]):
 
     def compose(self) -> ComposeResult:
         yield self.list
-        yield VerticalScroll(self.detail)
+        yield self.detail_pane
 
     @property
     def current(self) -> TableRow | None:
@@ -95,6 +97,8 @@ class TableView(Container, Generic[T]):
 
     async def reload(self) -> None:
         rows, before, current = await self.fetch(), self.rows, self.current
+        if not self.list.is_attached:
+            return
         self.rows, keys = rows, [row.key for row in rows]
         if [row[:2] for row in rows] != [row[:2] for row in before]:
             place = keys.index(current.key) if current and current.key in keys else self.list.cursor_row

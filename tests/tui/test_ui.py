@@ -4,6 +4,7 @@ import json
 import re
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing import resource_tracker
 from pathlib import Path
 
 import pytest
@@ -55,6 +56,7 @@ def on_screen(test):
 
     @functools.wraps(test)
     def blocking(**fixtures):
+        resource_tracker.ensure_running()  # Forked commands need it, and it cannot start while Textual holds stderr.
         asyncio.run(run(fixtures))
 
     return blocking
@@ -219,6 +221,15 @@ async def test_mail_is_read_and_a_todo_is_started_and_overlaps(ui, laptop, deskt
     await ui.press("1")
     await ui.shows(", overlap", "on laptop has also changed login.txt")
     assert show(laptop, id)["status"] == "done"
+
+
+@on_screen
+async def test_an_answer_that_arrives_while_the_ui_quits_does_no_harm(ui, laptop, origin):
+    start(laptop, "fix")
+    await ui.shows("fix")
+    await (view := ui.app.view).remove_children()
+    await view.reload(), await view.show_detail()
+    assert len(view.rows) == 1
 
 
 @on_screen
