@@ -132,9 +132,8 @@ class Calls:
     @CallMethod
     def own_calls(self, *, last: int = 100, since_ms: int = 0, run: str | None = None) -> list[OwnCall]:
         """The latest calls in this device's private record, newest first."""
-        return self._channel.call(ListOwnCalls(where=EVERY_CALL | {"since_ms": since_ms, "run": run}, last=last))[
-            "calls"
-        ]
+        where = EVERY_CALL | {"since_ms": since_ms, "run": run}
+        return self._channel.call(ListOwnCalls(where=where, last=last))["calls"]
 
     @CallMethod
     def down(self) -> bool:

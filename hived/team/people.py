@@ -24,9 +24,8 @@ def set_person(draft: Draft, membership: Membership, device: bytes, name: str) -
         key for key in people.named(people.name_of(device)) if key != device and key.hex() in people.devices(device)
     ]
     if others and beside == device and not any(one.key in others for one in membership.present()):
-        beside = others[
-            0
-        ]  # A new name for a person's only device is that person's, whose rules may name a removed one.
+        # A new name for a person's only device is that person's, whose rules may name a removed one.
+        beside = others[0]
     if others and beside not in others:
         _require_unnamed(draft, device, people.name_of(device))
         # The others may have been joined through this device, and stay together without it.

@@ -205,6 +205,7 @@ def _near_changes(marked: str) -> str:
 
 
 def policy_reports(view: View, membership: Membership) -> list[PolicyReport]:
+    people = People(view, membership)
     return [
         PolicyReport(
             name=write.event.name,
@@ -213,7 +214,7 @@ def policy_reports(view: View, membership: Membership) -> list[PolicyReport]:
             time=iso_time(write.time_ms),
             reason=write.event.reason,
             rules=len(write.event.policy.rules),
-            text=as_toml(write.event.name, write.event.policy, membership, People(view, membership)),
+            text=as_toml(write.event.name, write.event.policy, membership, people),
         )
         for write in policy.in_force(view)
     ]

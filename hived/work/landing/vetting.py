@@ -17,6 +17,7 @@ from hived.work.sessions import submodules
 from hived.work.sessions.store import digest
 
 _TEXT_BYTES = 16 << 20
+_SUBMODULE = "160000"
 _LFS_POINTER = re.compile(rb"version https://git-lfs.*?^oid sha256:(\w{64})$", re.DOTALL | re.MULTILINE)
 _REWRITE = "leave it out of the commits, or add --squash if the last one is right"
 
@@ -31,12 +32,13 @@ async def vet(job: Job, commit: str, known: Sequence[str | None]) -> list[str]:
     """Look at every version of a file that a push would publish. Returns the LFS objects that must go with it."""
     words = ("log", "--no-show-signature", "--format=", "-z", "--raw", "--no-abbrev", "--no-renames", "--root", "-c")
     raw = await job.clone.run(*words, commit, *since(*known), "--")
-    rows = re.findall(r":+(?:\d+ )*100\d+ (?:\w{40,} )*(\w{40,}) ([A-Z]+)\0([^\0]+)", raw)
-    versions = {NewVersion(name, blob, set(how) == {"A"}) for blob, how, name in rows}
+    rows = re.findall(r":+(?:\d+ )*(100\d+|160000) (?:\w{40,} )*(\w{40,}) ([A-Z]+)\0([^\0]+)", raw)
+    versions = {NewVersion(name, blob, set(how) == {"A"}) for mode, blob, how, name in rows if mode != _SUBMODULE}
+    links = [NewVersion(name, commit, "M" not in how) for mode, commit, how, name in rows if mode == _SUBMODULE]
     names, base = {version.name for version in versions}, next(filter(None, known), "")
     _require_no_copies(job, versions)
-    if links := re.findall(r":+(?:\d+ )*160000 (?:\w{40,} )*(\w{40,}) ([A-Z]+)\0([^\0]+)", raw):
-        await _require_fetchable(job, [NewVersion(name, commit, "M" not in how) for commit, how, name in links])
+    if links:
+        await _require_fetchable(job, links)
     await require_no_markers(job, names, base)
     filters, objects = await require_filters(job, names, base), []
     for version in (version for version in versions if version.name in filters):

@@ -180,24 +180,21 @@ class Runners:
             for id, run in self._store.last_runs.items()
             if run.kept and (own := self._sessions.own(run.session)) and own.state == "active"
         ]
-        return (
-            paused
-            + kept
-            + [
-                need(
-                    "stuck" if task.is_stuck else "review",
-                    task.todo,
-                    "",
-                    f"{task.todo}  {self._board().todos[task.todo].title}: {task.reason}",
-                    f"hive review {task.todo}",
-                    text=(task.detail or task.reply)[-1000:] if task.is_stuck else "",
-                    todo=task.todo,
-                    time=iso_time(task.parked_ms) if task.parked_ms else None,
-                )
-                for task in self._store.tasks.values()
-                if task.is_resting
-                and task.cause not in ("ask", "blocked")
-                and not task.pull_request
-                and self._driver.holds(task)
-            ]
-        )
+        resting = [
+            need(
+                "stuck" if task.is_stuck else "review",
+                task.todo,
+                "",
+                f"{task.todo}  {self._board().todos[task.todo].title}: {task.reason}",
+                f"hive review {task.todo}",
+                text=(task.detail or task.reply)[-1000:] if task.is_stuck else "",
+                todo=task.todo,
+                time=iso_time(task.parked_ms) if task.parked_ms else None,
+            )
+            for task in self._store.tasks.values()
+            if task.is_resting
+            and task.cause not in ("ask", "blocked")
+            and not task.pull_request
+            and self._driver.holds(task)
+        ]
+        return paused + kept + resting
